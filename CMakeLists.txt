@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.22)
+project(feedbench VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FEEDBENCH_TESTS "Build the tests" OFF)
+
+include(cmake/Toolchain.cmake)
+
+find_package(absl CONFIG REQUIRED)
+find_package(benchmark CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(CURL REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(PNG REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(pugixml CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+if(FEEDBENCH_TESTS)
+  enable_testing()
+endif()
+
+add_subdirectory(protos)
+add_subdirectory(common)
+add_subdirectory(pipeline)
+add_subdirectory(loader_server)
+add_subdirectory(trainer_client)
+add_subdirectory(bench)
+
+if(FEEDBENCH_TESTS)
+  add_subdirectory(tests)
+endif()

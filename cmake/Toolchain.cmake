@@ -1,0 +1,27 @@
+# Compiler settings, shared by the whole project and by the feed's standalone build.
+
+get_filename_component(FEEDBENCH_ROOT "${CMAKE_CURRENT_LIST_DIR}/.." ABSOLUTE)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${FEEDBENCH_ROOT}" "${CCACHE}")
+endif()
+
+find_package(Threads REQUIRED)
+include_directories("${FEEDBENCH_ROOT}")
+# Fused multiply-adds round differently, and a batch must not depend on the CPU that made it.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports an overlap in std::string concatenation where there is none.
+  add_compile_options(-Wno-restrict)
+endif()

@@ -1,0 +1,20 @@
+add_library(feedbench_buffers buffer_pool.cc)
+
+add_library(feedbench_common
+  command_line.cc
+  file.cc
+  histogram.cc
+  interrupt.cc
+  machine.cc
+  pacer.cc
+  program.cc
+  settings.cc
+  socket.cc
+  text.cc
+  units.cc
+  worker_pool.cc)
+target_link_libraries(feedbench_common
+  PUBLIC feedbench_buffers feedbench_protos absl::status absl::statusor fmt::fmt Threads::Threads
+  PRIVATE CLI11::CLI11)
+set_source_files_properties(machine.cc PROPERTIES
+  COMPILE_DEFINITIONS FEEDBENCH_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,108 @@
+#include "common/command_line.h"
+
+#include <algorithm>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "common/text.h"
+#include "protos/setting.pb.h"
+
+namespace feedbench {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+
+std::string OptionName(const Field& field) {
+  std::string name = "--" + SettingKey(field);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+std::string Placeholder(const Field& field, const Setting& rules) {
+  if (!rules.placeholder().empty()) return rules.placeholder();
+  if (!rules.choices().empty()) {
+    const std::vector<std::string> choices(rules.choices().begin(), rules.choices().end());
+    return Join(choices, field.is_repeated() ? "," : "|");
+  }
+  if (field.cpp_type() == Field::CPPTYPE_MESSAGE) return "KEY=VALUE,...";
+  if (field.name().ends_with("_seconds")) return "TIME";
+  return field.name().ends_with("_bytes") ? "SIZE" : "N";
+}
+
+CLI::Option* Declare(const Field& field, CLI::App& app) {
+  const Setting& rules = field.options().GetExtension(setting);
+  const std::string name = OptionName(field);
+  const std::string help =
+      rules.help() + (rules.preset().empty() ? "" : ". Default: " + rules.preset());
+  if (field.cpp_type() == Field::CPPTYPE_BOOL) {
+    const std::string negation = ",--no-" + name.substr(2) + "{false}";
+    return app.add_flag(rules.preset() == "true" ? name + negation : name, help);
+  }
+  return app.add_option(name)->description(help)->type_name(Placeholder(field, rules))->take_all();
+}
+
+Status RefuseExtra(const std::string& word, const CLI::App& app) {
+  if (!word.starts_with('-')) return UsageError("unexpected argument '{}'", Printable(word));
+  const std::string given = word.substr(0, word.find('='));
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  const std::optional<std::string> nearest = Nearest(given, names);
+  return UsageError("unknown option {}{}\nSee `{} --help`.", Printable(given),
+                    nearest ? fmt::format("; did you mean {}?", *nearest) : "", app.get_name());
+}
+
+}  // namespace
+
+StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::string> words) {
+  Arguments arguments;
+  CLI::App app(syntax.summary, "feedbench " + syntax.command);
+  app.allow_extras()->footer("Example:\n  " + syntax.example)->get_formatter()->column_width(34);
+  if (syntax.takes_scenario) {
+    app.add_option("SCENARIO", arguments.scenario_,
+                   "A YAML file or a shipped scenario's name; options override it")
+        ->type_name("");
+  }
+  std::vector<std::pair<const Field*, const CLI::Option*>> declared;
+  for (const google::protobuf::Descriptor* message : syntax.settings) {
+    for (int i = 0; i < message->field_count(); ++i) {
+      const Field* field = message->field(i);
+      if (CommandTakes(syntax.command, *field)) declared.emplace_back(field, Declare(*field, app));
+    }
+  }
+
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::CallForHelp&) {
+    arguments.help_ = app.help();
+    return arguments;
+  } catch (const CLI::Error& error) {
+    return UsageError("{}", error.what());
+  }
+  if (!app.remaining().empty()) return RefuseExtra(app.remaining().front(), app);
+
+  for (const auto& [field, option] : declared) {
+    if (option->count() == 0) continue;
+    std::vector<std::string> values = option->results();
+    // An empty value is most often an unset shell variable, which must not select the default.
+    if (values.back().empty()) return UsageError("{} has an empty value", OptionName(*field));
+    if (!field->is_repeated()) values = {values.back()};
+    arguments.options_.push_back({field, {SettingKey(*field), values, OptionName(*field)}});
+  }
+  return arguments;
+}
+
+Status Arguments::ApplyTo(google::protobuf::Message& message) const {
+  std::vector<Assignment> assignments;
+  for (const Option& option : options_) {
+    if (option.field->containing_type() == message.GetDescriptor()) {
+      assignments.push_back(option.assignment);
+    }
+  }
+  return ApplySettings(assignments, message);
+}
+
+}  // namespace feedbench

@@ -1,0 +1,104 @@
+#include "common/file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+Status Failed(std::string_view doing, const fs::path& path, int number = errno) {
+  return SystemError(number, fmt::format("{} {}", doing, Printable(path.native())));
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+StatusOr<std::string> ReadFile(const fs::path& path, size_t max_bytes) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return Failed("reading", path);
+  std::string contents;
+  std::array<char, 1 << 14> block{};
+  while (contents.size() <= max_bytes) {
+    const ssize_t got = read(file.get(), block.data(), block.size());
+    if (got < 0) return Failed("reading", path);
+    if (got == 0) return contents;
+    contents.append(block.data(), got);
+  }
+  return Error(StatusCode::kOutOfRange, "{} is larger than the limit of {} bytes",
+               Printable(path.native()), FormatCount(static_cast<double>(max_bytes)));
+}
+
+StatusOr<AtomicFile> AtomicFile::Create(const fs::path& path) {
+  AtomicFile file;
+  file.path_ = path;
+  std::error_code error;
+  const fs::file_status existing = fs::status(path, error);
+  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
+    file.file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  } else {
+    // Renaming onto a link would replace the link and not the file that it names.
+    if (fs::path target = fs::canonical(path, error); !error) file.path_ = std::move(target);
+    file.temporary_ = file.path_.parent_path() /
+                      fmt::format(".{}.{}.partial", file.path_.filename().native(), getpid());
+    file.file_ =
+        Descriptor(open(file.temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  }
+  if (!file.file_) return Failed("writing", path);
+  return file;
+}
+
+AtomicFile::~AtomicFile() {
+  if (file_ && !temporary_.empty()) unlink(temporary_.c_str());
+}
+
+Status AtomicFile::Append(std::span<const uint8_t> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file_.get(), bytes.data(), bytes.size());
+    if (written < 0) return Failed("writing", path_);
+    bytes = bytes.subspan(written);
+  }
+  return {};
+}
+
+Status AtomicFile::RewriteStart(std::span<const uint8_t> bytes) {
+  if (pwrite(file_.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) {
+    return Failed("writing", path_);
+  }
+  return {};
+}
+
+Status AtomicFile::Commit() {
+  if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) {
+    return Failed("writing", path_);
+  }
+  file_ = Descriptor();
+  return {};
+}
+
+Status WriteFile(const fs::path& path, std::span<const uint8_t> bytes) {
+  ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
+  RETURN_IF_ERROR(file.Append(bytes));
+  return file.Commit();
+}
+
+Status CreateEmptyFolder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  const bool empty = !error && fs::is_empty(path, error);
+  if (error) return Failed("creating the folder", path, error.value());
+  if (empty) return {};
+  return Error(StatusCode::kAlreadyExists, "{} is not empty\nName a new or empty folder.",
+               Printable(path.native()));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,51 @@
+#include "common/histogram.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace feedbench {
+namespace {
+
+// Bucket 0 holds zeros, and bucket b holds nanoseconds in [2^((b - 1) / 64), 2^(b / 64)).
+constexpr double kBucketsPerOctave = 64;
+
+double MiddleNanos(uint32_t bucket) {
+  return bucket == 0 ? 0 : std::exp2((bucket - 0.5) / kBucketsPerOctave);
+}
+
+}  // namespace
+
+void Record(Duration duration, Durations& histogram) {
+  const auto nanos = static_cast<double>(duration.count());
+  const auto bucket =
+      nanos < 1 ? 0 : 1 + static_cast<uint32_t>(std::log2(nanos) * kBucketsPerOctave);
+  ++(*histogram.mutable_buckets())[bucket];
+  histogram.set_max_ns(std::max(histogram.max_ns(), duration.count()));
+}
+
+void Merge(const Durations& from, Durations& into) {
+  for (const auto& [bucket, count] : from.buckets()) (*into.mutable_buckets())[bucket] += count;
+  into.set_max_ns(std::max(into.max_ns(), from.max_ns()));
+}
+
+Latency Percentiles(const Durations& histogram) {
+  std::map<uint32_t, uint64_t> at_or_below(histogram.buckets().begin(), histogram.buckets().end());
+  uint64_t total = 0;
+  for (auto& [bucket, count] : at_or_below) count = total += count;
+
+  const double max_seconds = ToSeconds(Duration(histogram.max_ns()));
+  const auto percentile = [&](uint64_t percent) {
+    const auto holder = std::ranges::find_if(
+        at_or_below, [&](const auto& entry) { return entry.second * 100 >= total * percent; });
+    return std::min(MiddleNanos(holder->first) * 1e-9, max_seconds);
+  };
+  Latency latency;
+  latency.set_p50(percentile(50));
+  latency.set_p90(percentile(90));
+  latency.set_p99(percentile(99));
+  latency.set_max(max_seconds);
+  return latency;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,18 @@
+// Distributions of durations, in memory that does not grow with their number.
+
+#pragma once
+
+#include "common/clock.h"
+#include "protos/trial.pb.h"
+
+namespace feedbench {
+
+// A negative duration, which only an error in a clock offset can give, counts as 0.
+void Record(Duration duration, Durations& histogram);
+
+void Merge(const Durations& from, Durations& into);
+
+// Percentiles within 1%, and the exact maximum. Something must have been recorded.
+Latency Percentiles(const Durations& histogram);
+
+}  // namespace feedbench

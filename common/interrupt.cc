@@ -1,0 +1,31 @@
+#include "common/interrupt.h"
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <thread>
+
+namespace feedbench {
+namespace {
+
+// A signal handler can reach nothing else.
+std::atomic<bool> interrupted =
+    false;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+}  // namespace
+
+void CatchInterrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+Status CheckInterrupt() { return interrupted ? absl::CancelledError("interrupted") : Status(); }
+
+void AwaitInterrupt() {
+  while (!interrupted) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+}
+
+}  // namespace feedbench

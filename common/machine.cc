@@ -1,0 +1,121 @@
+#include "common/machine.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file of the kernel's, or nothing.
+std::string Contents(const fs::path& path) {
+  return std::string(Trim(ReadFile(path, 16 << 20).value_or("")));
+}
+
+// The value of the first "name: value" line of a file in /proc.
+std::string Property(const fs::path& path, std::string_view name) {
+  const std::string contents = Contents(path);
+  for (const std::string_view line : Split(contents, '\n')) {
+    if (line.starts_with(name)) return std::string(Trim(line.substr(line.find(':') + 1)));
+  }
+  return "";
+}
+
+std::vector<uint32_t> AllowedCpus() {
+  std::array<cpu_set_t, 8> sets{};
+  sched_getaffinity(0, sizeof sets, sets.data());
+  std::vector<uint32_t> cpus;
+  for (uint32_t cpu = 0; cpu < sets.size() * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::optional<double> QuotaOf(const fs::path& group) {
+  std::string limit = Contents(group / "cpu.max");
+  if (limit.empty()) {
+    limit = Contents(group / "cpu.cfs_quota_us") + " " + Contents(group / "cpu.cfs_period_us");
+  }
+  const std::vector<std::string_view> words = Split(limit, ' ');
+  // No limit is written "max" or "-1", neither of which parses.
+  const StatusOr<double> quota = ParseNumber(words.front());
+  const StatusOr<double> period = ParseNumber(words.back());
+  if (!quota.ok() || !period.ok() || *period == 0) return std::nullopt;
+  return *quota / *period;
+}
+
+double Cores() {
+  const auto cpus = static_cast<double>(AllowedCpus().size());
+  return std::min(cpus, CpuQuota(Contents("/proc/self/cgroup"), "/sys/fs/cgroup").value_or(cpus));
+}
+
+}  // namespace
+
+std::string_view Version() { return FEEDBENCH_VERSION; }
+
+Host DescribeHost(std::string_view role) {
+  utsname system{};
+  uname(&system);
+  Host host;
+  host.set_role(std::string(role));
+  host.set_name(Printable(system.nodename));
+  host.set_machine_id(Contents("/proc/sys/kernel/random/boot_id"));
+  host.set_cpu_model(Property("/proc/cpuinfo", "model name"));
+  for (const uint32_t cpu : AllowedCpus()) host.add_cpus(cpu);
+  host.set_cores(Cores());
+  host.set_memory_bytes(static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
+  host.set_kernel(fmt::format("{} {} {}", system.sysname, system.release, system.machine));
+  host.set_feedbench_version(std::string(Version()));
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  host.set_optimized_build(true);
+#endif
+  return host;
+}
+
+size_t UsableCores() { return std::max<size_t>(1, static_cast<size_t>(std::ceil(Cores()))); }
+
+std::optional<double> CpuQuota(std::string_view membership, const fs::path& root) {
+  std::optional<double> tightest;
+  for (const std::string_view line : Split(membership, '\n')) {
+    // "ID:CONTROLLERS:PATH", where version 2 names no controllers.
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() < 3) continue;
+    if (!fields[1].empty() && std::ranges::count(Split(fields[1], ','), "cpu") == 0) continue;
+    fs::path group = root / fields[1];
+    for (const std::string_view part : Split(fields[2], '/')) {
+      const std::optional<double> quota = QuotaOf(group /= part);
+      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+    }
+  }
+  return tightest;
+}
+
+Usage ProcessUsage() {
+  rusage used{};
+  getrusage(RUSAGE_SELF, &used);
+  Usage usage;
+  usage.set_cpu_seconds(static_cast<double>(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
+                        static_cast<double>(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1e-6);
+  usage.set_device_bytes(used.ru_inblock * 512);
+  return usage;
+}
+
+uint64_t PeakResidentBytes() {
+  // Not ru_maxrss, which starts at the peak of the process that spawned this one.
+  return std::strtoull(Property("/proc/self/status", "VmHWM").c_str(), nullptr, 10) * 1024;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,32 @@
+// What this machine has, and what this process has used of it.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "protos/batch.pb.h"
+#include "protos/host.pb.h"
+
+namespace feedbench {
+
+std::string_view Version();
+
+Host DescribeHost(std::string_view role);
+
+// The threads that this process can keep busy, given its affinity and its container's quota.
+size_t UsableCores();
+
+// The tightest CPU quota, in cores, on the control group that `membership` (the text of
+// /proc/self/cgroup) names under `root`, or on its ancestors. Both versions of cgroups are read.
+std::optional<double> CpuQuota(std::string_view membership, const std::filesystem::path& root);
+
+// Of all threads. One system call.
+Usage ProcessUsage();
+
+uint64_t PeakResidentBytes();
+
+}  // namespace feedbench

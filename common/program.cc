@@ -1,0 +1,66 @@
+#include "common/program.h"
+
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+// gRPC allocates what it receives. By default glibc gives that memory back to the kernel at once,
+// and faulting it in again halves the throughput.
+void KeepFreedMemory() {
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_TOP_PAD, 64 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+}
+
+void AllowManyOpenFiles() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void EndWithParent() {
+  const std::optional<std::string> parent = Environment(kParentVariable);
+  if (!parent) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (*parent != std::to_string(getppid())) std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace
+
+void PrepareProcess() {
+  KeepFreedMemory();
+  AllowManyOpenFiles();
+  EndWithParent();
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+Status Print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return {};
+  }
+  return SystemError(errno, "writing to standard output");
+}
+
+int RunProgram(int argc, char** argv, Status (*body)(const std::vector<std::string>& arguments)) {
+  PrepareProcess();
+  const Status status = body({argv + 1, argv + argc});
+  if (status.ok()) return EXIT_SUCCESS;
+  std::string_view margin = "error: ";
+  for (const std::string_view line : Split(Message(status), '\n')) {
+    fmt::print(stderr, "{}{}\n", std::exchange(margin, "       "), Printable(line));
+  }
+  return status.code() == StatusCode::kInvalidArgument ? 2 : EXIT_FAILURE;
+}
+
+}  // namespace feedbench

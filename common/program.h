@@ -1,0 +1,27 @@
+// What each of the programs does first and last.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/status.h"
+
+namespace feedbench {
+
+// Set to the parent's process id in a child that must not outlive it.
+inline constexpr const char* kParentVariable = "FEEDBENCH_PARENT";
+
+// Tunes the allocator, raises the limit on open files, honours kParentVariable, and turns SIGPIPE
+// into errors. Call it before starting any thread.
+void PrepareProcess();
+
+// Writes to standard output and flushes it. A full disk or a closed pipe is a failure.
+Status Print(std::string_view text);
+
+// Prepares the process, calls `body` with the arguments after the program's name, prints its
+// failure, and returns the exit status: 0 done, 1 failed, 2 bad usage.
+int RunProgram(int argc, char** argv, Status (*body)(const std::vector<std::string>& arguments));
+
+}  // namespace feedbench

@@ -1,0 +1,192 @@
+#include "common/settings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "protos/setting.pb.h"
+
+namespace feedbench {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+using Proto = google::protobuf::Message;
+
+constexpr std::string_view kSecondsSuffix = "_seconds";
+
+const Setting& SettingOf(const Field& field) { return field.options().GetExtension(setting); }
+
+std::string NormalKey(std::string_view key) {
+  std::string normal = Lowercase(Trim(key));
+  std::ranges::replace(normal, '-', '_');
+  std::ranges::replace(normal, ' ', '_');
+  return normal;
+}
+
+// Refuses `word`, and offers the nearest of `valid`, or all of them.
+Status Unknown(std::string_view what, std::string_view word, std::span<const std::string> valid) {
+  const std::optional<std::string> nearest = Nearest(NormalKey(word), valid);
+  return UsageError("unknown {} '{}'; {}", what, Printable(word),
+                    nearest ? fmt::format("did you mean '{}'?", *nearest)
+                            : fmt::format("expected {}", JoinWords(valid, "or")));
+}
+
+StatusOr<const Field*> FindField(std::string_view key, const Proto& message) {
+  const std::string normal = NormalKey(key);
+  std::vector<std::string> keys;
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field* field = message.GetDescriptor()->field(i);
+    keys.push_back(SettingKey(*field));
+    if (normal == keys.back() || normal == field->name()) return field;
+  }
+  return Unknown("key", key, keys);
+}
+
+StatusOr<bool> ParseBool(std::string_view text) {
+  const std::string word = Lowercase(Trim(text));
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  return UsageError("'{}' is neither true nor false", Printable(text));
+}
+
+StatusOr<std::string> ParseString(std::string_view text, const Field& field) {
+  const Setting& rules = SettingOf(field);
+  if (Printable(text) != text) return UsageError("'{}' is not plain UTF-8 text", Printable(text));
+  if (rules.path()) return ExpandHome(text);
+  if (rules.choices().empty()) return std::string(Trim(text));
+  const std::vector<std::string> choices(rules.choices().begin(), rules.choices().end());
+  std::string word = Lowercase(Trim(text));
+  if (std::ranges::count(choices, word) == 0) return Unknown("value", text, choices);
+  return word;
+}
+
+StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, const Field& field) {
+  if (field.name().ends_with("_bytes")) return ParseBytes(text);
+  if (!field.name().ends_with(kSecondsSuffix)) return ParseNumber(text);
+  if (field.has_optional_keyword() && Lowercase(Trim(text)) == "none") return 0.0;
+  const StatusOr<double> bare = ParseNumber(text);
+  return bare.ok() && NormalKey(key) == field.name() ? bare : ParseSeconds(text);
+}
+
+Status SetNumber(std::string_view key, std::string_view text, const Field& field, Proto& message) {
+  ASSIGN_OR_RETURN(const double value, ParseQuantity(key, text, field));
+  const Setting& rules = SettingOf(field);
+  const double max = rules.has_max() ? rules.max() : std::numeric_limits<uint32_t>::max();
+  if (value < rules.min() || value > max) {
+    return UsageError("{} is outside the range from {} to {}{}", Trim(text), rules.min(), max,
+                      field.name().ends_with(kSecondsSuffix) ? " s" : "");
+  }
+  if (field.cpp_type() == Field::CPPTYPE_DOUBLE) {
+    message.GetReflection()->SetDouble(&message, &field, value);
+  } else if (value == std::floor(value)) {
+    message.GetReflection()->SetUInt32(&message, &field, static_cast<uint32_t>(value));
+  } else {
+    return UsageError("{} is not a whole number", Trim(text));
+  }
+  return {};
+}
+
+std::vector<std::string_view> ListItems(const Assignment& assignment, const Field& field) {
+  std::vector<std::string_view> items;
+  for (const std::string& value : assignment.values) {
+    if (SettingOf(field).path()) {
+      items.emplace_back(value);
+    } else {
+      std::ranges::copy(Split(value, ','), std::back_inserter(items));
+    }
+  }
+  return items;
+}
+
+Status SetNested(const Assignment& assignment, const Field& field, Proto& message) {
+  std::vector<Assignment> parts;
+  for (const std::string_view item : ListItems(assignment, field)) {
+    const size_t equals = item.find('=');
+    if (equals == std::string_view::npos) {
+      return UsageError("'{}' is not of the form {}=VALUE", Printable(item),
+                        SettingKey(*field.message_type()->field(0)));
+    }
+    const std::string key(Trim(item.substr(0, equals)));
+    parts.push_back({key, {std::string(item.substr(equals + 1))}, Printable(key)});
+  }
+  return ApplySettings(parts, *message.GetReflection()->MutableMessage(&message, &field));
+}
+
+Status SetField(const Assignment& assignment, const Field& field, Proto& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  reflection.ClearField(&message, &field);
+  if (field.cpp_type() == Field::CPPTYPE_MESSAGE) return SetNested(assignment, field, message);
+  if (field.is_repeated()) {
+    for (const std::string_view item : ListItems(assignment, field)) {
+      ASSIGN_OR_RETURN(std::string value, ParseString(item, field));
+      reflection.AddString(&message, &field, std::move(value));
+    }
+    return {};
+  }
+  if (assignment.values.size() != 1) return UsageError("takes one value");
+  const std::string& text = assignment.values.front();
+  if (field.cpp_type() == Field::CPPTYPE_BOOL) {
+    ASSIGN_OR_RETURN(const bool value, ParseBool(text));
+    reflection.SetBool(&message, &field, value);
+  } else if (field.cpp_type() == Field::CPPTYPE_STRING) {
+    ASSIGN_OR_RETURN(std::string value, ParseString(text, field));
+    reflection.SetString(&message, &field, std::move(value));
+  } else {
+    return SetNumber(assignment.key, text, field, message);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string SettingKey(const Field& field) {
+  const std::string_view name = field.name();
+  return std::string(
+      name.substr(0, name.size() - (name.ends_with(kSecondsSuffix) ? kSecondsSuffix.size() : 0)));
+}
+
+bool CommandTakes(std::string_view command, const Field& field) {
+  const auto& commands = SettingOf(field).commands();
+  return commands.empty() || std::find(commands.begin(), commands.end(), command) != commands.end();
+}
+
+void ApplyPresets(Proto& message, std::string_view sparing) {
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field& field = *message.GetDescriptor()->field(i);
+    if (!sparing.empty() && CommandTakes(sparing, field)) continue;
+    message.GetReflection()->ClearField(&message, &field);
+    const std::string& preset = SettingOf(field).preset();
+    if (preset.empty()) continue;
+    // A test holds every preset to its field's rules.
+    SetField({.values = {preset}}, field, message).IgnoreError();
+  }
+}
+
+Status ApplySettings(std::span<const Assignment> assignments, Proto& message) {
+  // By field, or by oneof for the fields that exclude each other.
+  std::map<std::string, const Assignment*> seen;
+  for (const Assignment& assignment : assignments) {
+    const StatusOr<const Field*> field = FindField(assignment.key, message);
+    if (!field.ok()) return Annotate(field.status(), assignment.origin);
+    const auto* oneof = (*field)->real_containing_oneof();
+    const auto [earlier, fresh] =
+        seen.emplace(oneof != nullptr ? oneof->name() : (*field)->name(), &assignment);
+    if (!fresh) {
+      return UsageError("{} conflicts with {}; give one of them", assignment.origin,
+                        earlier->second->origin);
+    }
+    RETURN_IF_ERROR(Annotate(SetField(assignment, **field, message), assignment.origin));
+  }
+  return {};
+}
+
+std::string ExpandHome(std::string_view path) {
+  const std::optional<std::string> home = Environment("HOME");
+  if (home && (path == "~" || path.starts_with("~/"))) return *home + std::string(path.substr(1));
+  return std::string(path);
+}
+
+}  // namespace feedbench

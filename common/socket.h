@@ -1,0 +1,65 @@
+// Blocking TCP sockets, for the raw baseline and the link emulator.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <google/protobuf/message_lite.h>
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/status.h"
+
+namespace feedbench {
+
+struct Address {
+  // "HOST:PORT", or "[HOST]:PORT" for IPv6.
+  static StatusOr<Address> Parse(std::string_view text);
+  std::string ToString() const;
+
+  std::string host;
+  uint16_t port = 0;
+};
+
+// Whether every address that the host resolves to is on loopback.
+StatusOr<bool> IsLoopback(const Address& address);
+
+// One thread may send while another receives, and any may call Shutdown.
+class Socket {
+ public:
+  explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+
+  static StatusOr<Socket> Connect(const Address& address);
+  static StatusOr<Socket> Listen(const Address& address);
+
+  // Empty once the socket is shut down.
+  std::optional<Socket> Accept() const;
+  uint16_t LocalPort() const;
+
+  // Makes a send or a receive fail after this long without progress.
+  void SetTimeout(std::chrono::seconds timeout) const;
+
+  Status Send(std::span<const uint8_t> bytes) const;
+  // Fills `into`.
+  Status Receive(std::span<uint8_t> into) const;
+  // The number of bytes received: 0 if the connection has ended.
+  size_t ReceiveSome(std::span<uint8_t> into) const;
+
+  // Messages go as a 32-bit length and then their bytes.
+  Status SendMessage(const google::protobuf::MessageLite& message) const;
+  Status ReceiveMessage(google::protobuf::MessageLite& message) const;
+
+  // Tells the peer that nothing more will be sent.
+  void FinishSending() const;
+  // Ends both directions, and every call that waits on this socket.
+  void Shutdown() const;
+
+ private:
+  Descriptor descriptor_;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,126 @@
+#include "common/text.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <numeric>
+
+#include <fmt/core.h>
+
+namespace feedbench {
+namespace {
+
+// The length of the printable UTF-8 character that `text` starts with, or 0.
+size_t PrintableLength(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return 0;
+  uint32_t code = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3f);
+  }
+  // 0x80 to 0x9f are control characters too; the other minimums rule out overlong forms.
+  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code >= least && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// Moves the 26 ASCII letters that start at `from` to `to`, whatever the locale.
+std::string ShiftLetters(std::string_view text, char from, char to) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= from && c < from + 26) c = static_cast<char>(c - from + to);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string Lowercase(std::string_view text) { return ShiftLetters(text, 'A', 'a'); }
+
+std::string Uppercase(std::string_view text) { return ShiftLetters(text, 'a', 'A'); }
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string Join(std::span<const std::string> parts, std::string_view separator) {
+  std::string result;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0) result += separator;
+    result += parts[i];
+  }
+  return result;
+}
+
+std::string JoinWords(std::span<const std::string> words, std::string_view conjunction) {
+  if (words.size() < 2) return Join(words, "");
+  return fmt::format("{} {} {}", Join(words.first(words.size() - 1), ", "), conjunction,
+                     words.back());
+}
+
+std::string Printable(std::string_view name) {
+  std::string result;
+  result.reserve(name.size());
+  while (!name.empty()) {
+    const size_t length = PrintableLength(name);
+    if (length > 0) {
+      result += name.substr(0, length);
+    } else {
+      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(name[0]));
+    }
+    name.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates) {
+  std::optional<std::string> nearest;
+  size_t least = 2 + word.size() / 3;
+  for (const std::string& candidate : candidates) {
+    const bool abbreviated = word.size() >= 3 && candidate.starts_with(word);
+    const size_t distance = abbreviated ? 1 : EditDistance(word, candidate);
+    if (distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest;
+}
+
+std::optional<std::string> Environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,96 @@
+#include "common/worker_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+namespace feedbench {
+
+struct WorkerPool::Running {
+  explicit Running(Loop pushed) : loop(std::move(pushed)), unfinished(loop.items) {}
+
+  // Runs items until none is left to begin.
+  void Help(size_t worker) {
+    for (size_t item = 0; (item = next++) < loop.items;) {
+      loop.each(item, worker);
+      if (--unfinished == 0) {
+        // Other helpers may be slow to leave, and must not keep what the callbacks hold alive.
+        loop.each = nullptr;
+        std::exchange(loop.done, nullptr)();
+      }
+    }
+  }
+
+  Loop loop;
+  std::atomic<size_t> next = 0;
+  std::atomic<size_t> unfinished;
+};
+
+WorkerPool::WorkerPool(size_t threads, const char* name) {
+  for (size_t worker = 0; worker < threads; ++worker) {
+    threads_.emplace_back([this, worker] { Work(worker); });
+    pthread_setname_np(threads_.back().native_handle(), name);
+  }
+}
+
+WorkerPool::~WorkerPool() {
+  const std::scoped_lock lock(mutex_);
+  stopping_ = true;
+  has_work_.notify_all();
+}
+
+WorkerPool::Queue* WorkerPool::NextQueue() {
+  const auto ready = std::ranges::find_if(queues_, [](const Queue* queue) {
+    return !queue->loops_.empty() && queue->workers_ < queue->max_workers_;
+  });
+  if (ready == queues_.end()) return nullptr;
+  queues_.splice(queues_.end(), queues_, ready);
+  return *ready;
+}
+
+void WorkerPool::Work(size_t worker) {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    Queue* queue = NextQueue();
+    if (queue == nullptr) {
+      has_work_.wait(lock);
+      continue;
+    }
+    const std::shared_ptr<Running> running = queue->loops_.front();
+    const bool room_for_more = ++queue->workers_ < queue->max_workers_;
+    lock.unlock();
+    // Each worker wakes the next, so a loop that ends at once does not wake them all.
+    if (room_for_more) has_work_.notify_one();
+    running->Help(worker);
+    lock.lock();
+    if (!queue->loops_.empty() && queue->loops_.front() == running) queue->loops_.pop_front();
+    if (--queue->workers_ == 0) worker_left_.notify_all();
+  }
+}
+
+WorkerPool::Queue::Queue(WorkerPool& pool, size_t max_workers)
+    : pool_(pool), max_workers_(max_workers) {
+  const std::scoped_lock lock(pool_.mutex_);
+  pool_.queues_.push_back(this);
+}
+
+WorkerPool::Queue::~Queue() {
+  std::unique_lock lock(pool_.mutex_);
+  pool_.queues_.remove(this);
+  for (const std::shared_ptr<Running>& running : loops_) running->next = running->loop.items;
+  pool_.worker_left_.wait(lock, [this] { return workers_ == 0; });
+}
+
+void WorkerPool::Queue::Push(Loop loop) {
+  if (loop.items == 0) return loop.done();
+  auto running = std::make_shared<Running>(std::move(loop));
+  {
+    const std::scoped_lock lock(pool_.mutex_);
+    loops_.push_back(std::move(running));
+  }
+  pool_.has_work_.notify_one();
+}
+
+}  // namespace feedbench

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace feedbench {
+
+// Threads that run parallel loops for several users, taking the users in turn. A thread takes the
+// lock once a loop, not once an item.
+class WorkerPool {
+ public:
+  struct Loop {
+    size_t items = 0;
+    // Called once an item. No two concurrent calls have the same `worker`, which is below size().
+    std::function<void(size_t item, size_t worker)> each;
+    // Called once, after the last item.
+    std::function<void()> done;
+  };
+
+  class Queue;
+
+  // `name` is what the threads are called in `top` and in profiles.
+  WorkerPool(size_t threads, const char* name);
+  // Every Queue must be gone.
+  ~WorkerPool();
+
+  size_t size() const { return threads_.size(); }
+
+ private:
+  struct Running;
+
+  void Work(size_t worker);
+  Queue* NextQueue();
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable worker_left_;
+  std::list<Queue*> queues_;
+  bool stopping_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+// One user's loops, begun in the order pushed. Any number of threads may push.
+class WorkerPool::Queue {
+ public:
+  // At most `max_workers` threads work for this queue at once.
+  Queue(WorkerPool& pool, size_t max_workers);
+  // Drops the items that have not begun, and waits for the others. A loop that lost items is never
+  // `done`.
+  ~Queue();
+
+  void Push(Loop loop);
+
+ private:
+  friend class WorkerPool;
+
+  WorkerPool& pool_;
+  const size_t max_workers_;
+  size_t workers_ = 0;
+  std::deque<std::shared_ptr<Running>> loops_;
+};
+
+}  // namespace feedbench

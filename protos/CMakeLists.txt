@@ -1,0 +1,25 @@
+set(generated "${CMAKE_BINARY_DIR}/generated")
+file(MAKE_DIRECTORY "${generated}")
+
+# Compiles protos/NAME.proto with `generator` (cpp or grpc) and adds the code to `target`.
+function(add_proto target generator suffix name)
+  set(outputs "${generated}/protos/${name}.${suffix}.cc" "${generated}/protos/${name}.${suffix}.h")
+  add_custom_command(
+    OUTPUT ${outputs}
+    COMMAND protobuf::protoc "-I${PROJECT_SOURCE_DIR}" "--${generator}_out=${generated}"
+            "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>"
+            "${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto"
+    DEPENDS "${name}.proto")
+  target_sources(${target} PRIVATE ${outputs})
+endfunction()
+
+add_library(feedbench_protos)
+foreach(name batch host loader options result scenario setting trial)
+  add_proto(feedbench_protos cpp pb ${name})
+endforeach()
+target_include_directories(feedbench_protos SYSTEM PUBLIC "${generated}")
+target_link_libraries(feedbench_protos PUBLIC protobuf::libprotobuf)
+
+add_library(feedbench_service)
+add_proto(feedbench_service grpc grpc.pb loader)
+target_link_libraries(feedbench_service PUBLIC feedbench_protos gRPC::grpc++)
