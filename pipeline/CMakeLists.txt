@@ -1,0 +1,32 @@
+add_library(feedbench_pipeline
+  batch.cc
+  batch_source.cc
+  collation.cc
+  dataset/dataset.cc
+  dataset/image_folder.cc
+  dataset/schedule.cc
+  decode_source.cc
+  image/decoder.cc
+  image/filter.cc
+  image/jpeg.cc
+  image/jpeg_encoder.cc
+  image/png.cc
+  image/resize.cc
+  image/transformer.cc
+  image/view.cc
+  pipeline.cc
+  read_source.cc
+  storage/file_store.cc
+  storage/http.cc
+  storage/memory_store.cc
+  storage/readers.cc
+  storage/s3_client.cc
+  storage/s3_reader.cc
+  storage/s3_store.cc
+  storage/sigv4.cc
+  storage/store.cc
+  trivial_sources.cc)
+target_link_libraries(feedbench_pipeline
+  PUBLIC feedbench_common
+  PRIVATE CURL::libcurl hwy::hwy JPEG::JPEG OpenSSL::Crypto PkgConfig::xxhash PNG::PNG
+          pugixml::pugixml)

@@ -1,0 +1,120 @@
+#include "pipeline/batch.h"
+
+#include <xxhash.h>
+#if __has_include(<xxh_x86dispatch.h>) && defined(__x86_64__)
+// Redirects the calls to the widest vectors that the CPU has.
+#include <xxh_x86dispatch.h>
+#endif
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "pipeline/random.h"
+
+namespace feedbench {
+namespace {
+
+constexpr uint64_t kAlignment = 64;
+
+// Anything over kMaxBatchBytes stands for "too large", so that no shape can overflow.
+uint64_t TensorBytes(const Tensor& tensor) {
+  uint64_t bytes = ElementBytes(tensor.type());
+  for (const int64_t extent : tensor.shape()) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) return kMaxBatchBytes + 1;
+  }
+  return bytes;
+}
+
+bool SplitsFit(const Tensor& tensor, int samples) {
+  const auto& splits = tensor.row_splits();
+  if (splits.empty()) return true;
+  return splits.size() == samples + 1 && std::is_sorted(splits.begin(), splits.end()) &&
+         splits[samples] <= static_cast<uint64_t>(tensor.shape(0));
+}
+
+}  // namespace
+
+std::span<uint8_t> Batch::Bytes(const Tensor& tensor) const {
+  return bytes().subspan(tensor.offset(), TensorBytes(tensor));
+}
+
+std::span<int64_t> Batch::Integers(const Tensor& tensor) const {
+  const std::span<uint8_t> raw = Bytes(tensor);
+  return {reinterpret_cast<int64_t*>(raw.data()), raw.size() / sizeof(int64_t)};
+}
+
+const Tensor* Batch::Find(std::string_view name) const {
+  for (const Tensor& tensor : header.tensors()) {
+    if (tensor.name() == name) return &tensor;
+  }
+  return nullptr;
+}
+
+Tensor& Batch::AddTensor(std::string_view name, Tensor::Type type,
+                         std::initializer_list<size_t> shape) {
+  Tensor& tensor = *header.add_tensors();
+  tensor.set_name(std::string(name));
+  tensor.set_type(type);
+  for (const size_t extent : shape) tensor.add_shape(static_cast<int64_t>(extent));
+  tensor.set_offset((header.payload_bytes() + kAlignment - 1) / kAlignment * kAlignment);
+  header.set_payload_bytes(tensor.offset() + TensorBytes(tensor));
+  return tensor;
+}
+
+Status Batch::Allocate(BufferPool& pool) {
+  const uint64_t size = header.payload_bytes();
+  if (size <= kMaxBatchBytes && (payload = pool.Acquire(size))) return {};
+  return Error(StatusCode::kResourceExhausted, "a batch of {} {}\nLower --batch-size.",
+               FormatBytes(static_cast<double>(size)),
+               size > kMaxBatchBytes ? "is over the limit of 4 GiB" : "does not fit in memory");
+}
+
+void Batch::ClearGaps() const {
+  uint8_t* end_of_last = payload.get();
+  for (const Tensor& tensor : header.tensors()) {
+    const std::span<uint8_t> own = Bytes(tensor);
+    std::fill(end_of_last, own.data(), 0);
+    end_of_last = own.data() + own.size();
+  }
+}
+
+void Batch::Leave(Visit::Stage stage, Instant began) {
+  Visit& visit = *header.add_visits();
+  visit.set_stage(stage);
+  visit.set_began_ns(ToNanos(began));
+  visit.set_ended_ns(ToNanos(Now()));
+}
+
+size_t ElementBytes(Tensor::Type type) {
+  return type == Tensor::INT64 ? sizeof(int64_t) : type == Tensor::FLOAT32 ? sizeof(float) : 1;
+}
+
+Status CheckHeader(const BatchHeader& header) {
+  const uint64_t size = header.payload_bytes();
+  for (const Tensor& tensor : header.tensors()) {
+    if (!Tensor::Type_IsValid(tensor.type()) || tensor.shape().empty() || tensor.offset() > size ||
+        tensor.offset() % kAlignment != 0 || TensorBytes(tensor) > size - tensor.offset() ||
+        !SplitsFit(tensor, header.sample_ids_size())) {
+      return Error(StatusCode::kDataLoss, "the tensor '{}' does not fit its batch",
+                   Printable(tensor.name()));
+    }
+  }
+  for (const Visit& visit : header.visits()) {
+    if (!Visit::Stage_IsValid(visit.stage())) {
+      return Error(StatusCode::kDataLoss, "a batch's timeline has an unknown stage");
+    }
+  }
+  return {};
+}
+
+uint64_t HashBatch(const Batch& batch, uint64_t epoch, uint64_t rank, uint64_t index) {
+  uint64_t hash = DeriveSeed({epoch, rank, index});
+  for (const Tensor& tensor : batch.header.tensors()) {
+    const std::span<const uint8_t> bytes = batch.Bytes(tensor);
+    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+  }
+  return hash;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "common/buffer_pool.h"
+#include "common/clock.h"
+#include "common/status.h"
+#include "protos/batch.pb.h"
+
+namespace feedbench {
+
+inline constexpr uint64_t kMaxBatchBytes = uint64_t{4} << 30;
+
+// The tensors' names. docs/protocol.md gives their shapes.
+inline constexpr std::string_view kImages = "images";
+inline constexpr std::string_view kImageSizes = "image_sizes";
+inline constexpr std::string_view kEncoded = "encoded";
+inline constexpr std::string_view kLabels = "labels";
+
+// Named, typed and possibly ragged tensors in one buffer, and the header that describes them.
+struct Batch {
+  size_t samples() const { return header.sample_ids_size(); }
+  std::span<uint8_t> bytes() const { return {payload.get(), header.payload_bytes()}; }
+  std::span<uint8_t> Bytes(const Tensor& tensor) const;
+  std::span<int64_t> Integers(const Tensor& tensor) const;
+
+  // Null if there is none of that name.
+  const Tensor* Find(std::string_view name) const;
+
+  // Describes one more tensor, aligned, after the others.
+  Tensor& AddTensor(std::string_view name, Tensor::Type type, std::initializer_list<size_t> shape);
+
+  // Takes a payload of the size that the header gives, unless that is over kMaxBatchBytes.
+  Status Allocate(BufferPool& pool);
+
+  // Overwrites the gaps between tensors, which would otherwise hold a part of an earlier batch.
+  void ClearGaps() const;
+
+  // Records that `stage` began on the batch then, and has just finished.
+  void Leave(Visit::Stage stage, Instant began);
+
+  BatchHeader header;
+  Buffer payload;
+};
+
+size_t ElementBytes(Tensor::Type type);
+
+// Of the decoded images.
+inline Tensor::Type PixelType(const Recipe& recipe) {
+  return recipe.payload() == Recipe::FLOAT32 ? Tensor::FLOAT32 : Tensor::UINT8;
+}
+
+// Whether a header from another process describes tensors that lie within its payload.
+Status CheckHeader(const BatchHeader& header);
+
+// Of the tensors' bytes, keyed by the batch's place in the run.
+uint64_t HashBatch(const Batch& batch, uint64_t epoch, uint64_t rank, uint64_t index);
+
+}  // namespace feedbench

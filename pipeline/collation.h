@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/buffer_pool.h"
+#include "common/status.h"
+#include "pipeline/batch.h"
+#include "pipeline/image/transformer.h"
+
+namespace feedbench {
+
+// One batch on its way from encoded to decoded. Each sample is decoded straight into its place.
+// Call Begin, then Decode for every sample, from any threads, then Finish.
+class Collation {
+ public:
+  // The order must outlive it.
+  Collation(Batch encoded, const Order& order);
+
+  size_t samples() const { return slots_.size(); }
+
+  // Lays the decoded batch out, and takes its buffer.
+  void Begin(const Transformer& transformer, BufferPool& buffers);
+
+  void Decode(size_t sample, Transformer& transformer);
+
+  // Fails for the first bad sample, or closes the gaps that the bad ones left.
+  StatusOr<Batch> Finish();
+
+ private:
+  struct Slot {
+    std::span<const uint8_t> stored;
+    Size size;
+    size_t offset = 0;
+    Status status;
+  };
+
+  size_t SlotBytes(const Slot& slot) const;
+  // Describes the tensors of the samples that are still good.
+  void LayOut();
+
+  const Order& order_;
+  const Tensor::Type type_;
+  Batch encoded_;
+  Batch decoded_;
+  std::vector<Slot> slots_;
+  Instant began_ = Now();
+  Status status_;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,88 @@
+#include "pipeline/decode_source.h"
+
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "common/pacer.h"
+#include "pipeline/collation.h"
+
+namespace feedbench {
+namespace {
+
+class DecodeSource final : public BatchSource {
+ public:
+  DecodeSource(std::unique_ptr<BatchSource> encoded, const Order& order, WorkerPool& workers,
+               BufferPool& buffers)
+      : encoded_(std::move(encoded)),
+        order_(order),
+        buffers_(buffers),
+        transformers_(workers.size(), Transformer(order.recipe())),
+        pacer_(order.decode_limit()),
+        queue_(workers, order.workers() > 0 ? order.workers() : workers.size()) {}
+
+  ~DecodeSource() override { Cancel(); }
+
+  NextBatch Next() override {
+    // Not in the constructor, so that the first batch's time includes all the work on it.
+    if (!intake_.joinable()) intake_ = std::jthread([this] { TakeIn(); });
+    return decoded_.Next();
+  }
+
+  void Cancel() override {
+    decoded_.Abort(absl::CancelledError());
+    encoded_->Cancel();
+    pacer_.Cancel();
+  }
+
+ private:
+  struct Job {
+    Job(Batch encoded, const Order& order) : collation(std::move(encoded), order) {}
+
+    Collation collation;
+    std::once_flag begun;
+  };
+
+  void TakeIn() {
+    for (uint64_t position = 0;; ++position) {
+      NextBatch next = encoded_->Next();
+      if (!next.ok() || !*next) return decoded_.Put(position, std::move(next));
+      Enqueue(position, std::make_shared<Job>(**std::move(next), order_));
+    }
+  }
+
+  void Enqueue(uint64_t position, const std::shared_ptr<Job>& job) {
+    queue_.Push({
+        .items = job->collation.samples(),
+        .each =
+            [this, job](size_t sample, size_t worker) {
+              // A batch that is only queued holds no buffer.
+              std::call_once(job->begun,
+                             [&] { job->collation.Begin(transformers_[worker], buffers_); });
+              pacer_.Admit(1);
+              job->collation.Decode(sample, transformers_[worker]);
+            },
+        .done = [this, job, position] { decoded_.Put(position, job->collation.Finish()); },
+    });
+  }
+
+  const std::unique_ptr<BatchSource> encoded_;
+  const Order order_;
+  BufferPool& buffers_;
+  std::vector<Transformer> transformers_;
+  Pacer pacer_;
+  Sequencer decoded_;
+  WorkerPool::Queue queue_;
+  std::jthread intake_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchSource> NewDecodeSource(std::unique_ptr<BatchSource> encoded,
+                                             const Order& order, WorkerPool& workers,
+                                             BufferPool& buffers) {
+  return std::make_unique<DecodeSource>(std::move(encoded), order, workers, buffers);
+}
+
+}  // namespace feedbench

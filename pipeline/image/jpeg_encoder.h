@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "pipeline/image/image.h"
+
+namespace feedbench {
+
+struct JpegStyle {
+  int quality = 90;
+  // Pixels that share one chroma value: 1x1 is 4:4:4, and 2x2 is 4:2:0.
+  Size chroma_block = {1, 1};
+  bool progressive = false;
+};
+
+// `rgb` holds `size` in packed rows. Arguments that libjpeg refuses end the process.
+std::string EncodeJpeg(std::span<const uint8_t> rgb, Size size, const JpegStyle& style);
+
+}  // namespace feedbench

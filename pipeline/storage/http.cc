@@ -1,0 +1,183 @@
+#include "pipeline/storage/http.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include "common/file.h"
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+constexpr long kConnectSeconds = 5;
+constexpr long kSilentSeconds = 10;
+constexpr long kReceiveBufferBytes = 256 << 10;
+constexpr long kKeptConnections = 1024;
+// A page of a listing is far smaller.
+constexpr size_t kMaxBodyBytes = 64 << 20;
+
+HttpReply::Fault FaultOf(CURLcode code, bool connected) {
+  if (code == CURLE_OK) return HttpReply::Fault::kNone;
+  if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+    return HttpReply::Fault::kUntrusted;
+  }
+  return connected ? HttpReply::Fault::kInterrupted : HttpReply::Fault::kUnreachable;
+}
+
+}  // namespace
+
+// An easy handle, reused from one request to the next.
+class HttpClient::Exchange {
+ public:
+  Exchange() {
+    Set(CURLOPT_NOSIGNAL, 1L);
+    Set(CURLOPT_PATH_AS_IS, 1L);
+    // HTTP/2 would put every read in flight on one socket.
+    Set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
+    Set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+    Set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    Set(CURLOPT_LOW_SPEED_TIME, kSilentSeconds);
+    Set(CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
+    Set(CURLOPT_ERRORBUFFER, error_.data());
+    Set(CURLOPT_HEADERFUNCTION, &Forward<&Exchange::OnHeader>);
+    Set(CURLOPT_HEADERDATA, this);
+    Set(CURLOPT_WRITEFUNCTION, &Forward<&Exchange::OnBody>);
+    Set(CURLOPT_WRITEDATA, this);
+  }
+
+  CURL* handle() const { return easy_.get(); }
+
+  void Prepare(const HttpRequest& request, std::function<void(HttpReply)> done) {
+    reply_ = {};
+    error_.front() = '\0';
+    into_ = request.into;
+    done_ = std::move(done);
+    curl_slist* lines = curl_slist_append(nullptr, "Expect:");
+    for (const auto& [name, value] : request.headers) {
+      lines = curl_slist_append(lines, fmt::format("{}: {}", name, value).c_str());
+    }
+    header_lines_.reset(lines);
+    Set(CURLOPT_HTTPHEADER, lines);
+    Set(CURLOPT_URL, request.url.c_str());
+    Set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+    if (request.method == "GET") {
+      Set(CURLOPT_HTTPGET, 1L);
+    } else {
+      Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+      Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : AsText(request.body).data());
+    }
+    if (!request.ca_bundle.empty()) {
+      Set(CURLOPT_CAINFO, request.ca_bundle.c_str());
+      Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+    }
+  }
+
+  void Finish(CURLcode code) {
+    long sent_bytes = 0;
+    curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &sent_bytes);
+    // A write error is OnBody refusing a long body, which the status and headers explain better.
+    reply_.fault = FaultOf(code == CURLE_WRITE_ERROR ? CURLE_OK : code, sent_bytes > 0);
+    reply_.fault_text = error_.front() != '\0' ? error_.data() : curl_easy_strerror(code);
+    std::exchange(done_, nullptr)(std::move(reply_));
+  }
+
+ private:
+  template <typename Value>
+  void Set(CURLoption option, Value value) {
+    curl_easy_setopt(handle(), option, value);
+  }
+
+  template <bool (Exchange::*kAccept)(std::string_view)>
+  static size_t Forward(const char* data, size_t /*one*/, size_t size, void* self) {
+    return (static_cast<Exchange*>(self)->*kAccept)({data, size}) ? size : 0;
+  }
+
+  bool OnHeader(std::string_view line) {
+    long status = 0;
+    curl_easy_getinfo(handle(), CURLINFO_RESPONSE_CODE, &status);
+    reply_.status = static_cast<int>(status);
+    if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      reply_.headers[Lowercase(line.substr(0, colon))] = Trim(line.substr(colon + 1));
+    }
+    return true;
+  }
+
+  bool OnBody(std::string_view part) {
+    if (into_.empty() || reply_.status / 100 != 2) {
+      reply_.body += part;
+      return reply_.body.size() <= kMaxBodyBytes;
+    }
+    if (part.size() > into_.size() - reply_.filled) return false;
+    std::ranges::copy(AsBytes(part), into_.subspan(reply_.filled).begin());
+    reply_.filled += part.size();
+    return true;
+  }
+
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> header_lines_{nullptr, curl_slist_free_all};
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
+  std::span<uint8_t> into_;
+  HttpReply reply_;
+  std::function<void(HttpReply)> done_;
+};
+
+std::string HttpReply::Header(const std::string& lower_case_name) const {
+  const auto found = headers.find(lower_case_name);
+  return found == headers.end() ? "" : found->second;
+}
+
+HttpClient::HttpClient() : multi_(nullptr, [](void* multi) { curl_multi_cleanup(multi); }) {
+  [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
+  multi_.reset(curl_multi_init());
+  // The default shrinks with the number of exchanges, and would close sockets in every lull.
+  curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, kKeptConnections);
+}
+
+HttpClient::~HttpClient() {
+  for (const auto& [handle, exchange] : running_) curl_multi_remove_handle(multi_.get(), handle);
+}
+
+void HttpClient::Start(const HttpRequest& request, std::function<void(HttpReply)> done) {
+  if (idle_.empty()) idle_.push_back(std::make_unique<Exchange>());
+  std::unique_ptr<Exchange> exchange = std::move(idle_.back());
+  idle_.pop_back();
+  exchange->Prepare(request, std::move(done));
+  CURL* handle = exchange->handle();
+  running_.emplace(handle, std::move(exchange));
+  curl_multi_add_handle(multi_.get(), handle);
+}
+
+void HttpClient::Poll(Duration timeout) {
+  int count = 0;
+  curl_multi_perform(multi_.get(), &count);
+  bool any_ended = false;
+  while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
+    const CURLcode code = message->data.result;
+    auto ended = running_.extract(message->easy_handle);
+    curl_multi_remove_handle(multi_.get(), ended.key());
+    ended.mapped()->Finish(code);
+    idle_.push_back(std::move(ended.mapped()));
+    any_ended = true;
+  }
+  if (any_ended) return;
+  const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+  curl_multi_poll(multi_.get(), nullptr, 0, static_cast<int>(std::max<int64_t>(milliseconds, 0)),
+                  nullptr);
+}
+
+void HttpClient::Wake() { curl_multi_wakeup(multi_.get()); }
+
+HttpReply HttpClient::Send(const HttpRequest& request) {
+  std::optional<HttpReply> reply;
+  Start(request, [&reply](HttpReply ended) { reply = std::move(ended); });
+  while (!reply) Poll(std::chrono::seconds(1));
+  return *std::move(reply);
+}
+
+}  // namespace feedbench

@@ -1,0 +1,50 @@
+#include "pipeline/storage/memory_store.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/file.h"
+#include "pipeline/storage/readers.h"
+
+namespace feedbench {
+namespace {
+
+class MemoryStore final : public Store {
+ public:
+  explicit MemoryStore(std::map<std::string, std::string> objects) : objects_(std::move(objects)) {}
+
+  std::string_view kind() const override { return "memory"; }
+
+  StatusOr<std::vector<Object>> List() const override {
+    std::vector<Object> listing;
+    listing.reserve(objects_.size());
+    for (const auto& [key, contents] : objects_) listing.push_back({key, contents.size()});
+    return listing;
+  }
+
+  std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
+    return NewThreadedReader(std::max<size_t>(reads_in_flight, 1), [this](const Read& read) {
+      return WhileReading(ReadRange(read), "memory://", read);
+    });
+  }
+
+ private:
+  Status ReadRange(const Read& read) const {
+    const auto found = objects_.find(read.object->key);
+    if (found == objects_.end()) return Error(StatusCode::kNotFound, "no such object");
+    const std::span<const uint8_t> contents = AsBytes(found->second);
+    if (read.offset + read.into.size() > contents.size()) return EndsEarly(read);
+    std::ranges::copy(contents.subspan(read.offset, read.into.size()), read.into.begin());
+    return {};
+  }
+
+  const std::map<std::string, std::string> objects_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> NewMemoryStore(std::map<std::string, std::string> objects) {
+  return std::make_unique<MemoryStore>(std::move(objects));
+}
+
+}  // namespace feedbench
