@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "common/socket.h"
+#include "loader_server/service.h"
+#include "loader_server/stream.h"
+
+namespace feedbench {
+
+// Serves feedbench.Loader, with gRPC's health and reflection services. `service` must outlive it.
+StatusOr<std::unique_ptr<Front>> StartGrpcFront(const Address& address, LoaderService& service);
+
+}  // namespace feedbench

@@ -1,0 +1,29 @@
+#include "common/command_line.h"
+#include "common/interrupt.h"
+#include "common/program.h"
+#include "loader_server/server.h"
+
+namespace feedbench {
+namespace {
+
+Status Serve(const std::vector<std::string>& words) {
+  const Syntax syntax{
+      .command = "serve",
+      .summary = "Runs a loader server until it is interrupted.",
+      .example = "feedbench serve --data train=/data/imagenet/train --listen 127.0.0.1:50051",
+      .settings = {ServeOptions::descriptor()}};
+  ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, words));
+  if (arguments.help()) return Print(*arguments.help());
+  ASSIGN_OR_RETURN(const ServeOptions options, arguments.Get<ServeOptions>());
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoaderServer> server, LoaderServer::Start(options));
+
+  CatchInterrupts();
+  RETURN_IF_ERROR(Print(fmt::format("listening on {}\n", server->address().ToString())));
+  AwaitInterrupt();
+  return {};
+}
+
+}  // namespace
+}  // namespace feedbench
+
+int main(int argc, char** argv) { return feedbench::RunProgram(argc, argv, feedbench::Serve); }

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace feedbench {
+
+// Bytes that a server's sessions claim before they allocate. Any number of threads may share one.
+class MemoryBudget {
+ public:
+  // One session's part, given back when it is destroyed.
+  class Claim {
+   public:
+    explicit Claim(MemoryBudget& budget) : budget_(budget) {}
+    Claim(const Claim&) = delete;
+    ~Claim() { budget_.claimed_ -= bytes_; }
+
+    // Never shrinks, because pools keep their buffers. False if the budget lacks the room.
+    bool GrowTo(uint64_t bytes) {
+      if (bytes <= bytes_) return true;
+      uint64_t claimed = budget_.claimed_;
+      do {
+        if (bytes - bytes_ > budget_.total_ - claimed) return false;
+      } while (!budget_.claimed_.compare_exchange_weak(claimed, claimed + bytes - bytes_));
+      bytes_ = bytes;
+      return true;
+    }
+
+   private:
+    MemoryBudget& budget_;
+    uint64_t bytes_ = 0;
+  };
+
+  explicit MemoryBudget(uint64_t total) : total_(total) {}
+
+ private:
+  const uint64_t total_;
+  std::atomic<uint64_t> claimed_ = 0;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,98 @@
+#include "loader_server/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/machine.h"
+#include "common/units.h"
+#include "pipeline/read_source.h"
+
+namespace feedbench {
+namespace {
+
+constexpr uint64_t kMaxOutstandingBatches = 1 << 16;
+constexpr uint32_t kMaxChunkBytes = 64 << 20;
+constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
+
+}  // namespace
+
+Session::Session(const Open& open, const Dataset* dataset, MemoryBudget& memory)
+    : open_(open),
+      read_ahead_bytes_(dataset != nullptr ? ReadAheadBytes(open.order()) : 0),
+      claim_(memory),
+      batch_bytes_(ExpectedBatchBytes(dataset, open.order())),
+      pacer_(open.order().network_limit()) {}
+
+StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, const Dataset* dataset,
+                                                   WorkerPool& workers, MemoryBudget& memory) {
+  RETURN_IF_ERROR(CheckOrder(open.order()));
+  if (open.chunk_bytes() > kMaxChunkBytes) return UsageError("a chunk may be at most 64 MiB");
+  if (open.plain() &&
+      (open.order().scope() != Order::BLANK || open.order().blank_bytes() > kMaxPlainBatchBytes)) {
+    return UsageError("plain messages carry only blank batches of at most 2 GB");
+  }
+  std::shared_ptr<Session> session(new Session(open, dataset, memory));
+  RETURN_IF_ERROR(session->ClaimMemory());
+  ASSIGN_OR_RETURN(session->source_, OpenPipeline(dataset, open.order(),
+                                                  {session->credit_, workers, session->buffers_}));
+  return session;
+}
+
+void Session::Grant(uint32_t batches) {
+  Status status;
+  {
+    const std::scoped_lock lock(mutex_);
+    granted_ += batches;
+    if (const uint64_t steps = open_.order().steps().count(); steps > 0) {
+      granted_ = std::min(granted_, steps);
+    }
+    status = ClaimMemory();
+  }
+  if (!status.ok()) return Fail(status);
+  credit_.Grant(batches);
+}
+
+NextBatch Session::Next() {
+  const std::scoped_lock turn(turn_);
+  std::unique_lock lock(mutex_);
+  if (end_) return Ending();
+  lock.unlock();
+  NextBatch next = source_->Next();
+  if (next.ok() && *next) pacer_.Admit((*next)->samples());
+
+  lock.lock();
+  if (!end_ && (!next.ok() || !*next)) end_ = next.status();
+  if (end_) return Ending();
+  Batch& batch = **next;
+  ++sent_;
+  batch_bytes_ = std::max(batch_bytes_, batch.header.payload_bytes() + batch.header.stored_bytes());
+  *batch.header.mutable_server_usage() = ProcessUsage();
+  batch.Leave(Visit::NETWORK, Now());
+  return next;
+}
+
+void Session::Fail(const Status& reason) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!end_) end_ = reason;
+  }
+  pacer_.Cancel();
+  source_->Cancel();
+}
+
+Status Session::ClaimMemory() {
+  const uint64_t outstanding = granted_ - sent_;
+  if (outstanding > kMaxOutstandingBatches) {
+    return Error(StatusCode::kResourceExhausted, "credit may be at most {} batches ahead",
+                 kMaxOutstandingBatches);
+  }
+  // One more is being sent.
+  const uint64_t bytes = read_ahead_bytes_ + (outstanding + 1) * batch_bytes_;
+  if (claim_.GrowTo(bytes)) return {};
+  return Error(StatusCode::kResourceExhausted,
+               "the server's memory budget has no room for {}\n"
+               "Lower --prefetch or --batch-size, or raise the server's --memory-bytes.",
+               FormatBytes(static_cast<double>(bytes)));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "common/socket.h"
+#include "loader_server/service.h"
+#include "loader_server/stream.h"
+
+namespace feedbench {
+
+// The baseline that gRPC is compared with: the same sessions and buffers over plain sockets, for
+// blank batches only. `service` must outlive it.
+StatusOr<std::unique_ptr<Front>> StartTcpFront(const Address& address, LoaderService& service);
+
+}  // namespace feedbench

@@ -1,0 +1,51 @@
+#include "trainer_client/auditor.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "pipeline/batch_source.h"
+
+namespace feedbench {
+
+void Auditor::Add(const BatchHeader& header, uint64_t hash) {
+  const uint64_t step = header.step();
+  if (std::exchange(epoch_, schedule_.Epoch(step)) != schedule_.Epoch(step)) {
+    seen_.assign(seen_.size(), false);
+  }
+  double fresh = 0;
+  for (const uint64_t id : header.sample_ids()) fresh += Mark(id) ? 1 : 0;
+  for (const SkippedSample& sample : header.skipped()) fresh += Mark(sample.id()) ? 1 : 0;
+  const double stale = header.sample_ids_size() + header.skipped_size() - fresh;
+  // Padding repeats a sample by rule.
+  const auto padding = static_cast<double>(schedule_.Padding(step));
+  const double excused = std::min(stale, padding);
+  const auto owed = static_cast<double>(schedule_.Size(step));
+
+  audit_.set_delivered(audit_.delivered() + header.sample_ids_size());
+  audit_.set_skipped(audit_.skipped() + header.skipped_size());
+  audit_.set_padded(audit_.padded() + padding);
+  audit_.set_repeated(audit_.repeated() + stale - excused);
+  audit_.set_missing(audit_.missing() + std::max(owed - fresh - excused, 0.0));
+  digest_ += hash;
+  ++batches_;
+}
+
+Audit Auditor::Finish(const Steps& ordered) const {
+  Audit audit = audit_;
+  if (ordered.count() == 0) return audit;
+  for (uint64_t position = batches_; const std::optional<uint64_t> step = StepAt(ordered, position);
+       ++position) {
+    audit.set_missing(audit.missing() + static_cast<double>(schedule_.Size(*step)));
+  }
+  audit.set_digest(fmt::format("{:016x}", digest_));
+  return audit;
+}
+
+bool Auditor::Mark(uint64_t id) {
+  if (id >= seen_.size() || seen_[id]) return false;
+  seen_[id] = true;
+  return true;
+}
+
+}  // namespace feedbench

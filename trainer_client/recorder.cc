@@ -1,0 +1,123 @@
+#include "trainer_client/recorder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/histogram.h"
+
+namespace feedbench {
+namespace {
+
+constexpr double kFirstIntervalSeconds = 0.25;
+constexpr int kMostIntervals = 256;
+constexpr int kMostSkippedNamed = 20;
+
+Usage Since(const Usage& earlier, const Usage& later) {
+  Usage used;
+  used.set_cpu_seconds(later.cpu_seconds() - earlier.cpu_seconds());
+  used.set_device_bytes(later.device_bytes() - earlier.device_bytes());
+  return used;
+}
+
+void HalveResolution(Series& series) {
+  auto& counts = *series.mutable_samples();
+  for (int i = 1; i < counts.size(); ++i) counts[i / 2] += std::exchange(counts[i], 0);
+  counts.Truncate((counts.size() + 1) / 2);
+  series.set_interval_seconds(series.interval_seconds() * 2);
+}
+
+}  // namespace
+
+Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start)
+    : encoded_(trial.open().order().recipe().payload() == Recipe::ENCODED &&
+               trial.open().order().scope() == Order::WHOLE),
+      stepping_(trial.step_seconds() > 0),
+      schedule_(schedule),
+      start_(start),
+      ledger_(transit) {
+  measurement_.mutable_series()->set_interval_seconds(kFirstIntervalSeconds);
+}
+
+void Recorder::Add(const BatchHeader& header, const Turn& turn) {
+  ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr);
+  if (opened_) {
+    measurement_.set_steps(measurement_.steps() + 1);
+    if (stepping_) Record(turn.stepped - turn.usable, *measurement_.mutable_step());
+  }
+  AddToSeries(turn.usable, header.sample_ids_size());
+  for (const SkippedSample& sample : header.skipped()) {
+    const auto& named = measurement_.skipped();
+    if (named.size() < kMostSkippedNamed && std::ranges::count(named, sample.reason()) == 0) {
+      measurement_.add_skipped(sample.reason());
+    }
+  }
+
+  Advance(header, turn);
+  if (!first_) {
+    first_ = latest_;
+    measurement_.set_first_batch_seconds(ToSeconds(turn.usable - start_));
+  }
+  if (!first_pass_ && schedule_ != nullptr &&
+      schedule_->Epoch(header.step() + 1) > schedule_->Epoch(header.step())) {
+    first_pass_ = latest_;
+  }
+}
+
+void Recorder::OpenWindow(const Usage& trainer) {
+  opened_ = latest_;
+  opened_->trainer = trainer;
+}
+
+// The longer of the time to use the window's batches and the time to deliver them. They differ
+// when the trainer lived off batches that were queued before the window opened.
+Duration Recorder::elapsed() const {
+  if (!opened_) return {};
+  return std::max(latest_.stepped - opened_->stepped, latest_.delivered - opened_->delivered);
+}
+
+Measurement Recorder::Finish(const Usage& trainer) {
+  if (opened_) {
+    measurement_.set_elapsed_seconds(ToSeconds(elapsed()));
+    measurement_.set_samples(latest_.samples - opened_->samples);
+    measurement_.set_stored_bytes(latest_.stored_bytes - opened_->stored_bytes);
+    measurement_.set_payload_bytes(PayloadBytes(latest_) - PayloadBytes(*opened_));
+    *measurement_.mutable_trainer_usage() = Since(opened_->trainer, trainer);
+    *measurement_.mutable_server_usage() = Since(opened_->server, latest_.server);
+  }
+  const auto samples = static_cast<double>(std::max<uint64_t>(latest_.samples, 1));
+  measurement_.set_payload_bytes_per_sample(static_cast<double>(PayloadBytes(latest_)) / samples);
+  measurement_.set_host_bytes_per_sample(static_cast<double>(latest_.host_bytes) / samples);
+  const auto rate = [](const Mark& from, const Mark& to) {
+    return static_cast<double>(to.samples - from.samples) / ToSeconds(to.stepped - from.stepped);
+  };
+  // Later passes count once they are as long as half of one.
+  if (first_ && first_pass_ && first_pass_->samples > 4 * first_->samples &&
+      2 * latest_.samples >= 3 * first_pass_->samples) {
+    measurement_.set_first_pass_samples_per_second(rate(*first_, *first_pass_));
+    measurement_.set_later_passes_samples_per_second(rate(*first_pass_, latest_));
+  }
+  return std::move(measurement_);
+}
+
+void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
+  latest_.stepped = turn.stepped;
+  latest_.samples += header.sample_ids_size();
+  latest_.stored_bytes += header.stored_bytes();
+  latest_.host_bytes += header.payload_bytes();
+  for (const Visit& visit : header.visits()) {
+    if (visit.stage() == Visit::FEED) continue;
+    latest_.delivered = std::max(latest_.delivered, FromNanos(visit.ended_ns()));
+  }
+  if (header.has_server_usage()) latest_.server = header.server_usage();
+}
+
+void Recorder::AddToSeries(Instant usable, int samples) {
+  Series& series = *measurement_.mutable_series();
+  const double seconds = ToSeconds(usable - start_);
+  while (seconds >= kMostIntervals * series.interval_seconds()) HalveResolution(series);
+  const auto interval = static_cast<int>(seconds / series.interval_seconds());
+  series.mutable_samples()->Resize(interval + 1, 0);
+  series.set_samples(interval, series.samples(interval) + samples);
+}
+
+}  // namespace feedbench

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "common/clock.h"
+#include "pipeline/dataset/schedule.h"
+#include "protos/trial.pb.h"
+#include "trainer_client/stall_ledger.h"
+
+namespace feedbench {
+
+// One turn of the trainer's loop.
+struct Turn {
+  Instant asked;
+  Instant usable;
+  Instant stepped;
+};
+
+// Sums a trial's turns into a Measurement, in memory that does not grow with their number.
+class Recorder {
+ public:
+  // `start` is when credit was first granted. `schedule` is null if batches do not follow one.
+  Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start);
+
+  void Add(const BatchHeader& header, const Turn& turn);
+
+  // Turns from now on are measured. `trainer` is this process's usage so far.
+  void OpenWindow(const Usage& trainer);
+  bool measuring() const { return opened_.has_value(); }
+
+  // Of the window so far.
+  uint64_t steps() const { return measurement_.steps(); }
+  Duration elapsed() const;
+
+  Measurement Finish(const Usage& trainer);
+
+ private:
+  // Where things stood after a turn.
+  struct Mark {
+    Instant stepped;
+    // When the loader had delivered every batch so far.
+    Instant delivered;
+    uint64_t samples = 0;
+    uint64_t stored_bytes = 0;
+    uint64_t host_bytes = 0;
+    Usage server;
+    Usage trainer;
+  };
+
+  void AddToSeries(Instant usable, int samples);
+  void Advance(const BatchHeader& header, const Turn& turn);
+  uint64_t PayloadBytes(const Mark& mark) const {
+    return encoded_ ? mark.stored_bytes : mark.host_bytes;
+  }
+
+  const bool encoded_;
+  const bool stepping_;
+  const Schedule* const schedule_;
+  const Instant start_;
+  StallLedger ledger_;
+  Measurement measurement_;
+
+  Mark latest_;
+  std::optional<Mark> first_;
+  std::optional<Mark> first_pass_;
+  std::optional<Mark> opened_;
+};
+
+}  // namespace feedbench

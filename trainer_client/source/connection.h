@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/buffer_pool.h"
+#include "pipeline/batch_source.h"
+#include "protos/loader.pb.h"
+
+namespace feedbench {
+
+// The client's end of one Load stream, on a socket of its own. Every wait ends when the server
+// dies or falls silent.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  // Opens or joins a session, and returns its id. The first call.
+  virtual StatusOr<uint64_t> Start(const LoadRequest& request) = 0;
+
+  // The next batch, in a buffer from `buffers`, with its timeline on the server's clock.
+  virtual NextBatch Receive(BufferPool& buffers) = 0;
+
+  // Other threads may call these two. A failure to grant shows in Receive.
+  virtual void Grant(uint32_t batches) = 0;
+  virtual void Cancel() = 0;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,54 @@
+#include "trainer_client/source/tcp_connection.h"
+
+#include <utility>
+
+#include "common/socket.h"
+
+namespace feedbench {
+namespace {
+
+constexpr std::chrono::seconds kSilenceTimeout(30);
+
+class TcpConnection final : public Connection {
+ public:
+  explicit TcpConnection(Socket socket) : socket_(std::move(socket)) {
+    socket_.SetTimeout(kSilenceTimeout);
+  }
+
+  StatusOr<uint64_t> Start(const LoadRequest& request) override {
+    RETURN_IF_ERROR(socket_.SendMessage(request));
+    LoadReply reply;
+    RETURN_IF_ERROR(socket_.ReceiveMessage(reply));
+    return reply.session();
+  }
+
+  NextBatch Receive(BufferPool& buffers) override {
+    Batch batch;
+    RETURN_IF_ERROR(socket_.ReceiveMessage(batch.header));
+    RETURN_IF_ERROR(CheckHeader(batch.header));
+    RETURN_IF_ERROR(batch.Allocate(buffers));
+    RETURN_IF_ERROR(socket_.Receive(batch.bytes()));
+    return batch;
+  }
+
+  void Grant(uint32_t batches) override {
+    LoadRequest request;
+    request.set_credit(batches);
+    if (!socket_.SendMessage(request).ok()) Cancel();
+  }
+
+  void Cancel() override { socket_.Shutdown(); }
+
+ private:
+  const Socket socket_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Connection>> NewTcpConnection(const std::string& address) {
+  ASSIGN_OR_RETURN(const Address parsed, Address::Parse(address));
+  ASSIGN_OR_RETURN(Socket socket, Socket::Connect(parsed));
+  return std::make_unique<TcpConnection>(std::move(socket));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "trainer_client/source/connection.h"
+
+namespace feedbench {
+
+// To a server's raw TCP port. The kernel copies each payload straight into the batch's buffer.
+// It carries no status, so every ending is a failure.
+StatusOr<std::unique_ptr<Connection>> NewTcpConnection(const std::string& address);
+
+}  // namespace feedbench

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "pipeline/pipeline.h"
+#include "protos/trial.pb.h"
+#include "trainer_client/source/grpc_client.h"
+
+namespace feedbench {
+
+// A trial's batches as the trainer's host gets them: local or remote, and decoded here if the
+// payload is `encoded`. It owns the credit and the decode threads.
+class TrialSource final : public BatchSource {
+ public:
+  // `dataset` is for local trials that are not blank. It and the pool must outlive the source.
+  static StatusOr<std::unique_ptr<TrialSource>> Create(const Trial& trial, const Dataset* dataset,
+                                                       BufferPool& buffers);
+
+  void Grant(uint32_t batches) { credit_.Grant(batches); }
+  NextBatch Next() override { return source_->Next(); }
+  void Cancel() override { source_->Cancel(); }
+
+  // Empty for a local trial.
+  const std::optional<ServerProbe>& server() const { return server_; }
+
+ private:
+  explicit TrialSource(size_t workers) : workers_(workers, "decode") {}
+
+  std::optional<ServerProbe> server_;
+  Credit credit_;
+  BufferPool encoded_buffers_;
+  WorkerPool workers_;
+  std::unique_ptr<BatchSource> source_;
+};
+
+}  // namespace feedbench

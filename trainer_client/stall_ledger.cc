@@ -1,0 +1,82 @@
+#include "trainer_client/stall_ledger.h"
+
+#include <algorithm>
+
+#include "common/histogram.h"
+
+namespace feedbench {
+namespace {
+
+// A stage that stood idle for less than this share of the time between batches is saturated.
+constexpr double kIdleShare = 0.15;
+
+StageMeasurement& Entry(Measurement& measurement, Visit::Stage stage) {
+  for (StageMeasurement& entry : *measurement.mutable_stages()) {
+    if (entry.stage() == stage) return entry;
+  }
+  StageMeasurement& entry = *measurement.add_stages();
+  entry.set_stage(stage);
+  return entry;
+}
+
+}  // namespace
+
+void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
+                      Measurement* measurement) {
+  int64_t ready_ns = header.credited_ns();
+  for (const Visit& visit : header.visits()) {
+    if (measurement != nullptr) {
+      StageMeasurement& entry = Entry(*measurement, visit.stage());
+      Record(Duration(visit.ended_ns() - visit.began_ns()), *entry.mutable_latency());
+      Record(Duration(visit.began_ns() - ready_ns), *entry.mutable_waiting());
+    }
+    ready_ns = std::max(ready_ns, visit.ended_ns());
+  }
+
+  if (measurement != nullptr) {
+    Record(usable - asked, *measurement->mutable_stall());
+    // What remains once the last stage has finished is our own handing over.
+    const Instant ready = std::clamp(FromNanos(ready_ns), asked, usable);
+    measurement->set_harness_stall_seconds(measurement->harness_stall_seconds() +
+                                           ToSeconds(usable - ready));
+    const double seconds = ToSeconds(ready - asked);
+    if (const std::optional<Visit::Stage> stage = Saturated(header, ready_ns)) {
+      StageMeasurement& entry = Entry(*measurement, *stage);
+      entry.set_stall_seconds(entry.stall_seconds() + seconds);
+    } else {
+      measurement->set_prefetch_stall_seconds(measurement->prefetch_stall_seconds() + seconds);
+    }
+  }
+
+  for (const Visit& visit : header.visits()) {
+    free_ns_[visit.stage()] = std::max(free_ns_[visit.stage()], visit.ended_ns());
+  }
+  last_ready_ns_ = std::max(last_ready_ns_, ready_ns);
+}
+
+std::optional<Visit::Stage> StallLedger::Saturated(const BatchHeader& header,
+                                                   int64_t ready_ns) const {
+  const auto tolerance_ns = static_cast<int64_t>(
+      kIdleShare * static_cast<double>(std::max<int64_t>(ready_ns - last_ready_ns_, 0)));
+  std::optional<Visit::Stage> saturated;
+  int64_t least_idle_ns = tolerance_ns;
+  int64_t reached_ns = header.credited_ns();
+  for (const Visit& visit : header.visits()) {
+    // Reading ahead finished this one before there was credit for it.
+    if (visit.ended_ns() <= reached_ns) continue;
+    // Negative if the batch had to queue.
+    int64_t idle_ns = std::min(reached_ns, visit.began_ns()) - free_ns_[visit.stage()] +
+                      (visit.stage() == Visit::NETWORK ? transit_ns_ : 0);
+    // It may also have queued behind other clients' work, or for a throttle.
+    const int64_t waited_ns = visit.began_ns() - reached_ns;
+    if (waited_ns > tolerance_ns) idle_ns = std::min(idle_ns, -waited_ns);
+    if (idle_ns <= least_idle_ns) {
+      least_idle_ns = idle_ns;
+      saturated = visit.stage();
+    }
+    reached_ns = visit.ended_ns();
+  }
+  return saturated;
+}
+
+}  // namespace feedbench

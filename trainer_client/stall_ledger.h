@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "common/clock.h"
+#include "protos/batch.pb.h"
+#include "protos/trial.pb.h"
+
+namespace feedbench {
+
+// Reads batches' timelines: each stage's latency and waiting, and which stage each stall is owed
+// to.
+//
+// A stall is charged to the saturated stage, and not to where the awaited batch happened to be. In
+// a loop closed by credit, batches gather before the slowest stage, so that is the one that this
+// batch reached longest before the stage had finished with earlier ones. If every stage had stood
+// idle before the batch reached it, credit ran out, and the stall is charged to the prefetch.
+class StallLedger {
+ public:
+  // `transit` is the one-way delay to the server, which is not time that the network is occupied.
+  explicit StallLedger(Duration transit) : transit_ns_(transit.count()) {}
+
+  // Every batch, in order. Warm-up's have no `measurement` to go into.
+  void Add(const BatchHeader& header, Instant asked, Instant usable, Measurement* measurement);
+
+ private:
+  std::optional<Visit::Stage> Saturated(const BatchHeader& header, int64_t ready_ns) const;
+
+  const int64_t transit_ns_;
+  // When each stage, and the whole pipeline, finished with the batches so far.
+  std::array<int64_t, Visit::Stage_ARRAYSIZE> free_ns_{};
+  int64_t last_ready_ns_ = 0;
+};
+
+}  // namespace feedbench
