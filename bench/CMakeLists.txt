@@ -1,0 +1,47 @@
+# The shipped scenarios are compiled in, so that the program finds them wherever it is.
+file(GLOB scenario_files CONFIGURE_DEPENDS scenarios/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scenario_files})
+set(shipped "")
+foreach(path ${scenario_files})
+  get_filename_component(name "${path}" NAME_WE)
+  file(READ "${path}" text)
+  string(APPEND shipped "{\"${name}\", R\"yaml(${text})yaml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/shipped_scenarios.inc"
+     CONTENT "@shipped@" @ONLY)
+
+add_library(feedbench_bench
+  analysis/bottleneck.cc
+  analysis/summary.cc
+  analysis/verdict.cc
+  analysis/warnings.cc
+  commands.cc
+  dump.cc
+  experiment/child.cc
+  experiment/experiment.cc
+  experiment/link_emulator.cc
+  experiment/testbed.cc
+  experiment/trials.cc
+  generate.cc
+  progress.cc
+  report/json.cc
+  report/layout.cc
+  report/text.cc
+  scenario.cc
+  scenario_file.cc
+  synthetic_photo.cc)
+target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE yaml-cpp)
+
+add_executable(feedbench main.cc)
+target_link_libraries(feedbench PRIVATE feedbench_bench)
+add_dependencies(feedbench feedbench-server feedbench-trainer)
+
+add_executable(feedbench-micro
+  micro/feed.cc
+  micro/image.cc
+  micro/main.cc
+  micro/pipeline.cc
+  micro/transport.cc)
+target_link_libraries(feedbench-micro PRIVATE
+  benchmark::benchmark feedbench_bench feedbench_feed feedbench_server gRPC::grpc++ JPEG::JPEG
+  OpenSSL::Crypto)

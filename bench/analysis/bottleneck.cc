@@ -1,0 +1,94 @@
+#include "bench/analysis/bottleneck.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+namespace feedbench {
+namespace {
+
+// Loading keeps up if the trainer is stalled for less than this share of the time.
+constexpr double kKeepingUp = 0.03;
+// At this share of the harness's ceiling, the harness hides whatever else might limit the run.
+constexpr double kNearHarness = 0.7;
+constexpr double kFullCores = 0.85;
+// When credit runs out, batches come in trains, and all but the first of a train queue for the
+// slowest stage. So the prefetch need not have the largest share to be the cause.
+constexpr double kPrefetchShare = 0.25;
+// Ceilings this close are a tie, however steady the repeats.
+constexpr double kTie = 0.05;
+
+std::string Bottleneck(const Run& run, const Result& result) {
+  if (run.has_accelerator_utilization() && run.stalled() < kKeepingUp) return "step";
+  if (run.has_harness_samples_per_second() &&
+      run.samples_per_second().median() >=
+          kNearHarness * run.harness_samples_per_second().median()) {
+    return "harness";
+  }
+  if (run.stages().empty()) return "harness";
+  // Stages that compete for full cores queue by the scheduler's whim, so the costliest is named.
+  const Stage& costliest =
+      *std::ranges::max_element(run.stages(), {}, &Stage::cpu_seconds_per_sample);
+  if (costliest.has_cpu_seconds_per_sample() && CoresAreFull(run, result)) return costliest.name();
+  if (run.prefetch_stall_share() >= kPrefetchShare) return "prefetch";
+  const Stage& blamed = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
+  return blamed.stall_share() > run.harness_stall_share() ? blamed.name() : "harness";
+}
+
+bool Tied(const Stage& a, const Stage& b) {
+  if (!a.has_alone_samples_per_second() || !b.has_alone_samples_per_second()) return false;
+  const Range& x = a.alone_samples_per_second();
+  const Range& y = b.alone_samples_per_second();
+  return (x.low() <= y.high() && y.low() <= x.high()) ||
+         std::abs(x.median() - y.median()) <= kTie * x.median();
+}
+
+}  // namespace
+
+void NameBottlenecks(Result& result) {
+  for (Run& run : *result.mutable_runs()) {
+    if (!run.has_samples_per_second()) continue;
+    run.set_bottleneck(Bottleneck(run, result));
+    const Stage* named = FindStage(run, run.bottleneck());
+    for (const Stage& stage : run.stages()) {
+      if (named != nullptr && &stage != named && Tied(*named, stage))
+        run.add_also_limiting(stage.name());
+    }
+  }
+}
+
+bool SharesCores(const Result& result) {
+  if (result.hosts_size() < 2) return false;
+  const Host& trainer = result.hosts(0);
+  const Host& server = result.hosts(1);
+  return trainer.machine_id() == server.machine_id() &&
+         std::ranges::find_first_of(trainer.cpus(), server.cpus()) != trainer.cpus().end();
+}
+
+bool CoresAreFull(const Run& run, const Result& result) {
+  if (result.hosts().empty() || (run.has_server() && !SharesCores(result))) return false;
+  const double cpu_seconds = run.trainer().cpu_seconds_per_sample().median() +
+                             run.server().cpu_seconds_per_sample().median();
+  const double cores =
+      std::max(result.hosts(0).cores(), run.has_server() ? result.hosts(1).cores() : 0);
+  return cpu_seconds * run.samples_per_second().median() + run.link_emulator_cores() >=
+         kFullCores * cores;
+}
+
+bool BeyondNoise(const Range& a, const Range& b) {
+  const double widest = std::max(a.high() - a.low(), b.high() - b.low());
+  return a.values_size() > 1 && b.values_size() > 1 && (a.high() < b.low() || b.high() < a.low()) &&
+         std::abs(a.median() - b.median()) > widest;
+}
+
+const Run* FindRun(const Result& result, std::string_view name) {
+  const auto found = std::ranges::find(result.runs(), name, &Run::name);
+  return found == result.runs().end() ? nullptr : &*found;
+}
+
+const Stage* FindStage(const Run& run, std::string_view name) {
+  const auto found = std::ranges::find(run.stages(), name, &Stage::name);
+  return found == run.stages().end() ? nullptr : &*found;
+}
+
+}  // namespace feedbench

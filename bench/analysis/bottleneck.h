@@ -1,0 +1,28 @@
+// Pure functions of a result's figures.
+
+#pragma once
+
+#include <string_view>
+
+#include "protos/result.pb.h"
+
+namespace feedbench {
+
+// Sets each measured run's `bottleneck` and `also_limiting`.
+void NameBottlenecks(Result& result);
+
+// Whether the server and the trainer could run on the same CPUs.
+bool SharesCores(const Result& result);
+
+// Whether all of the run's stages were on the trainer's cores, and kept them full.
+bool CoresAreFull(const Run& run, const Result& result);
+
+// Whether the repeats tell two figures apart: the ranges are disjoint, and the medians further
+// apart than either range is wide. One repeat tells nothing.
+bool BeyondNoise(const Range& a, const Range& b);
+
+// Null if there is none of that name.
+const Run* FindRun(const Result& result, std::string_view name);
+const Stage* FindStage(const Run& run, std::string_view name);
+
+}  // namespace feedbench

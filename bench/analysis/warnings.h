@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "common/status.h"
+#include "protos/result.pb.h"
+
+namespace feedbench {
+
+// Reasons not to take the figures at face value. The bottlenecks must have been named.
+std::vector<Warning> Warnings(const Result& result);
+
+// Fails if a sample was lost or repeated, or if the runs' digests differ.
+Status CheckDelivery(const Result& result);
+
+}  // namespace feedbench

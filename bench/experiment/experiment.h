@@ -1,0 +1,19 @@
+// Measuring, apart from judging and printing.
+//
+// If one of these fails or is interrupted, `result` still holds the repeats that had finished,
+// marked as partial.
+
+#pragma once
+
+#include "common/status.h"
+#include "protos/result.pb.h"
+
+namespace feedbench {
+
+// `feedbench run`
+Status CompareLoading(Scenario scenario, Result& result);
+
+// `feedbench net`
+Status CompareTransports(Scenario scenario, Result& result);
+
+}  // namespace feedbench

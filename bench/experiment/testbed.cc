@@ -1,0 +1,137 @@
+#include "bench/experiment/testbed.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "bench/generate.h"
+#include "bench/scenario.h"
+#include "common/machine.h"
+#include "common/text.h"
+#include "pipeline/pipeline.h"
+#include "trainer_client/source/grpc_client.h"
+
+namespace feedbench {
+namespace {
+
+constexpr std::string_view kReady = "listening on ";
+
+// The server's dataset that the scenario means. `local` is null without --data.
+StatusOr<DatasetSummary> ChooseDataset(const ServerDescription& server, const std::string& name,
+                                       const Dataset* local) {
+  std::vector<std::string> offers;
+  for (const DatasetSummary& offer : server.datasets()) {
+    offers.push_back(fmt::format("'{}' ({} samples)", Printable(offer.name()), offer.samples()));
+    const bool named =
+        name.empty() ? local != nullptr || server.datasets_size() == 1 : offer.name() == name;
+    if (named && (local == nullptr || offer.fingerprint() == local->summary.fingerprint()))
+      return offer;
+  }
+  const std::string offered = "It offers " + (offers.empty() ? "none" : JoinWords(offers, "and"));
+  if (local != nullptr) {
+    return Error(StatusCode::kFailedPrecondition,
+                 "the server has no dataset{} with the same files as --data ({} samples)\n{}.",
+                 name.empty() ? "" : fmt::format(" named '{}'", name), local->summary.samples(),
+                 offered);
+  }
+  if (name.empty() && !offers.empty()) {
+    return UsageError("the server has several datasets; choose one with --dataset\n{}.", offered);
+  }
+  return Error(StatusCode::kNotFound, "the server has no dataset{}\n{}.",
+               name.empty() ? "" : fmt::format(" named '{}'", name), offered);
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Progress& progress) {
+  RETURN_IF_ERROR(CheckOrder(OrderOf(scenario)));
+  auto testbed = std::make_unique<Testbed>();
+  const bool own_server = scenario.server().empty();
+  // A wrong address should not wait for a long listing.
+  if (!own_server) RETURN_IF_ERROR(testbed->Reach(scenario, {}));
+  if (scenario.data().empty() && own_server) {
+    ASSIGN_OR_RETURN(*scenario.mutable_data(), DefaultDataset(progress));
+  }
+  if (!scenario.data().empty()) {
+    progress.Show("indexing " + scenario.data());
+    ASSIGN_OR_RETURN(testbed->dataset_, OpenDataset(scenario.data()));
+    testbed->site_.dataset = testbed->dataset_->summary;
+  }
+
+  const uint32_t server_workers =
+      scenario.has_server_workers() ? scenario.server_workers() : scenario.workers();
+  if (!scenario.has_workers()) scenario.set_workers(UsableCores());
+  if (!HasMode(scenario, "remote")) return testbed;
+  if (own_server) {
+    progress.Show("starting a loader server");
+    const uint32_t threads = server_workers > 0 ? server_workers : scenario.workers();
+    RETURN_IF_ERROR(testbed->Reach(
+        scenario, {"--data", "data=" + scenario.data(), "--workers", std::to_string(threads)}));
+  }
+  const ServerDescription& server = testbed->site_.server;
+  ASSIGN_OR_RETURN(testbed->site_.dataset,
+                   ChooseDataset(server, scenario.dataset(), testbed->dataset()));
+  if (!own_server) scenario.set_dataset(testbed->site_.dataset.name());
+  scenario.set_server_workers(server_workers > 0 ? std::min(server_workers, server.workers())
+                                                 : server.workers());
+  return testbed;
+}
+
+StatusOr<std::unique_ptr<Testbed>> Testbed::ForTransport(const Scenario& scenario) {
+  RETURN_IF_ERROR(CheckOrder(TransportTrial(scenario, {}, "grpc").open().order()));
+  auto testbed = std::make_unique<Testbed>();
+  RETURN_IF_ERROR(testbed->Reach(scenario, {"--raw-tcp-port", "0"}));
+  if (const ServerDescription& server = testbed->site_.server; server.has_raw_tcp_port()) {
+    const Address raw{testbed->server_address_.host, static_cast<uint16_t>(server.raw_tcp_port())};
+    ASSIGN_OR_RETURN(testbed->site_.raw_tcp_address, testbed->PathTo(raw, scenario));
+  }
+  return testbed;
+}
+
+Status Testbed::Explain(const Status& failure) {
+  if (!absl::IsUnavailable(failure)) return failure;
+  std::string message(Message(failure));
+  if (const std::optional<std::string> fate = server_ ? server_->Fate() : std::nullopt) {
+    message = fmt::format("{}\n{}.", Split(message, '\n').front(), *fate);
+  } else if (!links_.empty()) {
+    message +=
+        fmt::format("\n{} is the emulated link to {}.", site_.address, server_address_.ToString());
+  }
+  return {failure.code(), message};
+}
+
+Status Testbed::Reach(const Scenario& scenario, std::vector<std::string> arguments) {
+  ASSIGN_OR_RETURN(server_address_, scenario.server().empty() ? StartServer(std::move(arguments))
+                                                              : Address::Parse(scenario.server(0)));
+  ASSIGN_OR_RETURN(ServerProbe probe, ProbeServer(server_address_.ToString()));
+  if (probe.description.pipeline_version() != kPipelineVersion) {
+    return Error(StatusCode::kFailedPrecondition,
+                 "the server runs feedbench {}, whose batches differ from those of this one, {}",
+                 probe.description.host().feedbench_version(), Version());
+  }
+  site_.server = std::move(probe.description);
+  ASSIGN_OR_RETURN(site_.address, PathTo(server_address_, scenario));
+  return {};
+}
+
+StatusOr<Address> Testbed::StartServer(std::vector<std::string> arguments) {
+  arguments.insert(arguments.end(), {"--listen", "127.0.0.1:0"});
+  ASSIGN_OR_RETURN(server_, Child::Spawn(kServerProgram, arguments, STDOUT_FILENO));
+  std::string line;
+  for (uint8_t byte = 0; server_->channel().ReceiveSome({&byte, 1}) == 1 && byte != '\n';) {
+    line += static_cast<char>(byte);
+  }
+  if (line.starts_with(kReady)) return Address::Parse(line.substr(kReady.size()));
+  return Error(StatusCode::kInternal, "the loader server did not start: {}",
+               server_->Fate().value_or("it printed " + line));
+}
+
+StatusOr<std::string> Testbed::PathTo(const Address& target, const Scenario& scenario) {
+  if (!scenario.has_link()) return target.ToString();
+  ASSIGN_OR_RETURN(links_.emplace_back(),
+                   LinkEmulator::Start(target, FromSeconds(scenario.link().rtt_seconds())));
+  return links_.back()->address().ToString();
+}
+
+}  // namespace feedbench

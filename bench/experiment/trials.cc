@@ -1,0 +1,139 @@
+#include "bench/experiment/trials.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/text.h"
+#include "pipeline/dataset/schedule.h"
+#include "pipeline/image/view.h"
+
+namespace feedbench {
+namespace {
+
+constexpr double kWarmUpSeconds = 0.5;
+
+// Short trials get a warm-up in proportion.
+void SetDuration(double seconds, Trial& trial) {
+  trial.set_duration_seconds(seconds);
+  trial.set_warm_up_seconds(std::min(kWarmUpSeconds, seconds / 3));
+}
+
+void SetRoute(const Scenario& scenario, const Site& site, Trial& trial) {
+  trial.mutable_route()->set_address(site.address);
+  trial.mutable_route()->set_connections(scenario.connections());
+  trial.mutable_open()->set_chunk_bytes(scenario.chunk_bytes());
+}
+
+uint64_t StepsPerEpoch(const Trial& trial) {
+  return Schedule(std::max(trial.samples(), 1U), trial.open().order().recipe()).steps_per_epoch();
+}
+
+}  // namespace
+
+Order OrderOf(const Scenario& scenario) {
+  Order order;
+  Recipe& recipe = *order.mutable_recipe();
+  recipe.set_batch_size(scenario.batch_size());
+  recipe.set_seed(scenario.seed());
+  recipe.set_shuffle(true);
+  recipe.set_skip_bad_samples(scenario.on_bad_sample() == "skip");
+  Recipe::Transform transform{};
+  Recipe::Transform_Parse(Uppercase(scenario.transform()), &transform);
+  recipe.set_transform(transform);
+  Recipe::Payload payload{};
+  Recipe::Payload_Parse(Uppercase(scenario.payload()), &payload);
+  recipe.set_payload(payload);
+
+  order.set_reads_in_flight(scenario.reads_in_flight());
+  order.set_read_ahead_bytes(scenario.read_ahead_bytes());
+  order.set_storage_limit(scenario.throttle().storage());
+  order.set_decode_limit(scenario.throttle().decode());
+  order.set_network_limit(scenario.throttle().network());
+  return order;
+}
+
+Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view mode) {
+  Trial trial;
+  Order& order = *trial.mutable_open()->mutable_order() = OrderOf(scenario);
+  if (mode == "remote") {
+    SetRoute(scenario, site, trial);
+    trial.mutable_open()->set_dataset(site.dataset.name());
+    order.set_workers(scenario.server_workers());
+  } else {
+    trial.set_data(scenario.data());
+  }
+  trial.set_trainer_workers(scenario.workers());
+  trial.set_samples(site.dataset.samples());
+  trial.set_fingerprint(site.dataset.fingerprint());
+  trial.set_prefetch(scenario.prefetch());
+  trial.set_device(scenario.device());
+  trial.set_feed_limit(scenario.throttle().feed());
+  trial.set_step_seconds(scenario.step_seconds());
+  if (scenario.has_epochs()) {
+    order.mutable_steps()->set_count(scenario.epochs() * StepsPerEpoch(trial));
+    trial.set_warm_up_seconds(kWarmUpSeconds);
+  } else {
+    SetDuration(scenario.duration_seconds(), trial);
+  }
+  return trial;
+}
+
+Trial TransportTrial(const Scenario& scenario, const Site& site, std::string_view transport) {
+  Trial trial;
+  Order& order = *trial.mutable_open()->mutable_order();
+  order.set_scope(Order::BLANK);
+  order.mutable_recipe()->set_batch_size(scenario.batch_size());
+  order.set_blank_bytes(scenario.has_batch_bytes()
+                            ? scenario.batch_bytes()
+                            : scenario.batch_size() * Size{kCropSide, kCropSide}.pixels() *
+                                  kChannels);
+  SetRoute(scenario, site, trial);
+  if (transport == "tcp") trial.mutable_route()->set_raw_tcp_address(site.raw_tcp_address);
+  trial.mutable_open()->set_plain(transport == "grpc-plain");
+  trial.set_prefetch(scenario.prefetch());
+  trial.set_device("none");
+  SetDuration(scenario.duration_seconds(), trial);
+  return trial;
+}
+
+std::vector<std::string> Isolable(const Trial& whole) {
+  std::vector<std::string> stages = {"storage", "decode"};
+  if (whole.has_route()) stages.emplace_back("network");
+  if (whole.device() != "none") stages.emplace_back("feed");
+  stages.emplace_back("harness");
+  return stages;
+}
+
+Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
+                 const Measurement& together) {
+  Trial trial = std::move(whole);
+  Order& order = *trial.mutable_open()->mutable_order();
+  order.clear_steps();
+  trial.clear_step_seconds();
+  trial.clear_prefetch();
+  SetDuration(scenario.alone_duration_seconds(), trial);
+  if (stage != "network") order.clear_network_limit();
+  if (stage == "feed") {
+    trial.clear_route();
+  } else {
+    trial.set_device("none");
+  }
+
+  const uint32_t batch_size = std::min(scenario.batch_size(), trial.samples());
+  order.mutable_recipe()->set_batch_size(batch_size);
+  order.set_scope(stage == "storage"  ? Order::STORAGE_ALONE
+                  : stage == "decode" ? Order::DECODE_ALONE
+                                      : Order::BLANK);
+  const double bytes_per_sample = stage == "network" ? together.payload_bytes_per_sample()
+                                  : stage == "feed"  ? together.host_bytes_per_sample()
+                                                     : 0;
+  order.set_blank_bytes(std::llround(bytes_per_sample * batch_size));
+  return trial;
+}
+
+void StartAtEpoch(uint64_t epoch, Trial& trial) {
+  Steps& steps = *trial.mutable_open()->mutable_order()->mutable_steps();
+  if (steps.count() == 0) steps.set_first(epoch * StepsPerEpoch(trial));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "bench/progress.h"
+#include "common/status.h"
+#include "protos/options.pb.h"
+
+namespace feedbench {
+
+// Writes an image folder of synthetic photographs, and returns its size in bytes.
+StatusOr<uint64_t> Generate(const GenerateOptions& options, const Progress& progress);
+
+// The path of the default set in the user's cache, where it is generated on first use.
+StatusOr<std::string> DefaultDataset(const Progress& progress);
+
+}  // namespace feedbench

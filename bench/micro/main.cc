@@ -1,0 +1,53 @@
+// feedbench-micro [--data URL] [Google Benchmark's options]
+
+#include <utility>
+
+#include "bench/experiment/trials.h"
+#include "bench/generate.h"
+#include "bench/micro/corpus.h"
+#include "common/program.h"
+#include "common/settings.h"
+#include "pipeline/read_source.h"
+
+namespace feedbench {
+namespace {
+
+constexpr uint32_t kCorpusBatches = 32;
+
+StatusOr<Corpus> LoadCorpus(const std::string& url) {
+  Corpus corpus;
+  ApplyPresets(corpus.scenario);
+  ASSIGN_OR_RETURN(*corpus.scenario.mutable_data(), url.empty() ? DefaultDataset(Progress()) : url);
+  ASSIGN_OR_RETURN(corpus.dataset, OpenDataset(corpus.scenario.data()));
+  Credit credit;
+  credit.Grant(kCorpusBatches);
+  const std::unique_ptr<BatchSource> source =
+      NewReadSource(corpus.dataset, OrderOf(corpus.scenario), credit);
+  while (corpus.batches.size() < kCorpusBatches) {
+    ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
+    if (batch) corpus.batches.push_back(*std::move(batch));
+  }
+  return corpus;
+}
+
+Status RunBenchmarks(const std::vector<std::string>& words) {
+  if (!words.empty() && (words.size() != 2 || words.front() != "--data")) {
+    return UsageError("feedbench-micro takes --data URL and Google Benchmark's options");
+  }
+  ASSIGN_OR_RETURN(const Corpus corpus, LoadCorpus(words.empty() ? "" : words.back()));
+  benchmark::AddCustomContext("data", corpus.scenario.data());
+  AddPipelineBenchmarks(corpus);
+  AddImageBenchmarks(corpus);
+  AddTransportBenchmarks(corpus);
+  AddFeedBenchmarks();
+  benchmark::RunSpecifiedBenchmarks();
+  return {};
+}
+
+}  // namespace
+}  // namespace feedbench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  return feedbench::RunProgram(argc, argv, feedbench::RunBenchmarks);
+}

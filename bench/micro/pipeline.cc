@@ -1,0 +1,91 @@
+// Whole batches: reading, collating, and the local loader.
+
+#include "pipeline/pipeline.h"
+
+#include "bench/experiment/trials.h"
+#include "bench/micro/corpus.h"
+#include "common/machine.h"
+#include "pipeline/collation.h"
+#include "pipeline/storage/memory_store.h"
+
+namespace feedbench {
+namespace {
+
+constexpr uint32_t kPrefetch = 4;
+
+void Pull(benchmark::State& state, const Dataset& dataset, const Order& order) {
+  Credit credit;
+  WorkerPool workers(UsableCores(), "decode");
+  BufferPool buffers;
+  const auto source = OpenPipeline(&dataset, order, {credit, workers, buffers});
+  if (Failed(source.status(), state)) return;
+  credit.Grant(kPrefetch);
+  const auto next = [&] {
+    credit.Grant(1);
+    return (*source)->Next();
+  };
+  for (uint32_t i = 0; i < 4 * kPrefetch; ++i) {
+    if (Failed(next().status(), state)) return;
+  }
+  int64_t samples = 0;
+  int64_t bytes = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    const NextBatch batch = next();
+    if (Failed(batch.status(), state) || !*batch) return;
+    samples += (*batch)->header.sample_ids_size();
+    bytes += static_cast<int64_t>((*batch)->header.stored_bytes());
+  }
+  state.SetItemsProcessed(samples);
+  state.SetBytesProcessed(bytes);
+}
+
+Order ReadingOrder(const Corpus& corpus) {
+  Order order = OrderOf(corpus.scenario);
+  order.set_scope(Order::STORAGE_ALONE);
+  return order;
+}
+
+void ReadFromMemory(benchmark::State& state, const Corpus& corpus) {
+  std::map<std::string, std::string> objects;
+  for (const Batch& batch : corpus.batches) {
+    const Tensor& encoded = *batch.Find(kEncoded);
+    for (int i = 0; i < batch.header.keys_size(); ++i) {
+      const uint8_t* start = batch.Bytes(encoded).data();
+      objects[batch.header.keys(i)].assign(start + encoded.row_splits(i),
+                                           start + encoded.row_splits(i + 1));
+    }
+  }
+  const StatusOr<Dataset> dataset = OpenDataset(NewMemoryStore(std::move(objects)), "memory");
+  if (!Failed(dataset.status(), state)) Pull(state, *dataset, ReadingOrder(corpus));
+}
+
+// Everything but the decoding: the layout, the buffer, the labels and the header.
+void Collate(benchmark::State& state, const Corpus& corpus) {
+  const Order order = OrderOf(corpus.scenario);
+  const Transformer transformer(order.recipe());
+  const Batch& encoded = corpus.batches.front();
+  BufferPool buffers;
+  for ([[maybe_unused]] auto iteration : state) {
+    Collation collation(encoded, order);
+    collation.Begin(transformer, buffers);
+    benchmark::DoNotOptimize(collation.Finish());
+  }
+  state.SetItemsProcessed(state.iterations() * encoded.header.sample_ids_size());
+}
+
+}  // namespace
+
+void AddPipelineBenchmarks(const Corpus& corpus) {
+  const auto add = [](const char* name, const auto& run) {
+    benchmark::RegisterBenchmark(name, run)->UseRealTime()->MeasureProcessCPUTime()->Unit(
+        benchmark::kMicrosecond);
+  };
+  add("Read/store",
+      [&](benchmark::State& state) { Pull(state, corpus.dataset, ReadingOrder(corpus)); });
+  add("Read/memory", [&](benchmark::State& state) { ReadFromMemory(state, corpus); });
+  add("Collate", [&](benchmark::State& state) { Collate(state, corpus); });
+  add("LocalLoader",
+      [&](benchmark::State& state) { Pull(state, corpus.dataset, OrderOf(corpus.scenario)); });
+}
+
+}  // namespace feedbench

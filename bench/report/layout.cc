@@ -1,0 +1,66 @@
+#include "bench/report/layout.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+constexpr size_t kScreenWidth = 100;
+constexpr size_t kGutter = 3;
+
+size_t Width(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+}  // namespace
+
+std::string Table(const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const bool left = i == 0 || i >= rows.front().size() || rows.front()[i].empty();
+      const std::string padding(widths[i] - Width(row[i]), ' ');
+      line += left ? row[i] + padding : padding + row[i];
+      line.append(kGutter, ' ');
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return text;
+}
+
+std::string Paragraph(std::string_view text, size_t indent) {
+  std::string lines;
+  size_t column = 0;
+  for (const std::string_view word : Split(text, ' ')) {
+    if (column > indent && column + 1 + Width(word) > kScreenWidth) {
+      lines += "\n" + std::string(indent, ' ');
+      column = indent;
+    } else if (column > 0) {
+      lines += ' ';
+      ++column;
+    }
+    lines += word;
+    column += Width(word);
+  }
+  return lines + "\n";
+}
+
+std::string Bar(double share) {
+  constexpr std::array kEighths = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths = static_cast<size_t>(std::lround(std::clamp(share, 0.0, 1.0) * 80));
+  std::string bar;
+  for (size_t cell = 0; cell < eighths / 8; ++cell) bar += "█";
+  return bar + kEighths[eighths % 8];
+}
+
+}  // namespace feedbench

@@ -1,0 +1,94 @@
+#include "bench/scenario_file.h"
+
+#include <filesystem>
+#include <map>
+
+#include <yaml-cpp/yaml.h>
+
+#include "common/file.h"
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+constexpr size_t kMaxScenarioBytes = 1 << 20;
+constexpr size_t kMaxItems = 1024;
+
+std::map<std::string, std::string> Shipped() {
+  return {
+#include "bench/shipped_scenarios.inc"
+  };
+}
+
+// A scalar, a list of them, or a map of them as `key=value`. Nothing nests deeper, so aliases
+// cannot multiply the work.
+StatusOr<std::vector<std::string>> Values(const YAML::Node& node) {
+  if (node.IsScalar()) return std::vector{node.Scalar()};
+  if (node.IsNull()) return UsageError("has no value");
+  if (node.size() > kMaxItems) return UsageError("has more than {} items", kMaxItems);
+  std::vector<std::string> values;
+  for (const auto& item : node) {
+    if (node.IsMap() ? !item.first.IsScalar() || !item.second.IsScalar() : !item.IsScalar()) {
+      return UsageError("each of its items must be one value");
+    }
+    values.push_back(node.IsMap() ? item.first.Scalar() + "=" + item.second.Scalar()
+                                  : item.Scalar());
+  }
+  return values;
+}
+
+StatusOr<std::vector<Assignment>> Assignments(const YAML::Node& document, std::string_view name) {
+  if (!document.IsMap()) {
+    return UsageError("{}:{}: expected lines of the form `key: value`", name,
+                      document.Mark().line + 1);
+  }
+  if (document.size() > kMaxItems) return UsageError("{} has more than {} keys", name, kMaxItems);
+  std::vector<Assignment> assignments;
+  for (const auto& entry : document) {
+    const std::string& key = entry.first.Scalar();
+    const std::string origin =
+        fmt::format("{}:{}: {}", name, entry.first.Mark().line + 1, Printable(key));
+    StatusOr<std::vector<std::string>> values = Values(entry.second);
+    if (!values.ok()) return Annotate(values.status(), origin);
+    assignments.push_back({key, *std::move(values), origin});
+  }
+  return assignments;
+}
+
+}  // namespace
+
+StatusOr<std::vector<Assignment>> LoadScenarioFile(const std::string& path_or_name) {
+  const std::string path = ExpandHome(path_or_name);
+  const std::map<std::string, std::string> shipped = Shipped();
+  std::error_code error;
+  if (shipped.contains(path) && !std::filesystem::is_regular_file(path, error)) {
+    return ParseScenarioText(shipped.at(path), path);
+  }
+  const StatusOr<std::string> text = ReadFile(path, kMaxScenarioBytes);
+  if (text.ok()) return ParseScenarioText(*text, Printable(path));
+  return UsageError("{}\nA scenario is a YAML file, or {}. Data goes after --data.",
+                    Message(text.status()), JoinWords(ShippedScenarios(), "or"));
+}
+
+StatusOr<std::vector<Assignment>> ParseScenarioText(const std::string& yaml,
+                                                    std::string_view name) {
+  try {
+    std::vector<YAML::Node> documents;
+    for (const YAML::Node& document : YAML::LoadAll(yaml)) {
+      if (!document.IsNull()) documents.push_back(document);
+    }
+    if (documents.size() == 1) return Assignments(documents.front(), name);
+    return UsageError("{} holds {}", name,
+                      documents.empty() ? "no settings" : "more than one YAML document");
+  } catch (const YAML::Exception& error) {
+    return UsageError("{}:{}: not valid YAML: {}", name, error.mark.line + 1, error.msg);
+  }
+}
+
+std::vector<std::string> ShippedScenarios() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : Shipped()) names.push_back(name);
+  return names;
+}
+
+}  // namespace feedbench
