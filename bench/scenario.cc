@@ -31,6 +31,7 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
   scenario.clear_server();
   scenario.clear_dataset();
   scenario.clear_server_workers();
+  scenario.clear_connections();
   scenario.clear_link();
   if (scenario.has_throttle()) scenario.mutable_throttle()->clear_network();
   return {};

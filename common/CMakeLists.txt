@@ -10,11 +10,12 @@ add_library(feedbench_common
   program.cc
   settings.cc
   socket.cc
+  streaming_copy.cc
   text.cc
   units.cc
   worker_pool.cc)
 target_link_libraries(feedbench_common
   PUBLIC feedbench_buffers feedbench_protos absl::status absl::statusor fmt::fmt Threads::Threads
-  PRIVATE CLI11::CLI11)
+  PRIVATE absl::synchronization CLI11::CLI11)
 set_source_files_properties(machine.cc PROPERTIES
   COMPILE_DEFINITIONS FEEDBENCH_VERSION="${PROJECT_VERSION}")

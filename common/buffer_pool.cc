@@ -11,12 +11,18 @@
 namespace feedbench {
 
 Buffer AllocateResident(size_t bytes) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The kernel copies with `rep movsb`, which AMD's Zen 3 runs 14 times slower if the destination
+  // lies 1 to 31 bytes further into its page than the source. A page-aligned payload, sent behind
+  // gRPC's few bytes of framing into a fresh socket page, is just that case.
+  constexpr size_t kOffsetInPage = 2048;
+  const size_t size = kOffsetInPage + bytes;
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
-  madvise(memory, bytes, MADV_HUGEPAGE);
+  madvise(memory, size, MADV_HUGEPAGE);
   // Untouched pages all map to one zero page, which would make copying from them seem free.
-  std::memset(memory, 0, bytes);
-  return {static_cast<uint8_t*>(memory), [bytes](uint8_t* start) { munmap(start, bytes); }};
+  std::memset(memory, 0, size);
+  return {static_cast<uint8_t*>(memory) + kOffsetInPage,
+          [memory, size](uint8_t*) { munmap(memory, size); }};
 }
 
 struct BufferPool::Shelf {

@@ -13,7 +13,7 @@ namespace feedbench {
 // The memory lives, and stays out of its pool, as long as any copy of the pointer does.
 using Buffer = std::shared_ptr<uint8_t>;
 
-// Page-aligned and zeroed, with its page faults already paid. Null if memory has run out.
+// Aligned for any vector and zeroed, with its page faults already paid. Null if memory has run out.
 Buffer AllocateResident(size_t bytes);
 
 // Hands out buffers and takes them back when their last user lets go, so that a steady state

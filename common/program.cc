@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <absl/synchronization/mutex.h>
+
 #include "common/text.h"
 
 namespace feedbench {
@@ -40,6 +42,8 @@ void EndWithParent() {
 
 void PrepareProcess() {
   KeepFreedMemory();
+  // Debian builds Abseil with this debugging aid on, and gRPC takes its locks for every message.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   AllowManyOpenFiles();
   EndWithParent();
   std::signal(SIGPIPE, SIG_IGN);

@@ -159,7 +159,7 @@ class GrpcFront final : public Front {
     builder.RegisterService(&methods_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    for (size_t i = 0; i < std::min(UsableCores(), kMaxPollers); ++i) {
+    for (size_t i = 0; i < std::clamp<size_t>(UsableCores() / 2, 1, kMaxPollers); ++i) {
       pollers_.emplace_back([this] { Poll(); });
     }
     if (!server_) return;

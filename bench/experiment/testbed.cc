@@ -17,6 +17,17 @@ namespace {
 
 constexpr std::string_view kReady = "listening on ";
 
+// A connection keeps a sending and a receiving thread busy, so more than the cores can serve only
+// add cost. At a distance, though, one is held to its socket buffer a round trip.
+uint32_t DefaultConnections(const ServerProbe& server, const Scenario& scenario) {
+  constexpr uint32_t kMost = 4;
+  constexpr double kDistantSeconds = 0.002;
+  if (ToSeconds(server.round_trip) + scenario.link().rtt_seconds() > kDistantSeconds) return kMost;
+  const double cores =
+      std::min(static_cast<double>(UsableCores()), server.description.host().cores());
+  return std::clamp(static_cast<uint32_t>(cores / 2), 1U, kMost);
+}
+
 // The server's dataset that the scenario means. `local` is null without --data.
 StatusOr<DatasetSummary> ChooseDataset(const ServerDescription& server, const std::string& name,
                                        const Dataset* local) {
@@ -78,7 +89,7 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
   return testbed;
 }
 
-StatusOr<std::unique_ptr<Testbed>> Testbed::ForTransport(const Scenario& scenario) {
+StatusOr<std::unique_ptr<Testbed>> Testbed::ForTransport(Scenario& scenario) {
   RETURN_IF_ERROR(CheckOrder(TransportTrial(scenario, {}, "grpc").open().order()));
   auto testbed = std::make_unique<Testbed>();
   RETURN_IF_ERROR(testbed->Reach(scenario, {"--raw-tcp-port", "0"}));
@@ -101,7 +112,7 @@ Status Testbed::Explain(const Status& failure) {
   return {failure.code(), message};
 }
 
-Status Testbed::Reach(const Scenario& scenario, std::vector<std::string> arguments) {
+Status Testbed::Reach(Scenario& scenario, std::vector<std::string> arguments) {
   ASSIGN_OR_RETURN(server_address_, scenario.server().empty() ? StartServer(std::move(arguments))
                                                               : Address::Parse(scenario.server(0)));
   ASSIGN_OR_RETURN(ServerProbe probe, ProbeServer(server_address_.ToString()));
@@ -110,6 +121,7 @@ Status Testbed::Reach(const Scenario& scenario, std::vector<std::string> argumen
                  "the server runs feedbench {}, whose batches differ from those of this one, {}",
                  probe.description.host().feedbench_version(), Version());
   }
+  if (!scenario.has_connections()) scenario.set_connections(DefaultConnections(probe, scenario));
   site_.server = std::move(probe.description);
   ASSIGN_OR_RETURN(site_.address, PathTo(server_address_, scenario));
   return {};

@@ -18,10 +18,10 @@ namespace feedbench {
 // the scenario does not name, and ends that when it is destroyed.
 class Testbed {
  public:
-  // Also fills in the scenario's data, dataset and workers.
+  // Both fill in the settings whose defaults depend on the data or the hosts.
   static StatusOr<std::unique_ptr<Testbed>> ForData(Scenario& scenario, const Progress& progress);
   // A server for blank batches.
-  static StatusOr<std::unique_ptr<Testbed>> ForTransport(const Scenario& scenario);
+  static StatusOr<std::unique_ptr<Testbed>> ForTransport(Scenario& scenario);
 
   const Site& site() const { return site_; }
   // Null if only the server sees the data.
@@ -32,7 +32,7 @@ class Testbed {
 
  private:
   // Starts a server with these arguments, unless the scenario names one.
-  Status Reach(const Scenario& scenario, std::vector<std::string> arguments);
+  Status Reach(Scenario& scenario, std::vector<std::string> arguments);
   StatusOr<Address> StartServer(std::vector<std::string> arguments);
   // The address that leads to `target` over the scenario's link.
   StatusOr<std::string> PathTo(const Address& target, const Scenario& scenario);

@@ -10,12 +10,14 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "common/file.h"
+#include "common/streaming_copy.h"
 #include "protos/loader.grpc.pb.h"
 
 namespace feedbench {
 namespace {
 
 constexpr std::chrono::seconds kProbeTimeout(10);
+constexpr int kSocketReadBytes = 256 << 10;
 constexpr int kMostProbes = 8;
 constexpr std::chrono::milliseconds kProbingTime(200);
 
@@ -26,6 +28,9 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetMaxReceiveMessageSize(-1);
+  // A socket that never runs dry would otherwise be read 8 KiB at a time.
+  arguments.SetInt(GRPC_ARG_TCP_READ_CHUNK_SIZE, kSocketReadBytes);
+  arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
   // Notices a frozen server. The answer to a ping queues behind data, so the timeout is generous.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
@@ -60,12 +65,7 @@ class Assembly {
         BatchHeader header;
         RETURN_IF_ERROR(Wire::ReadMessage(&in, &header) ? Begin(std::move(header)) : Malformed());
       } else if (tag == Wire::MakeTag(LoadReply::kChunkFieldNumber, kBytes)) {
-        int size = 0;
-        if (!in.ReadVarintSizeAsInt(&size) || size > std::ssize(unfilled_) ||
-            !in.ReadRaw(unfilled_.data(), size)) {
-          return Malformed();
-        }
-        unfilled_ = unfilled_.subspan(size);
+        RETURN_IF_ERROR(ReadChunk(in));
       } else if (!Wire::SkipField(&in, tag)) {
         return Malformed();
       }
@@ -84,6 +84,22 @@ class Assembly {
   }
 
  private:
+  Status ReadChunk(google::protobuf::io::CodedInputStream& in) {
+    int left = 0;
+    if (!in.ReadVarintSizeAsInt(&left) || left > std::ssize(unfilled_)) return Malformed();
+    while (left > 0) {
+      const void* slice = nullptr;
+      int size = 0;
+      if (!in.GetDirectBufferPointer(&slice, &size)) return Malformed();
+      size = std::min(size, left);
+      StreamingCopy(unfilled_.data(), static_cast<const uint8_t*>(slice), size);
+      unfilled_ = unfilled_.subspan(size);
+      in.Skip(size);
+      left -= size;
+    }
+    return {};
+  }
+
   Status Begin(BatchHeader header) {
     if (begun()) return Malformed();
     RETURN_IF_ERROR(CheckHeader(header));
