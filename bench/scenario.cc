@@ -20,7 +20,7 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
     local = command == "run" ? !server_has_data : !remote;
   }
   if (command == "dump" && local && remote) return UsageError("dump takes one --mode");
-  if (local && remote && server_has_data) {
+  if (local && server_has_data) {
     return UsageError("local loading needs --data: the server's dataset as this host sees it");
   }
   scenario.clear_mode();

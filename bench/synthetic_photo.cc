@@ -26,7 +26,7 @@ struct Octave {
   int colour;
 };
 constexpr std::array<Octave, 8> kOctaves = {
-    {{70, 50}, {50, 25}, {40, 14}, {32, 9}, {28, 7}, {26, 6}, {26, 4}, {9, 0}}};
+    {{70, 50}, {50, 25}, {40, 14}, {32, 9}, {28, 7}, {24, 6}, {20, 4}, {5, 0}}};
 
 struct Canvas {
   explicit Canvas(Size of) : size(of), rgb(of.pixels() * kChannels + kSlackBytes, 128) {}

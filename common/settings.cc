@@ -156,7 +156,10 @@ bool CommandTakes(std::string_view command, const Field& field) {
 void ApplyPresets(Proto& message, std::string_view sparing) {
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const Field& field = *message.GetDescriptor()->field(i);
-    if (!sparing.empty() && CommandTakes(sparing, field)) continue;
+    // If what the user chose from a oneof has just been cleared, its default applies again.
+    const auto* oneof = field.real_containing_oneof();
+    const bool vacant = oneof != nullptr && !message.GetReflection()->HasOneof(message, oneof);
+    if (!sparing.empty() && CommandTakes(sparing, field) && !vacant) continue;
     message.GetReflection()->ClearField(&message, &field);
     const std::string& preset = SettingOf(field).preset();
     if (preset.empty()) continue;

@@ -79,17 +79,17 @@ class GrpcStream final : public Stream {
     return received_.Wait();
   }
 
-  bool Receive(LoadRequest& request) override {
+  NextRequest Receive() override {
     grpc::ByteBuffer message;
     messages_.Read(&message, &received_);
     // Between grants of credit there may be a step of any length.
     const bool ok =
         std::exchange(started_, true) ? received_.Wait() : received_.WaitOrCancel(call_);
-    if (ok && grpc::SerializationTraits<LoadRequest>::Deserialize(&message, &request).ok()) {
-      return true;
-    }
-    request.Clear();
-    return false;
+    if (!ok) return std::nullopt;
+    LoadRequest request;
+    if (grpc::SerializationTraits<LoadRequest>::Deserialize(&message, &request).ok())
+      return request;
+    return UsageError("a request is not a LoadRequest");
   }
 
   Status SendSession(uint64_t id) override {

@@ -46,20 +46,18 @@ ServerDescription LoaderService::Describe() const {
 }
 
 void LoaderService::Serve(Stream& stream, bool blank_only) {
-  LoadRequest request;
-  stream.Receive(request);
-  const StatusOr<Membership> member = Start(request, blank_only);
+  const LoadRequest first = stream.Receive().value_or(std::nullopt).value_or(LoadRequest());
+  const StatusOr<Membership> member = Start(first, blank_only);
   if (!member.ok()) {
     stream.Finish(member.status());
     return stream.AwaitEnd();
   }
   Session& session = *member->session;
-  const bool opener = request.has_open();
   const std::jthread sender([&] { stream.Finish(SendBatches(session, member->id, stream)); });
-  do {
-    session.Grant(request.credit());
-  } while (stream.Receive(request));
-  if (opener) session.CloseCredit();
+  NextRequest request = first;
+  for (; request.ok() && *request; request = stream.Receive()) session.Grant((*request)->credit());
+  if (!request.ok()) session.Fail(request.status());
+  if (first.has_open()) session.CloseCredit();
   stream.AwaitEnd();
   session.Fail(Error(StatusCode::kAborted, "another stream of the session was lost"));
 }

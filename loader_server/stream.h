@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "common/status.h"
 #include "pipeline/batch.h"
@@ -12,13 +13,15 @@ namespace feedbench {
 // A client that neither starts its stream nor takes what is sent to it for this long is dropped.
 inline constexpr std::chrono::seconds kClientPatience(60);
 
+using NextRequest = StatusOr<std::optional<LoadRequest>>;
+
 // The server's end of one Load stream. One thread may receive while another sends.
 class Stream {
  public:
   virtual ~Stream() = default;
 
-  // False once the client has closed its side or the stream has ended.
-  virtual bool Receive(LoadRequest& request) = 0;
+  // Empty once the client has closed its side or the stream has ended.
+  virtual NextRequest Receive() = 0;
 
   virtual Status SendSession(uint64_t id) = 0;
 

@@ -12,10 +12,10 @@ class TcpStream final : public Stream {
  public:
   explicit TcpStream(const Socket& socket) : socket_(socket) { socket.SetTimeout(kClientPatience); }
 
-  bool Receive(LoadRequest& request) override {
-    if (socket_.ReceiveMessage(request).ok()) return true;
-    request.Clear();
-    return false;
+  NextRequest Receive() override {
+    LoadRequest request;
+    RETURN_IF_ERROR(socket_.ReceiveMessage(request));
+    return request;
   }
 
   Status SendSession(uint64_t id) override {

@@ -150,18 +150,19 @@ std::string Overview(const Result& result) {
   return Table(rows);
 }
 
-Row StageRow(const Stage& stage, const Scenario& scenario) {
+Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
   std::string name = stage.name();
   if (name == "feed") name += " (" + scenario.device() + ")";
   if (stage.emulated()) name += " (emulated)";
   const Latency& latency = stage.latency_seconds();
+  const bool has_share = stalls_matter && stage.has_stall_share();
   return {name,
           Spread(stage.alone_samples_per_second()),
           Seconds(stage.has_cpu_seconds_per_sample(), stage.cpu_seconds_per_sample()),
           Seconds(stage.has_latency_seconds(), latency.p50()),
           Seconds(stage.has_latency_seconds(), latency.p99()),
-          stage.has_stall_share() ? Percent(stage.stall_share()) : kNotMeasured,
-          Bar(stage.stall_share())};
+          has_share ? Percent(stage.stall_share()) : kNotMeasured,
+          has_share ? Bar(stage.stall_share()) : ""};
 }
 
 std::string Stages(const Result& result) {
@@ -171,7 +172,12 @@ std::string Stages(const Result& result) {
     if (!rows.empty()) rows.emplace_back();
     rows.push_back(
         {run.name() + " stage", "alone, samples/s", "CPU/sample", "p50", "p99", "stall"});
-    for (const Stage& stage : run.stages()) rows.push_back(StageRow(stage, result.scenario()));
+    // Shares of next to nothing would only alarm.
+    const bool stalls_matter = run.bottleneck() != "step";
+    for (const Stage& stage : run.stages()) {
+      rows.push_back(StageRow(stage, result.scenario(), stalls_matter));
+    }
+    if (!stalls_matter) continue;
     for (const auto& [share, name] : {std::pair(run.prefetch_stall_share(), "(prefetch)"),
                                       {run.harness_stall_share(), "(harness)"}}) {
       if (share >= kNotableShare)
