@@ -1,0 +1,19 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+add_library(feedbench_fixtures fixtures.cc)
+target_link_libraries(feedbench_fixtures PUBLIC feedbench_pipeline GTest::gmock_main)
+
+# One program for the tests in `folder`.
+function(add_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*_test.cc")
+  add_executable(${folder}-tests ${sources})
+  target_link_libraries(${folder}-tests PRIVATE feedbench_fixtures ${ARGN})
+  gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()
+
+add_tests(common)
+add_tests(pipeline hwy::hwy)
+add_tests(loader_server feedbench_server feedbench_source)
+add_tests(trainer_client feedbench_trainer)
+add_tests(bench feedbench_bench)

@@ -1,0 +1,188 @@
+// Judging and printing, on fixed numbers.
+
+#include "bench/analysis/bottleneck.h"
+#include "bench/analysis/summary.h"
+#include "bench/analysis/verdict.h"
+#include "bench/analysis/warnings.h"
+#include "bench/report/json.h"
+#include "bench/report/text.h"
+#include "common/histogram.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+std::string Around(double median, double spread = 0.01) {
+  return fmt::format("{{ median: {0} low: {1} high: {2} values: [{0}, {1}, {2}] }}", median,
+                     median * (1 - spread), median * (1 + spread));
+}
+
+// A run on 8 cores that decode limits.
+Run DecodeBound(const std::string& name, double rate, double trainer_cpu) {
+  return FromText<Run>(fmt::format(
+      R"(name: "{}" samples_per_second {} measured_steps: 100 measured_seconds: 3 stalled: 0.9 prefetch: 4
+         harness_samples_per_second {{ median: 1e6 }} trainer {{ cpu_seconds_per_sample {{ median: {} }} }} {}
+         stages {{ name: "storage" stall_share: 0.1 alone_samples_per_second {} cpu_seconds_per_sample: 1e-5 }}
+         stages {{ name: "decode" stall_share: 0.9 alone_samples_per_second {} cpu_seconds_per_sample: 1e-3 }})",
+      name, Around(rate), trainer_cpu, name == "remote" ? "server {}" : "", Around(50 * rate),
+      Around(1.05 * rate)));
+}
+
+class AnalysisTest : public testing::Test {
+ protected:
+  std::string Judge() {
+    NameBottlenecks(result);
+    return Verdict(result);
+  }
+
+  std::vector<std::string> WarningCodes() {
+    NameBottlenecks(result);
+    std::vector<std::string> codes;
+    for (const Warning& warning : Warnings(result)) codes.push_back(warning.code());
+    return codes;
+  }
+
+  void ShareCores() { result.mutable_hosts(1)->set_machine_id("a"); }
+
+  Result result = FromText<Result>(R"(
+      command: "run" scenario { transform: "train" payload: "uint8" }
+      hosts { machine_id: "a" cpus: [0, 1] cores: 8 optimized_build: true }
+      hosts { machine_id: "b" cpus: [1, 2] cores: 8 optimized_build: true })");
+  feedbench::Run& local = *result.add_runs() = DecodeBound("local", 1000, 1.1e-3);
+  feedbench::Run& remote = *result.add_runs() = DecodeBound("remote", 2000, 0.2e-3);
+};
+
+TEST_F(AnalysisTest, SeparateHostsHaveAWinner) {
+  EXPECT_EQ(Judge(),
+            "Decode limits both. Remote loading wins, at 2.00 times the rate. Going remote frees "
+            "900 µs of "
+            "trainer CPU per sample. This covers feedbench's loader with the train transform and "
+            "uint8 payload.");
+  EXPECT_THAT(WarningCodes(), ElementsAre());
+}
+
+TEST_F(AnalysisTest, SharedCoresHaveACostAndNoWinner) {
+  ShareCores();
+  remote = DecodeBound("remote", 900, 0.2e-3);
+  EXPECT_THAT(Judge(), HasSubstr("On shared cores, going remote costs 10.0%, and frees 900 µs"));
+  EXPECT_THAT(Judge(), Not(HasSubstr("wins")));
+  EXPECT_THAT(WarningCodes(), ElementsAre("shared_cores"));
+}
+
+TEST_F(AnalysisTest, DisjointCpusOfOneMachineAreNotShared) {
+  ShareCores();
+  result.mutable_hosts(1)->set_cpus(0, 3);
+  EXPECT_THAT(Judge(), HasSubstr("wins"));
+}
+
+TEST_F(AnalysisTest, ADifferenceInsideTheNoiseIsCalledThat) {
+  *remote.mutable_samples_per_second() =
+      FromText<Range>("median: 1050 low: 940 high: 1160 values: [940, 1050, 1160]");
+  EXPECT_THAT(Judge(), HasSubstr("No winner: remote differs by +5.0%, which is inside the noise"));
+  EXPECT_THAT(WarningCodes(), testing::Contains("noisy"));
+  remote.mutable_samples_per_second()->mutable_values()->Truncate(1);
+  EXPECT_THAT(Judge(), HasSubstr("which one repeat cannot tell from noise"));
+}
+
+TEST_F(AnalysisTest, TwoStagesWithinNoiseAreBothNamed) {
+  *local.mutable_stages(0)->mutable_alone_samples_per_second() =
+      local.stages(1).alone_samples_per_second();
+  EXPECT_THAT(
+      Judge(),
+      HasSubstr("Decode and storage are within noise of each other, and limit the local run."));
+}
+
+TEST_F(AnalysisTest, StagesThatFillTheCoresAreJudgedByTheirCpuTime) {
+  local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(7.9e-3);
+  local.mutable_stages(0)->set_cpu_seconds_per_sample(3e-3);
+  result.mutable_runs()->RemoveLast();
+  EXPECT_THAT(
+      Judge(),
+      HasSubstr("Storage limits the local run. In local the stages fill the cores together: "
+                "storage 75%, decode 25%."));
+}
+
+TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {
+  local.mutable_accelerator_utilization()->set_median(0.99);
+  local.set_stalled(0.01);
+  remote.set_prefetch_stall_share(0.4);
+  EXPECT_THAT(
+      Judge(),
+      HasSubstr("Loading keeps up with the step in the local run. The prefetch of 4 limits"));
+  remote.mutable_harness_samples_per_second()->set_median(2500);
+  EXPECT_THAT(WarningCodes(), ElementsAre("harness_limit"));
+  EXPECT_EQ(remote.bottleneck(), "harness");
+}
+
+TEST_F(AnalysisTest, WarnsOfWhatCouldMislead) {
+  result.mutable_hosts(1)->set_optimized_build(false);
+  result.mutable_scenario()->set_device("cpu");
+  *local.mutable_reading() =
+      FromText<Reading>("cache_state: 'warm' stored_bytes: 1e9 device_bytes: 0");
+  local.mutable_stages(1)->mutable_alone_samples_per_second()->set_median(5000);
+  remote.set_link_emulator_cores(0.9);
+  remote.mutable_stages(1)->set_name("network");
+  EXPECT_THAT(WarningCodes(), ElementsAre("unoptimized_build", "link_emulator_limit",
+                                          "methods_disagree", "page_cache", "cpu_feed"));
+}
+
+TEST_F(AnalysisTest, LostSamplesAndDifferentBytesAreFailures) {
+  EXPECT_EQ(CheckDelivery(result), Status());
+  remote.mutable_audit()->set_digest("1");
+  EXPECT_THAT(CheckDelivery(result), FailsWith("different bytes"));
+  local.mutable_audit()->set_missing(3);
+  EXPECT_THAT(CheckDelivery(result), FailsWith("the local run lost 3"));
+}
+
+TEST_F(AnalysisTest, TheScreenAlignsRunsAndLabelsWhatIsEmulated) {
+  result.mutable_scenario()->mutable_link()->set_rtt_seconds(0.017);
+  remote.mutable_stages(0)->set_emulated(true);
+  const std::string text = RenderText(result);
+  EXPECT_THAT(
+      text, testing::ContainsRegex("samples/s +1,000 \\(990–1,010\\)   2,000 \\(1,980–2,020\\)\n"));
+  EXPECT_THAT(text, HasSubstr("emulated round trip 17.0 ms"));
+  EXPECT_THAT(text, HasSubstr("storage (emulated)"));
+  EXPECT_THAT(text, HasSubstr("90%   █████████\n"));
+}
+
+Measurement Repeat(int samples) {
+  auto m = FromText<Measurement>(fmt::format(
+      "steps: 10 samples: {} elapsed_seconds: 2 stages {{ stage: DECODE stall_seconds: 0.75 }} "
+      "prefetch_stall_seconds: 0.25",
+      samples));
+  for (Durations* histogram :
+       {m.mutable_stall(), m.mutable_step(), m.mutable_stages(0)->mutable_latency(),
+        m.mutable_stages(0)->mutable_waiting()}) {
+    Record(std::chrono::milliseconds(samples), *histogram);
+  }
+  return m;
+}
+
+TEST(SummaryTest, KeepsEveryRepeatAndMergesTheirHistograms) {
+  const feedbench::Run run = Summarize({.together = {Repeat(600), Repeat(200), Repeat(300)}},
+                                       FromText<Scenario>("step_seconds: 0.1"), {});
+  EXPECT_EQ(run.samples_per_second().ShortDebugString(),
+            "median: 150 low: 100 high: 300 values: 300 values: 100 values: 150");
+  EXPECT_EQ(run.accelerator_utilization().median(), 0.5);
+  EXPECT_EQ(run.stalled(), 0.5);
+  EXPECT_EQ(run.stages(0).stall_share(), 0.75);
+  EXPECT_NEAR(run.stall_seconds().p50(), 0.3, 0.003);
+  EXPECT_EQ(run.stall_seconds().max(), 0.6);
+}
+
+TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
+  Result result;
+  *result.add_runs() = Summarize({.name = "local", .together = {Measurement()}}, {}, {});
+  NameBottlenecks(result);
+  EXPECT_EQ(Verdict(result), "Too short to measure.");
+  EXPECT_THAT(RenderJson(result),
+              Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_")));
+  EXPECT_THAT(RenderText(result), Not(HasSubstr("samples/s")));
+}
+
+}  // namespace
+}  // namespace feedbench

@@ -1,0 +1,90 @@
+#include "bench/scenario.h"
+
+#include "bench/scenario_file.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using testing::ElementsAre;
+
+StatusOr<Scenario> Resolve(const std::vector<std::string>& words,
+                           const std::string& command = "run") {
+  const Syntax syntax{
+      .command = command, .settings = {Scenario::descriptor()}, .takes_scenario = true};
+  ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, words));
+  return ResolveScenario(command, arguments);
+}
+
+StatusOr<Scenario> ResolveFile(const std::string& yaml, std::vector<std::string> words = {},
+                               const std::string& command = "run") {
+  const TempFolder folder(Files{{"s.yaml", yaml}});
+  words.push_back(folder.path() / "s.yaml");
+  return Resolve(words, command);
+}
+
+TEST(ScenarioTest, OptionsOverrideTheFile) {
+  const Scenario scenario =
+      Must(ResolveFile("batch_size: 8\nepochs: 2\nmode: [local, remote]\nseed: 3",
+                       {"--batch-size", "16", "--duration", "1s", "--mode", "remote"}));
+  EXPECT_EQ(scenario.batch_size(), 16);
+  EXPECT_FALSE(scenario.has_epochs());
+  EXPECT_THAT(scenario.mode(), ElementsAre("remote"));
+  EXPECT_EQ(scenario.seed(), 3);
+}
+
+TEST(ScenarioTest, FilesMeanTheSameHoweverTheyAreTyped) {
+  const std::string expected =
+      Must(ResolveFile("batch_size: 8\nstep: 50ms\ntransform: eval\nlink: rtt=17ms\n"))
+          .DebugString();
+  for (
+      const char* yaml :
+      {"\xef\xbb\xbf# note\r\nBatch-Size: 8 # few\r\nstep: 0.05 s\r\ntransform: Eval\r\nlink:\r\n  "
+       "rtt: 17 ms\r\n",
+       R"({"batch_size": "8", "step_seconds": 0.05, "transform": "eval", "link": {"rtt_seconds": 0.017}})"}) {
+    EXPECT_EQ(Must(ResolveFile(yaml)).DebugString(), expected);
+  }
+}
+
+TEST(ScenarioTest, MistakesInAFileComeWithTheirLine) {
+  EXPECT_THAT(
+      ResolveFile("seed: 1\nbatch_sise: 8"),
+      FailsWith("s.yaml:2: batch_sise: unknown key 'batch_sise'; did you mean 'batch_size'?"));
+  EXPECT_THAT(ResolveFile("\n\nstep: 50"),
+              FailsWith("s.yaml:3: step: '50' needs a unit, such as 50ms"));
+  EXPECT_THAT(ResolveFile("seed: 1\nseed: 2"), FailsWith("s.yaml:2: seed conflicts with"));
+  EXPECT_THAT(ResolveFile("seed:"), FailsWith("s.yaml:1: seed: has no value"));
+  EXPECT_THAT(ResolveFile("seed: [1, 2]"), FailsWith("takes one value"));
+  EXPECT_THAT(ResolveFile("seed: [1"), FailsWith("not valid YAML"));
+  EXPECT_THAT(ResolveFile("seed: 1\n---\nseed: 2"), FailsWith("more than one YAML document"));
+  EXPECT_THAT(ResolveFile(""), FailsWith("holds no settings"));
+}
+
+TEST(ScenarioTest, HugeAndDeepFilesAreRefused) {
+  EXPECT_THAT(ResolveFile(std::string(2 << 20, '#')), FailsWith("larger than the limit"));
+  EXPECT_THAT(ResolveFile("mode: " + std::string(100'000, '[')), FailsWith("not valid YAML"));
+  EXPECT_THAT(ResolveFile("mode: &a [*a]"), FailsWith("must be one value"));
+}
+
+TEST(ScenarioTest, EveryShippedOneIsValid) {
+  EXPECT_THAT(ShippedScenarios(), testing::Contains("quick"));
+  for (const std::string& name : ShippedScenarios()) EXPECT_EQ(Resolve({name}).status(), Status());
+}
+
+TEST(ScenarioTest, TheModeDefaultsToWhatTheOptionsAllow) {
+  EXPECT_THAT(Must(Resolve({})).mode(), ElementsAre("local", "remote"));
+  EXPECT_THAT(Must(Resolve({"--server", "a:1"})).mode(), ElementsAre("remote"));
+  EXPECT_THAT(Must(Resolve({}, "dump")).mode(), ElementsAre("local"));
+  EXPECT_THAT(Must(Resolve({"--server", "a:1"}, "dump")).mode(), ElementsAre("remote"));
+  EXPECT_THAT(Resolve({"--server", "a:1", "--mode", "local,remote"}), FailsWith("needs --data"));
+  EXPECT_THAT(Resolve({"--server", "a:1", "--mode", "local"}), FailsWith("needs --data"));
+}
+
+TEST(ScenarioTest, AResultDoesNotClaimSettingsThatPlayedNoPart) {
+  EXPECT_FALSE(Must(ResolveFile("step: 50ms", {}, "net")).has_step_seconds());
+  EXPECT_FALSE(Must(Resolve({"--mode", "local", "--link", "rtt=1ms"})).has_link());
+  EXPECT_EQ(Must(ResolveFile("epochs: 2", {}, "net")).duration_seconds(), 3);
+}
+
+}  // namespace
+}  // namespace feedbench

@@ -1,0 +1,119 @@
+#include <atomic>
+#include <latch>
+#include <numeric>
+
+#include "common/buffer_pool.h"
+#include "common/pacer.h"
+#include "common/streaming_copy.h"
+#include "common/worker_pool.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using std::chrono_literals::operator""ms;
+
+TEST(BufferPoolTest, ASteadyStateAllocatesNothing) {
+  int allocations = 0;
+  BufferPool pool([&](size_t bytes) {
+    ++allocations;
+    return AllocateResident(bytes);
+  });
+  const Buffer held = pool.Acquire(1000);
+  for (size_t bytes = 1000; bytes < 1100; ++bytes) EXPECT_NE(pool.Acquire(bytes), held);
+  // One held, one for the first of the loop, and one with room for the rest.
+  EXPECT_EQ(allocations, 3);
+}
+
+TEST(BufferPoolTest, ABufferOutlivesItsPool) {
+  const Buffer buffer = BufferPool().Acquire(1 << 20);
+  buffer.get()[(1 << 20) - 1] = 7;
+  EXPECT_EQ(std::accumulate(buffer.get(), buffer.get() + (1 << 20), 0), 7);
+}
+
+TEST(StreamingCopyTest, CopiesExactlyItsRangeAtAnyAlignment) {
+  const std::vector<uint8_t> from = Noise({200, 1}, 1);
+  for (int offset = 0; offset < 70; ++offset) {
+    for (const int bytes : {0, 1, 63, 64, 65, 500}) {
+      std::vector<uint8_t> to(600);
+      std::vector<uint8_t> expected(600);
+      StreamingCopy(&to[offset], &from[3], bytes);
+      std::copy_n(&from[3], bytes, &expected[offset]);
+      ASSERT_EQ(to, expected) << offset << " " << bytes;
+    }
+  }
+}
+
+TEST(WorkerPoolTest, RunsEachItemOnceWithinTheQueuesLimit) {
+  WorkerPool pool(8, "test");
+  WorkerPool::Queue queue(pool, 3);
+  std::vector<std::atomic<int>> runs(200);
+  std::atomic<int> working = 0;
+  std::latch done(10);
+  for (size_t loop = 0; loop < 10; ++loop) {
+    queue.Push({.items = 20,
+                .each =
+                    [&, loop](size_t item, size_t) {
+                      EXPECT_LE(++working, 3);
+                      std::this_thread::sleep_for(1ms);
+                      ++runs[loop * 20 + item];
+                      --working;
+                    },
+                .done = [&] { done.count_down(); }});
+  }
+  done.wait();
+  for (const std::atomic<int>& count : runs) EXPECT_EQ(count, 1);
+}
+
+TEST(WorkerPoolTest, TakesQueuesInTurn) {
+  WorkerPool pool(1, "test");
+  WorkerPool::Queue greedy(pool, 1);
+  WorkerPool::Queue modest(pool, 1);
+  std::string order;
+  std::latch pushed(1);
+  std::latch done(5);
+  const auto push = [&](WorkerPool::Queue& queue, char name) {
+    queue.Push({1, [&](size_t, size_t) { pushed.wait(); },
+                [&, name] {
+                  order += name;
+                  done.count_down();
+                }});
+  };
+  for (int i = 0; i < 3; ++i) push(greedy, 'g');
+  for (int i = 0; i < 2; ++i) push(modest, 'm');
+  pushed.count_down();
+  done.wait();
+  EXPECT_EQ(order, "gmgmg");
+}
+
+TEST(WorkerPoolTest, DestroyingAQueueDropsWhatHasNotBegun) {
+  WorkerPool pool(2, "test");
+  std::atomic<int> begun = 0;
+  bool done = false;
+  {
+    WorkerPool::Queue queue(pool, 2);
+    queue.Push({100'000,
+                [&](size_t, size_t) {
+                  ++begun;
+                  std::this_thread::sleep_for(1ms);
+                },
+                [&] { done = true; }});
+    while (begun == 0) std::this_thread::yield();
+  }
+  EXPECT_LT(begun, 100'000);
+  EXPECT_FALSE(done);
+}
+
+TEST(PacerTest, HoldsTheRateUntilCancelled) {
+  Pacer pacer(1000);
+  const Instant began = Now();
+  for (int i = 0; i < 11; ++i) pacer.Admit(10);
+  EXPECT_GE(Now() - began, 94ms);
+  pacer.Admit(1'000'000);
+  pacer.Cancel();
+  pacer.Admit(1);
+  EXPECT_LT(Now() - began, 100'000ms);
+}
+
+}  // namespace
+}  // namespace feedbench

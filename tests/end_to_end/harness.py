@@ -1,0 +1,122 @@
+"""Runs the built programs as a user does."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("FEEDBENCH_BIN", ROOT / "build" / "bin"))
+QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
+
+
+class Feedbench:
+    """Starts `feedbench` in an environment that reaches nothing beyond loopback."""
+
+    def __init__(self, home):
+        self.mark = uuid.uuid4().hex
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(home),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+            "FEEDBENCH_TEST_MARK": self.mark,
+        }
+        self.home = home
+
+    def start(self, *args, program="feedbench", **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [BIN / program, *map(str, args)]
+        return subprocess.Popen(command, env=self.env, cwd=self.home, text=True, **options)
+
+    def __call__(self, *args, status=0, timeout=120, **options):
+        """Returns standard output, or standard error if `status` is a failure."""
+        with self.start(*args, **options) as process:
+            try:
+                out, err = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert process.returncode == status, out + err
+        return err if status else out
+
+    def result(self, *args):
+        return json.loads(self(*args, "--json", "-"))
+
+    def runs(self, *args):
+        return {run["name"]: run for run in self.result(*args)["runs"]}
+
+    def dump(self, data, *args):
+        """Returns the images, labels and keys."""
+        out = self.home / uuid.uuid4().hex
+        self("dump", "--data", data, "--out", out, *args)
+        keys = (out / "keys.txt").read_text().splitlines()
+        return np.load(out / "images.npy"), np.load(out / "labels.npy"), keys
+
+    @contextlib.contextmanager
+    def serve(self, *args):
+        """Yields the server's process, with its `address`."""
+        with self.start("serve", "--listen", "127.0.0.1:0", *args) as server:
+            try:
+                line = server.stdout.readline()
+                assert line.startswith("listening on "), server.stderr.read()
+                server.address = line.split()[-1]
+                yield server
+            finally:
+                server.kill()
+
+    def processes(self):
+        """The live processes that descend from this object's, by id, with their programs."""
+        found = {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if self.mark.encode() in (folder / "environ").read_bytes():
+                    found[int(folder.name)] = (folder / "exe").readlink().name
+        return found
+
+    def await_thread(self, program, thread):
+        """Returns the id of `program` once it has a thread of that name."""
+
+        def find():
+            for pid, name in self.processes().items():
+                with contextlib.suppress(OSError):
+                    names = [p.read_text() for p in Path(f"/proc/{pid}/task").glob("*/comm")]
+                    if name == program and f"{thread}\n" in names:
+                        return pid
+            return None
+
+        return eventually(find)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def stages(run):
+    return {stage["name"]: stage for stage in run["stages"]}
+
+
+def picture(width, height, seed):
+    """Blurred noise with sharp grain, so that resampling errors show."""
+    rng = np.random.default_rng(seed)
+    coarse = Image.fromarray(rng.integers(0, 256, (6, 6, 3), dtype=np.uint8))
+    smooth = np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC), dtype=int)
+    grain = rng.integers(-40, 41, smooth.shape)
+    return Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8))
+
+
+def write_folder(root, count, size=(48, 40)):
+    for index in range(count):
+        path = root / f"class{index % 3}" / f"{index:04}.{'png' if index % 10 == 9 else 'jpg'}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        picture(size[0] + index % 5, size[1], index).save(path)
+    return root

@@ -1,0 +1,60 @@
+"""The verdict names the true cause. Each cause here is at least ten times the rest."""
+
+import pytest
+from harness import QUICK, stages
+
+LIMIT = 100
+
+
+@pytest.mark.parametrize("stage", ["storage", "decode", "network", "feed"])
+def test_a_throttled_stage_is_named_and_measured_at_its_size(feedbench, images, stage):
+    options = ["--throttle", f"{stage}={LIMIT}", "--batch-size", 4, "--device", "cpu"]
+    lengths = ["--repeats", 1, "--duration", "1s", "--alone-duration", "400ms"]
+    runs = feedbench.runs("run", "--data", images, *options, *lengths)
+    for run in [runs["remote"]] if stage == "network" else runs.values():
+        assert run["bottleneck"] == stage
+        assert run["samples_per_second"]["median"] == pytest.approx(LIMIT, rel=0.25)
+        others = stages(run)
+        throttled = others.pop(stage)
+        assert throttled["emulated"]
+        assert throttled["stall_share"] > 0.7
+        assert throttled["alone_samples_per_second"]["median"] == pytest.approx(LIMIT, rel=0.25)
+        for other in others.values():
+            assert other["alone_samples_per_second"]["median"] > 3 * LIMIT
+
+
+def test_with_the_encoded_payload_the_trainer_decodes_after_the_network(feedbench, images):
+    options = ["--payload", "encoded", "--throttle", f"decode={LIMIT}", "--batch-size", 4]
+    lengths = ["--repeats", 1, "--duration", "500ms", "--alone-duration", "400ms"]
+    run = feedbench.runs("run", "--data", images, "--mode", "remote", *options, *lengths)["remote"]
+    assert list(stages(run)) == ["storage", "network", "decode", "feed"]
+    assert run["bottleneck"] == "decode"
+    assert stages(run)["decode"]["alone_samples_per_second"]["median"] < 1.25 * LIMIT
+    assert "workers" in run["trainer"]
+
+
+@pytest.mark.parametrize(("options", "cause"), [([], "decode"), (["--prefetch", 1], "prefetch")])
+def test_a_long_delay_limits_only_a_short_prefetch(feedbench, images, options, cause):
+    distant = ["--mode", "remote", "--link", "rtt=200ms", "--throttle", f"decode={LIMIT}"]
+    arguments = ["--data", images, "--batch-size", 2, "--duration", "2s", *QUICK]
+    run = feedbench.runs("run", *arguments, *distant, *options)["remote"]
+    assert run["bottleneck"] == cause
+    assert run["clock"]["round_trip_seconds"] >= 0.2
+    latency = stages(run)["network"]["latency_seconds"]["p50"]
+    assert latency + run["clock"]["error_bound_seconds"] >= 0.1
+
+
+def test_a_slow_step_hides_the_loading(feedbench, images):
+    options = ["--step", "200ms", "--batch-size", 2, "--duration", "1s"]
+    result = feedbench.result("run", "--data", images, *options, *QUICK)
+    for run in result["runs"]:
+        assert run["bottleneck"] == "step"
+        assert 0.9 < run["accelerator_utilization"]["median"] <= 1
+    assert "Loading keeps up with the step in both" in result["verdict"]
+
+
+def test_utilisation_is_the_share_of_time_in_steps(feedbench, images):
+    options = ["--step", "4ms", "--batch-size", 4, "--throttle", f"storage={LIMIT}"]
+    run = feedbench.runs("run", "--data", images, "--duration", "1s", *options, *QUICK)["local"]
+    assert run["bottleneck"] == "storage"
+    assert run["accelerator_utilization"]["median"] == pytest.approx(0.1, rel=0.25)

@@ -1,0 +1,124 @@
+"""What the commands print and write."""
+
+import json
+import os
+import pty
+import re
+
+import pytest
+from harness import QUICK, ROOT, stages
+from PIL import Image
+
+BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
+
+
+def test_the_default_run_generates_its_data_once_and_ends_in_a_verdict(feedbench, tmp_path):
+    screen = feedbench("run", *BRIEF, "--repeats", 1)
+    assert re.search(r"local +remote\nsamples/s +[\d,.]+ +[\d,.]+\n", screen)
+    assert "On shared cores, going remote" in screen
+    assert max(map(len, screen.splitlines()[1:])) <= 100
+    assert len(screen.splitlines()) < 50
+
+    (cached,) = (tmp_path / ".cache" / "feedbench").iterdir()
+    made = cached.stat().st_mtime_ns
+    dataset = feedbench.result("run", *BRIEF, *QUICK, "--mode", "local")["dataset"]
+    assert cached.stat().st_mtime_ns == made
+    assert dataset["bytes"] / dataset["samples"] == pytest.approx(110e3, rel=0.15)
+
+
+def test_a_result_has_every_figure_and_its_scenario_runs_again(feedbench, images, tmp_path):
+    options = ["--step", "1ms", "--link", "rtt=1ms", "--batch-size", 4, "--repeats", 2]
+    feedbench("run", "--data", images, *BRIEF, *options, "--json", "result.json")
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert result["format_version"] == 1
+    assert [host["role"] for host in result["hosts"]] == ["trainer", "server"]
+    remote = result["runs"][1]
+    for name in ("samples_per_second", "bytes_per_second", "accelerator_utilization"):
+        figure = remote[name]
+        assert 0 < figure["low"] <= figure["median"] <= figure["high"]
+        assert len(figure["values"]) == 2
+    assert remote["bytes_per_second"]["high"] < 150_600 * remote["samples_per_second"]["high"]
+    assert list(remote["stall_seconds"]) == ["p50", "p90", "p99", "max"]
+    assert list(stages(remote)) == ["storage", "decode", "network", "feed", "step"]
+    for stage in remote["stages"][:-1]:
+        assert stage["alone_samples_per_second"]["median"] > 0
+        assert stage["cpu_seconds_per_sample"] > 0
+    shares = sum(stage.get("stall_share", 0) for stage in remote["stages"])
+    assert shares + remote["prefetch_stall_share"] + remote["harness_stall_share"] == pytest.approx(1)
+    for side in ("trainer", "server"):
+        assert remote[side]["peak_resident_bytes"] > 1e6
+        assert remote[side]["cpu_seconds_per_sample"]["median"] > 0
+
+    (tmp_path / "again.yaml").write_text(json.dumps(result["scenario"]))
+    again = feedbench.result("run", "again.yaml", "--no-isolate")
+    assert again["scenario"] == {**result["scenario"], "isolate": False}
+
+
+def test_fewer_batches_than_the_warm_up_are_too_short_to_measure(feedbench, images):
+    result = feedbench.result("run", "--data", images, "--epochs", 1, *QUICK)
+    assert result["verdict"] == "Too short to measure."
+    assert result["warnings"][0]["code"] in ("too_short", "unoptimized_build")
+    assert "samples_per_second" not in result["runs"][0]
+    assert result["runs"][0]["audit"]["delivered"] == 101
+
+
+def test_progress_shows_only_on_a_terminal(feedbench, images):
+    arguments = ["run", "--data", images, "--duration", "500ms", "--mode", "local", *QUICK]
+    assert feedbench.start(*arguments).communicate()[1] == ""
+    screen, terminal = pty.openpty()
+    feedbench.start(*arguments, stderr=terminal).communicate()
+    assert "repeat 1 of 1: local run, batch" in os.read(screen, 1 << 16).decode()
+
+
+def test_net_compares_three_transports(feedbench):
+    result = feedbench.result("net", "--duration", "200ms", "--repeats", 1)
+    assert [run["name"] for run in result["runs"]] == ["tcp", "grpc", "grpc-plain"]
+    for run in result["runs"]:
+        size = run["bytes_per_second"]["median"] / run["samples_per_second"]["median"]
+        assert size == pytest.approx(224 * 224 * 3)
+    assert "times tcp" in result["verdict"]
+
+
+def test_net_carries_a_batch_of_250_mb(feedbench):
+    with feedbench.serve() as server:
+        options = ["--batch-bytes", "250MB", "--duration", "1ms", "--repeats", 1]
+        result = feedbench.result("net", "--server", server.address, *options)
+    grpc = result["runs"][0]
+    batches = grpc["samples_per_second"]["median"] / 64
+    assert grpc["bytes_per_second"]["median"] / batches == pytest.approx(250e6)
+    assert "no_tcp_baseline" in [warning["code"] for warning in result["warnings"]]
+
+
+def test_generate_is_repeatable_and_never_overwrites(feedbench, tmp_path):
+    def generate(name, *options):
+        feedbench("generate", "--out", name, "--samples", 12, "--classes", 11, *options)
+        return [path.read_bytes() for path in sorted((tmp_path / name).glob("*/*.jpg"))]
+
+    first = generate("a")
+    assert len(set(first)) == 12
+    assert generate("b") == first
+    assert generate("c", "--seed", 1) != first
+    assert Image.open(tmp_path / "a" / "class00" / "0000011.jpg").mode == "RGB"
+    assert "a is not empty" in feedbench("generate", "--out", "a", status=1)
+
+
+def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
+    error = feedbench("dump", "--data", images, "--transform", "none", "--out", "out", status=1)
+    assert "class0/0003.jpg is 51x40 and the images before it are 48x40" in error
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["run", "serve", "net", "dump", "generate"])
+def test_the_manual_has_every_option(feedbench, command):
+    manual = (ROOT / "docs" / "options.md").read_text()
+    options = re.findall(r"^  (--[a-z-]+)", feedbench(command, "--help"), re.MULTILINE)
+    assert len(options) >= 4
+    assert [option for option in options if f"`{option}" not in manual] == []
+
+
+def test_the_microbenchmarks_run(feedbench, images):
+    options = ["--benchmark_min_time=0.001", "--benchmark_format=json"]
+    report = json.loads(feedbench("--data", images, *options, program="feedbench-micro"))
+    assert [entry for entry in report["benchmarks"] if entry.get("error_occurred")] == []
+    families = {entry["name"].split("/")[0] for entry in report["benchmarks"]}
+    assert families >= {"Read", "Decode", "Resize", "Collate", "Serialize", "Stream", "Cipher", "Feed"}

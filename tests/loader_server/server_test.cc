@@ -1,0 +1,166 @@
+#include "loader_server/server.h"
+
+#include <future>
+
+#include "common/settings.h"
+#include "tests/fixtures.h"
+#include "trainer_client/source/tcp_connection.h"
+#include "trainer_client/source/trial_source.h"
+
+namespace feedbench {
+namespace {
+
+class ServerTest : public testing::Test {
+ protected:
+  ServerTest() {
+    ApplyPresets(options);
+    options.set_listen("127.0.0.1:0");
+    options.set_workers(3);
+    options.add_data("photos=" + folder.path().native());
+  }
+
+  void Start() { server = Must(LoaderServer::Start(options)); }
+
+  // The trial is remote if its text has a route.
+  StatusOr<std::unique_ptr<TrialSource>> Connect(const std::string& text) {
+    auto trial = FromText<Trial>(text + " trainer_workers: 2");
+    if (trial.has_route()) trial.mutable_route()->set_address(server->address().ToString());
+    return TrialSource::Create(trial, &dataset, buffers);
+  }
+
+  StatusOr<std::vector<std::string>> Load(const std::string& text, uint32_t prefetch = 2) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source, Connect(text));
+    source->Grant(prefetch);
+    std::vector<Batch> batches;
+    for (;; source->Grant(1)) {
+      ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
+      if (!batch) return Contents(batches);
+      batches.push_back(*std::move(batch));
+    }
+  }
+
+  TempFolder folder{SmallJpegs(23)};
+  Dataset dataset = Must(OpenDataset(folder.path().native()));
+  BufferPool buffers;
+  ServeOptions options;
+  std::unique_ptr<LoaderServer> server;
+};
+
+constexpr const char* kEndless =
+    "open { order { recipe { batch_size: 2 } } } route { connections: 2 }";
+
+TEST_F(ServerTest, SendsTheLocalBatchesWhateverTheChunksConnectionsAndPrefetch) {
+  Start();
+  for (const std::string recipe :
+       {"payload: UINT8", "payload: FLOAT32", "payload: ENCODED", "transform: NONE"}) {
+    const std::string order = fmt::format(
+        "order {{ recipe {{ batch_size: 4 shuffle: true {} }} steps {{ count: 12 }} }}", recipe);
+    const std::vector<std::string> local = Must(Load("open { " + order + " }"));
+    ASSERT_EQ(local.size(), 12);
+    for (const auto& [chunk, connections, prefetch] :
+         {std::tuple(0, 1, 1), {4099, 1, 3}, {100'000, 3, 1}, {64 << 20, 4, 16}}) {
+      EXPECT_EQ(Must(Load(fmt::format("open {{ {} chunk_bytes: {} }} route {{ connections: {} }}",
+                                      order, chunk, connections),
+                          prefetch)),
+                local)
+          << recipe << ", chunk " << chunk;
+    }
+  }
+}
+
+TEST_F(ServerTest, SendsNoMoreThanTheCredit) {
+  Start();
+  const auto source = Must(Connect(kEndless));
+  source->Grant(2);
+  Must(source->Next());
+  Must(source->Next());
+  std::future<NextBatch> third = std::async(std::launch::async, [&] { return source->Next(); });
+  EXPECT_EQ(third.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
+  source->Grant(1);
+  EXPECT_EQ(Must(third.get())->header.step(), 2);
+}
+
+TEST_F(ServerTest, TimelinesArriveOnTheTrainersClock) {
+  Start();
+  const auto source = Must(Connect(kEndless));
+  const Instant granted = Now();
+  source->Grant(1);
+  const BatchHeader header = Must(source->Next())->header;
+  const Duration error = source->server()->round_trip / 2;
+  EXPECT_GE(FromNanos(header.credited_ns()), granted - error);
+  ASSERT_EQ(header.visits_size(), 3);
+  EXPECT_EQ(header.visits(2).stage(), Visit::NETWORK);
+  EXPECT_LE(header.visits(1).ended_ns(), header.visits(2).began_ns());
+  EXPECT_LE(FromNanos(header.visits(2).began_ns()), FromNanos(header.visits(2).ended_ns()) + error);
+}
+
+TEST_F(ServerTest, ItsStorageFailureIsNotMistakenForALostServer) {
+  Start();
+  const std::filesystem::path file = folder.path() / "class0/0000.jpg";
+  std::filesystem::remove(file);
+  std::filesystem::create_directory(file);
+  EXPECT_THAT(Load(kEndless), testing::AllOf(FailsWith("class0/0000.jpg: cannot read it"),
+                                             testing::Not(FailsWith("lost"))));
+}
+
+TEST_F(ServerTest, StoppingItFailsItsClients) {
+  Start();
+  const auto source = Must(Connect(kEndless));
+  server.reset();
+  EXPECT_THAT(source->Next(), FailsWith("the server at 127.0.0.1:"));
+}
+
+TEST_F(ServerTest, RefusesWhatItDoesNotOfferAndGoesOn) {
+  Start();
+  const auto refused = [&](const std::string& open) {
+    return Load("route {} open { " + open + " }");
+  };
+  EXPECT_THAT(refused("dataset: '/etc' order { recipe { batch_size: 1 } }"),
+              FailsWith("no dataset named '/etc'"));
+  EXPECT_THAT(refused("order { recipe { batch_size: 1 } scope: BLANK blank_bytes: 5000000000 }"),
+              FailsWith("4 GiB"));
+  EXPECT_THAT(refused("order { recipe { batch_size: 1 } } chunk_bytes: 100000000"),
+              FailsWith("64 MiB"));
+  EXPECT_EQ(Must(refused("dataset: 'photos' order { recipe { batch_size: 1 } steps { count: 2 } }"))
+                .size(),
+            2);
+}
+
+TEST_F(ServerTest, RefusesCreditBeyondItsMemoryBudget) {
+  options.set_memory_bytes(70e6);
+  Start();
+  EXPECT_THAT(Load(kEndless, 100), FailsWith("memory budget"));
+}
+
+TEST_F(ServerTest, RefusesAClientTooManyUntilOneLeaves) {
+  options.set_max_clients(1);
+  Start();
+  auto first = Must(Connect(kEndless));
+  EXPECT_THAT(Connect(kEndless), FailsWith("limit of 1 client"));
+  first.reset();
+  const Instant deadline = Now() + std::chrono::seconds(20);
+  while (!Connect(kEndless).ok()) ASSERT_LT(Now(), deadline);
+}
+
+TEST_F(ServerTest, TheRawPortGivesNoData) {
+  options.set_raw_tcp_port(0);
+  Start();
+  const auto start = [&](const std::string& scope) {
+    return Must(NewTcpConnection(fmt::format("127.0.0.1:{}", server->Describe().raw_tcp_port())))
+        ->Start(FromText<LoadRequest>("open { order { recipe { batch_size: 1 } scope: " + scope +
+                                      " } }"));
+  };
+  EXPECT_EQ(start("BLANK").status(), Status());
+  EXPECT_THAT(start("WHOLE"), FailsWith("closed"));
+}
+
+TEST_F(ServerTest, RefusesToStartUnsafelyOrAmbiguously) {
+  options.set_listen("0.0.0.0:0");
+  EXPECT_THAT(LoaderServer::Start(options), FailsWith("pass --insecure"));
+  options.set_listen("127.0.0.1:0");
+  options.add_data("/somewhere/photos/");
+  EXPECT_THAT(LoaderServer::Start(options), FailsWith("two datasets are named 'photos'"));
+}
+
+}  // namespace
+}  // namespace feedbench

@@ -1,0 +1,197 @@
+// What every store must do, and then what is particular to one.
+
+#include "pipeline/storage/store.h"
+
+#include <future>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "pipeline/storage/memory_store.h"
+#include "pipeline/storage/sigv4.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using testing::Pair;
+using testing::UnorderedElementsAre;
+
+std::map<std::string, uint64_t> Sizes(const Store& store) {
+  std::map<std::string, uint64_t> sizes;
+  for (const Object& object : Must(store.List())) sizes[object.key] = object.size;
+  return sizes;
+}
+
+Status ReadAll(Reader& reader, std::vector<Read> reads) {
+  std::promise<Status> done;
+  reader.Submit(std::move(reads), [&](const Status& status, Instant) { done.set_value(status); });
+  return done.get_future().get();
+}
+
+StatusOr<std::string> ReadRange(const Store& store, const Object& object, uint64_t offset,
+                                size_t length) {
+  std::vector<uint8_t> bytes(length);
+  RETURN_IF_ERROR(ReadAll(*store.NewReader(0), {{&object, offset, bytes}}));
+  return std::string(AsText(bytes));
+}
+
+class StoreTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    url_ = folder_.path() / "data";
+    if (!GetParam().starts_with("s3")) return;
+    const std::optional<std::string> endpoint = Environment(
+        GetParam() == "s3_https" ? "FEEDBENCH_TEST_S3_HTTPS" : "FEEDBENCH_TEST_S3_HTTP");
+    ASSERT_TRUE(endpoint || !Environment("CI")) << "CI must test against MinIO";
+    if (!endpoint) GTEST_SKIP() << "no MinIO; run under tools/with-minio";
+    setenv("AWS_ENDPOINT_URL_S3", endpoint->c_str(), 1);
+    setenv("AWS_ACCESS_KEY_ID", getenv("FEEDBENCH_TEST_S3_KEY"), 1);
+    setenv("AWS_SECRET_ACCESS_KEY", getenv("FEEDBENCH_TEST_S3_SECRET"), 1);
+    setenv("AWS_CA_BUNDLE", getenv("FEEDBENCH_TEST_S3_CA"), 1);
+    setenv("no_proxy", "*", 1);
+    unsetenv("AWS_SESSION_TOKEN");
+    url_ = fmt::format("s3://test/{}/data", folder_.path().filename().native());
+  }
+
+  static void Write(const std::string& url, const Files& files) {
+    const std::unique_ptr<Writer> writer = Must(OpenWriter(url));
+    for (const auto& [key, contents] : files)
+      ASSERT_EQ(writer->Write(key, AsBytes(contents)), Status());
+  }
+
+  std::unique_ptr<Store> StoreWith(const Files& files) const {
+    if (GetParam() == "memory") return NewMemoryStore(files);
+    Write(url_, files);
+    return Must(OpenStore(url_));
+  }
+
+  const std::string& url() const { return url_; }
+
+ private:
+  TempFolder folder_;
+  std::string url_;
+};
+
+TEST_P(StoreTest, ListsEveryObjectWithItsSize) {
+  const auto store = StoreWith({{"a", "1"}, {"b/c/d", "123"}, {"b/empty", ""}});
+  EXPECT_THAT(Sizes(*store),
+              UnorderedElementsAre(Pair("a", 1), Pair("b/c/d", 3), Pair("b/empty", 0)));
+}
+
+TEST_P(StoreTest, ListsAndReadsMoreThanAPageOfObjects) {
+  Files files;
+  for (int i = 0; i < 1100; ++i)
+    files[fmt::format("{} +/{:04}", i % 3, i)] = fmt::format("{:04}", i);
+  const auto store = StoreWith(files);
+  const std::vector<Object> objects = Must(store->List());
+  ASSERT_EQ(objects.size(), files.size());
+  std::vector<uint8_t> bytes(4 * objects.size());
+  std::vector<Read> reads;
+  std::string expected;
+  for (const Object& object : objects) {
+    reads.push_back({&object, 0, std::span(bytes).subspan(expected.size(), 4)});
+    expected += files.at(object.key);
+  }
+  EXPECT_EQ(ReadAll(*store->NewReader(32), reads), Status());
+  EXPECT_EQ(AsText(bytes), expected);
+}
+
+TEST_P(StoreTest, ReadsKeysWithAnyCharacters) {
+  Files files;
+  for (const std::string key :
+       {"a b", "a+b", "100%", "%41", "#1?x=&y", "it's", "猫/é", "<a>", "~*="}) {
+    files[key] = "is " + key;
+  }
+  const auto store = StoreWith(files);
+  Files read;
+  for (const Object& object : Must(store->List())) {
+    read[object.key] = Must(ReadRange(*store, object, 0, object.size));
+  }
+  EXPECT_EQ(read, files);
+}
+
+TEST_P(StoreTest, ReadsRangesSmallAndLarge) {
+  const std::string contents(AsText(Noise({2500, 2500}, 1)));
+  const auto store = StoreWith({{"shard", contents}});
+  const Object object = Must(store->List()).front();
+  EXPECT_EQ(Must(ReadRange(*store, object, 1000, 7)), contents.substr(1000, 7));
+  EXPECT_EQ(Must(ReadRange(*store, object, 5, 0)), "");
+  EXPECT_TRUE(Must(ReadRange(*store, object, 3, contents.size() - 3)) == contents.substr(3));
+}
+
+TEST_P(StoreTest, ReadPastTheEndIsOutOfRange) {
+  const auto store = StoreWith({{"short", "12345"}});
+  const Object object = Must(store->List()).front();
+  for (const int offset : {3, 5, 100}) {
+    const StatusOr<std::string> read = ReadRange(*store, object, offset, 10);
+    EXPECT_EQ(read.status().code(), StatusCode::kOutOfRange) << read.status();
+    EXPECT_THAT(read, FailsWith("short"));
+  }
+}
+
+TEST_P(StoreTest, AMissingObjectIsNotFoundAndNamed) {
+  const StatusOr<std::string> read = ReadRange(*StoreWith({{"a", "1"}}), {"gone.jpg", 1}, 0, 1);
+  EXPECT_EQ(read.status().code(), StatusCode::kNotFound);
+  EXPECT_THAT(read, FailsWith("gone.jpg"));
+}
+
+TEST_P(StoreTest, ADestroyedReaderCallsNothingMore) {
+  const auto store = StoreWith({{"a", std::string(100'000, 'x')}});
+  const Object object = Must(store->List()).front();
+  std::vector<std::vector<uint8_t>> buffers(200, std::vector<uint8_t>(object.size));
+  const auto token = std::make_shared<int>();
+  {
+    const std::unique_ptr<Reader> reader = store->NewReader(4);
+    for (auto& buffer : buffers)
+      reader->Submit({{&object, 0, buffer}}, [token](const Status&, Instant) {});
+  }
+  EXPECT_EQ(token.use_count(), 1);
+}
+
+const auto kByName = [](const auto& info) { return info.param; };
+INSTANTIATE_TEST_SUITE_P(, StoreTest, testing::Values("memory", "file", "s3_http", "s3_https"),
+                         kByName);
+
+using WritableStoreTest = StoreTest;
+
+TEST_P(WritableStoreTest, APrefixDoesNotTakeInItsNeighbour) {
+  Write(url() + "2", {{"other", "1"}});
+  EXPECT_THAT(Sizes(*StoreWith({{"own", "1"}})), UnorderedElementsAre(Pair("own", 1)));
+}
+
+TEST_P(WritableStoreTest, AWriterRefusesAPlaceThatHoldsAnything) {
+  Write(url(), {{"precious", "1"}});
+  EXPECT_THAT(OpenWriter(url()), FailsWith("is not empty"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, WritableStoreTest, testing::Values("file", "s3_http"), kByName);
+
+TEST(FileStoreTest, FollowsLinksButNotLoops) {
+  const TempFolder folder({{"data/a/1", "x"}, {"elsewhere/2", "xy"}});
+  std::filesystem::create_symlink("../elsewhere", folder.path() / "data/b");
+  std::filesystem::create_symlink("..", folder.path() / "data/a/loop");
+  EXPECT_THAT(Sizes(*Must(OpenStore((folder.path() / "data").native()))),
+              UnorderedElementsAre(Pair("a/1", 1), Pair("b/2", 2)));
+}
+
+TEST(OpenStoreTest, RefusesOtherSchemes) {
+  EXPECT_THAT(OpenStore("gs://bucket"), FailsWith("gs:// is not a kind of store"));
+  EXPECT_THAT(OpenStore("s3:///prefix"), FailsWith("bucket's name"));
+}
+
+// The ranged GET among the examples in Amazon's description of the algorithm.
+TEST(SigV4Test, GivesAmazonsSignature) {
+  const CanonicalRequest request{"GET",
+                                 "/test.txt",
+                                 "",
+                                 {{"host", "examplebucket.s3.amazonaws.com"},
+                                  {"range", "bytes=0-9"},
+                                  {"x-amz-content-sha256", Sha256Hex({})},
+                                  {"x-amz-date", "20130524T000000Z"}}};
+  EXPECT_THAT(
+      Authorization(request, {"id", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"}, "us-east-1"),
+      testing::EndsWith("f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41"));
+}
+
+}  // namespace
+}  // namespace feedbench

@@ -1,0 +1,159 @@
+// The trainer's bookkeeping, on simulated time.
+
+#include <array>
+#include <numeric>
+
+#include "tests/fixtures.h"
+#include "trainer_client/auditor.h"
+#include "trainer_client/recorder.h"
+#include "trainer_client/warm_up.h"
+
+namespace feedbench {
+namespace {
+
+constexpr int64_t kMs = 1'000'000;
+
+// Milliseconds a batch. Reading runs ahead without limit.
+struct Model {
+  int64_t storage = 1;
+  int64_t decode = 1;
+  int64_t network = 1;
+  int64_t feed = 1;
+  int64_t step = 0;
+  int64_t transit = 0;
+  // 0 lets it size itself.
+  uint32_t prefetch = 4;
+};
+
+// Plays a remote pipeline of serial stages through the trainer's own warm-up and recorder.
+Measurement Simulate(const Model& model) {
+  auto trial = FromText<Trial>("open { order { recipe { batch_size: 1 } } } warm_up_seconds: 0.5");
+  trial.set_prefetch(model.prefetch);
+  const int64_t transit = model.transit * kMs;
+  WarmUp warm_up(trial, Duration(2 * transit), {});
+  Recorder recorder(trial, nullptr, Duration(transit), {});
+  std::deque<int64_t> grants(warm_up.prefetch(), 0);
+  const std::array costs = {model.storage, model.decode, model.network, model.feed};
+  std::array<int64_t, 4> free{};
+  for (int64_t now = 0; recorder.steps() < 120;) {
+    BatchHeader header;
+    header.add_sample_ids(0);
+    int64_t ready = grants.front() + transit;
+    grants.pop_front();
+    header.set_credited_ns(ready);
+    for (const Visit::Stage stage : {Visit::STORAGE, Visit::DECODE, Visit::NETWORK, Visit::FEED}) {
+      Visit& visit = *header.add_visits();
+      visit.set_stage(stage);
+      visit.set_began_ns(stage == Visit::STORAGE ? free[stage] : std::max(ready, free[stage]));
+      free[stage] = visit.began_ns() + costs[stage] * kMs;
+      visit.set_ended_ns(free[stage] + (stage == Visit::NETWORK ? transit : 0));
+      ready = std::max(ready, visit.ended_ns());
+    }
+    const int64_t usable = std::max(now, ready);
+    grants.insert(grants.end(), warm_up.Take(FromNanos(usable), 1), usable);
+    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + model.step * kMs)});
+    now = usable + model.step * kMs;
+    if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow({});
+  }
+  Measurement measurement = recorder.Finish({});
+  measurement.set_prefetch(warm_up.prefetch());
+  return measurement;
+}
+
+double BatchesPerSecond(const Measurement& m) {
+  return static_cast<double>(m.samples()) / m.elapsed_seconds();
+}
+
+double ShareOfTime(const Measurement& m, Visit::Stage stage) {
+  return m.stages(stage).stall_seconds() / m.elapsed_seconds();
+}
+
+TEST(StallTest, GoesToTheSlowestStageEvenByASmallMargin) {
+  EXPECT_NEAR(ShareOfTime(Simulate({.storage = 12, .decode = 10}), Visit::STORAGE), 1, 0.01);
+  EXPECT_NEAR(ShareOfTime(Simulate({.storage = 10, .decode = 12, .network = 10}), Visit::DECODE), 1,
+              0.01);
+  EXPECT_NEAR(ShareOfTime(Simulate({.decode = 10, .network = 12}), Visit::NETWORK), 1, 0.01);
+  EXPECT_NEAR(ShareOfTime(Simulate({.decode = 10, .feed = 12}), Visit::FEED), 1, 0.01);
+}
+
+TEST(StallTest, ADecodeBoundRunOverALongLinkIsDecodeBound) {
+  const Measurement m = Simulate({.decode = 20, .transit = 100, .prefetch = 16});
+  EXPECT_NEAR(ShareOfTime(m, Visit::DECODE), 1, 0.01);
+  EXPECT_NEAR(BatchesPerSecond(m), 50, 0.1);
+}
+
+TEST(StallTest, GoesToThePrefetchOnlyIfNoStageIsSaturated) {
+  const Measurement starved = Simulate({.decode = 20, .transit = 100, .prefetch = 1});
+  EXPECT_NEAR(starved.prefetch_stall_seconds(), starved.elapsed_seconds(), 1e-6);
+  EXPECT_EQ(Simulate({.decode = 100, .prefetch = 1}).prefetch_stall_seconds(), 0);
+  EXPECT_EQ(Simulate({.storage = 100, .transit = 20, .prefetch = 1}).prefetch_stall_seconds(), 0);
+}
+
+TEST(StallTest, QueueingIsWaitingAndNotLatency) {
+  const StageMeasurement decode = Simulate({.decode = 20}).stages(Visit::DECODE);
+  EXPECT_EQ(decode.latency().max_ns(), 20 * kMs);
+  EXPECT_EQ(decode.waiting().max_ns(), 58 * kMs);
+}
+
+TEST(WarmUpTest, ThePrefetchGrowsToWhatTheDistanceNeedsAndNoFurther) {
+  EXPECT_EQ(Simulate({.decode = 20, .prefetch = 0}).prefetch(), 4);
+  const Measurement distant = Simulate({.decode = 5, .transit = 100, .prefetch = 0});
+  EXPECT_NEAR(BatchesPerSecond(distant), 200, 1);
+  EXPECT_LE(distant.prefetch(), 70);
+}
+
+TEST(WarmUpTest, ThePrefetchStaysWithinAGibibyte) {
+  WarmUp warm_up(FromText<Trial>("open { order { recipe { batch_size: 1 } } }"),
+                 std::chrono::seconds(1), {});
+  for (int batch = 0; batch < 1000; ++batch) warm_up.Take(FromNanos(batch * kMs), 100 << 20);
+  EXPECT_EQ(warm_up.prefetch(), 10);
+}
+
+TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
+  Recorder recorder({}, nullptr, {}, {});
+  // The loader makes a batch every 10 ms. The trainer starts late, and takes one every millisecond.
+  for (int64_t batch = 0; batch < 50; ++batch) {
+    const auto header = FromText<BatchHeader>(fmt::format(
+        "sample_ids: 0 visits {{ stage: DECODE ended_ns: {} }}", (1 + batch) * 10 * kMs));
+    const Instant now = FromNanos((1000 + batch) * kMs);
+    recorder.Add(header, {now, now, now});
+    if (batch == 4) recorder.OpenWindow({});
+  }
+  EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 100, 1e-6);
+}
+
+TEST(RecorderTest, TheSeriesKeepsEverySampleInBoundedSpace) {
+  const Series series = Simulate({.step = 2000}).series();
+  EXPECT_LE(series.samples_size(), 256);
+  EXPECT_EQ(series.interval_seconds(), 1);
+  EXPECT_EQ(std::accumulate(series.samples().begin(), series.samples().end(), 0.0), 125);
+}
+
+std::string AuditOf(const std::string& recipe, uint64_t steps,
+                    const std::vector<std::string>& headers) {
+  Auditor auditor(Schedule(5, FromText<Recipe>(recipe)));
+  for (const std::string& header : headers) auditor.Add(FromText<BatchHeader>(header), 1);
+  return auditor.Finish(FromText<Steps>(fmt::format("count: {}", steps))).ShortDebugString();
+}
+
+TEST(AuditorTest, CountsEachEpochAnew) {
+  EXPECT_EQ(AuditOf("batch_size: 3", 0,
+                    {"sample_ids: [0, 1, 2]", "step: 1 sample_ids: 3 skipped { id: 4 }",
+                     "step: 2 sample_ids: [2, 1, 0]"}),
+            "delivered: 7 skipped: 1");
+}
+
+TEST(AuditorTest, FindsRepeatsLossesAndStepsThatNeverCame) {
+  EXPECT_EQ(AuditOf("batch_size: 3", 0, {"sample_ids: [0, 1, 2]", "step: 1 sample_ids: [3, 1]"}),
+            "delivered: 5 missing: 1 repeated: 1");
+  EXPECT_EQ(AuditOf("batch_size: 3", 2, {"sample_ids: [0, 1]"}),
+            "delivered: 2 missing: 3 digest: \"0000000000000001\"");
+}
+
+TEST(AuditorTest, PaddingIsDeliveredAndIsNoFault) {
+  EXPECT_EQ(AuditOf("batch_size: 3 rank: 1 ranks: 2", 0, {"sample_ids: [1, 3, 0]"}),
+            "delivered: 3 padded: 1");
+}
+
+}  // namespace
+}  // namespace feedbench
