@@ -38,7 +38,8 @@ struct Canvas {
 Size ChooseSize(Random& random) {
   int percentile = random.Below(100);
   for (const auto& [size, percent] : kSizes) {
-    if ((percentile -= percent) < 0) return size;
+    percentile -= percent;
+    if (percentile < 0) return size;
   }
   return kSizes.front().first;
 }

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <mutex>
 #include <utility>
@@ -32,28 +34,31 @@ struct BufferPool::Shelf {
   };
 
   // The block returned last, which is the likeliest to be in cache still.
-  Block Take() {
+  Block Take(size_t octave) {
     const std::scoped_lock lock(mutex);
+    std::vector<Block>& blocks = by_octave[octave];
     if (blocks.empty()) return {};
     Block block = std::move(blocks.back());
     blocks.pop_back();
     return block;
   }
 
-  void Put(Block block) {
+  void Put(size_t octave, Block block) {
     const std::scoped_lock lock(mutex);
-    blocks.push_back(std::move(block));
+    by_octave[octave].push_back(std::move(block));
   }
 
   std::mutex mutex;
-  std::vector<Block> blocks;
+  // Sizes are kept apart, or else every block would grow to the largest size that is ever wanted.
+  std::array<std::vector<Block>, 65> by_octave;
 };
 
 BufferPool::BufferPool(Allocator allocate)
     : allocate_(std::move(allocate)), shelf_(std::make_shared<Shelf>()) {}
 
 Buffer BufferPool::Acquire(size_t bytes) {
-  Shelf::Block block = shelf_->Take();
+  const size_t octave = std::bit_width(bytes);
+  Shelf::Block block = shelf_->Take(octave);
   if (!block.memory || block.bytes < bytes) {
     // A block that proved too small means that sizes vary, so its successor gets room to spare.
     const size_t size = std::max<size_t>(block.memory ? bytes + bytes / 8 : bytes, 1);
@@ -62,8 +67,8 @@ Buffer BufferPool::Acquire(size_t bytes) {
     if (!block.memory) return nullptr;
   }
   uint8_t* start = block.memory.get();
-  return {start, [shelf = shelf_, block = std::move(block)](uint8_t*) mutable {
-            shelf->Put(std::move(block));
+  return {start, [shelf = shelf_, octave, block = std::move(block)](uint8_t*) mutable {
+            shelf->Put(octave, std::move(block));
           }};
 }
 

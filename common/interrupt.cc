@@ -9,8 +9,8 @@ namespace feedbench {
 namespace {
 
 // A signal handler can reach nothing else.
-std::atomic<bool> interrupted =
-    false;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables)
+std::atomic<bool> interrupted = false;
 
 }  // namespace
 

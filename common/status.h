@@ -43,6 +43,18 @@ inline Status SystemError(int number, std::string_view doing) {
                std::generic_category().message(number));
 }
 
+// Calls `start`, which creates threads. A limit on processes makes that throw.
+template <typename Start>
+auto StartingThreads(Start start) -> decltype(start()) {
+  try {
+    return start();
+  } catch (const std::system_error& error) {
+    return Error(StatusCode::kResourceExhausted,
+                 "cannot start another thread: {}\nLower --workers or --reads-in-flight.",
+                 error.what());
+  }
+}
+
 }  // namespace feedbench
 
 #define RETURN_IF_ERROR(expression)                               \

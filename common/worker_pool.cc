@@ -30,15 +30,13 @@ struct WorkerPool::Running {
 
 WorkerPool::WorkerPool(size_t threads, const char* name) {
   for (size_t worker = 0; worker < threads; ++worker) {
-    threads_.emplace_back([this, worker] { Work(worker); });
+    threads_.emplace_back([this, worker](const std::stop_token& stop) { Work(worker, stop); });
     pthread_setname_np(threads_.back().native_handle(), name);
   }
 }
 
 WorkerPool::~WorkerPool() {
-  const std::scoped_lock lock(mutex_);
-  stopping_ = true;
-  has_work_.notify_all();
+  for (std::jthread& thread : threads_) thread.request_stop();
 }
 
 WorkerPool::Queue* WorkerPool::NextQueue() {
@@ -50,9 +48,13 @@ WorkerPool::Queue* WorkerPool::NextQueue() {
   return *ready;
 }
 
-void WorkerPool::Work(size_t worker) {
+void WorkerPool::Work(size_t worker, const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [this] {
+    const std::scoped_lock lock(mutex_);
+    has_work_.notify_all();
+  });
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
+  while (!stop.stop_requested()) {
     Queue* queue = NextQueue();
     if (queue == nullptr) {
       has_work_.wait(lock);

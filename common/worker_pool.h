@@ -36,14 +36,13 @@ class WorkerPool {
  private:
   struct Running;
 
-  void Work(size_t worker);
+  void Work(size_t worker, const std::stop_token& stop);
   Queue* NextQueue();
 
   std::mutex mutex_;
   std::condition_variable has_work_;
   std::condition_variable worker_left_;
   std::list<Queue*> queues_;
-  bool stopping_ = false;
   std::vector<std::jthread> threads_;
 };
 

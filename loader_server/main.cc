@@ -15,7 +15,8 @@ Status Serve(const std::vector<std::string>& words) {
   ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, words));
   if (arguments.help()) return Print(*arguments.help());
   ASSIGN_OR_RETURN(const ServeOptions options, arguments.Get<ServeOptions>());
-  ASSIGN_OR_RETURN(const std::unique_ptr<LoaderServer> server, LoaderServer::Start(options));
+  ASSIGN_OR_RETURN(const std::unique_ptr<LoaderServer> server,
+                   StartingThreads([&] { return LoaderServer::Start(options); }));
 
   CatchInterrupts();
   RETURN_IF_ERROR(Print(fmt::format("listening on {}\n", server->address().ToString())));

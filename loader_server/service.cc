@@ -10,6 +10,8 @@
 namespace feedbench {
 namespace {
 
+constexpr int kMaxStreams = 64;
+
 Status SendBatches(Session& session, uint64_t id, Stream& stream) {
   RETURN_IF_ERROR(stream.SendSession(id));
   while (true) {
@@ -41,6 +43,7 @@ LoaderService::LoaderService(std::vector<Dataset> datasets, const Limits& limits
 ServerDescription LoaderService::Describe() const {
   ServerDescription description = description_;
   description.set_peak_resident_bytes(PeakResidentBytes());
+  *description.mutable_usage() = ProcessUsage();
   description.set_clock_ns(ToNanos(Now()));
   return description;
 }
@@ -81,23 +84,35 @@ StatusOr<LoaderService::Membership> LoaderService::Start(const LoadRequest& requ
 
 StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open) {
   ASSIGN_OR_RETURN(const Dataset* dataset, FindDataset(open));
-  ASSIGN_OR_RETURN(std::shared_ptr<Session> session,
-                   Session::Create(open, dataset, workers_, memory_));
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
-  if (sessions_.size() >= max_clients_) {
-    return Error(StatusCode::kResourceExhausted, "the server is at its limit of {} client(s)",
-                 max_clients_);
-  }
+  // Before, so that a refusal costs nothing, and after, because others may have opened meanwhile.
+  std::unique_lock lock(mutex_);
+  RETURN_IF_ERROR(CheckRoom());
+  lock.unlock();
+  ASSIGN_OR_RETURN(std::shared_ptr<Session> session, StartingThreads([&] {
+                     return Session::Create(open, dataset, workers_, memory_);
+                   }));
+  lock.lock();
+  RETURN_IF_ERROR(CheckRoom());
   const uint64_t id = NewSessionId();
   sessions_[id] = session;
   return Membership{id, std::move(session)};
+}
+
+Status LoaderService::CheckRoom() {
+  std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
+  if (sessions_.size() < max_clients_) return {};
+  return Error(StatusCode::kResourceExhausted, "the server is at its limit of {} client(s)",
+               max_clients_);
 }
 
 StatusOr<LoaderService::Membership> LoaderService::JoinSession(uint64_t id) {
   const std::scoped_lock lock(mutex_);
   const auto found = sessions_.find(id);
   std::shared_ptr<Session> session = found != sessions_.end() ? found->second.lock() : nullptr;
+  if (session.use_count() > kMaxStreams) {
+    return Error(StatusCode::kResourceExhausted, "a session may have at most {} streams",
+                 kMaxStreams);
+  }
   if (session) return Membership{id, std::move(session)};
   return Error(StatusCode::kNotFound,
                "the server has no such session\n"

@@ -42,6 +42,8 @@ class LoaderService {
   StatusOr<Membership> OpenSession(const Open& open);
   StatusOr<Membership> JoinSession(uint64_t id);
   StatusOr<Membership> Start(const LoadRequest& request, bool blank_only);
+  // Needs `mutex_`.
+  Status CheckRoom();
   StatusOr<const Dataset*> FindDataset(const Open& open) const;
 
   const std::vector<Dataset> datasets_;

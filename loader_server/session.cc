@@ -21,6 +21,14 @@ Session::Session(const Open& open, const Dataset* dataset, MemoryBudget& memory)
       read_ahead_bytes_(dataset != nullptr ? ReadAheadBytes(open.order()) : 0),
       claim_(memory),
       batch_bytes_(ExpectedBatchBytes(dataset, open.order())),
+      buffers_([this](size_t bytes) -> Buffer {
+        // Untransformed images can be far larger than expected.
+        std::unique_lock lock(mutex_);
+        batch_bytes_ = std::max<uint64_t>(batch_bytes_, bytes);
+        if (!ClaimMemory().ok()) return nullptr;
+        lock.unlock();
+        return AllocateResident(bytes);
+      }),
       pacer_(open.order().network_limit()) {}
 
 StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, const Dataset* dataset,
@@ -65,8 +73,11 @@ NextBatch Session::Next() {
   if (end_) return Ending();
   Batch& batch = **next;
   ++sent_;
-  batch_bytes_ = std::max(batch_bytes_, batch.header.payload_bytes() + batch.header.stored_bytes());
-  *batch.header.mutable_server_usage() = ProcessUsage();
+  if (batch.payload) {
+    batch_bytes_ =
+        std::max(batch_bytes_, batch.header.payload_bytes() + batch.header.stored_bytes());
+  }
+  batch.header.set_server_cpu_seconds(ProcessUsage().cpu_seconds());
   batch.Leave(Visit::NETWORK, Now());
   return next;
 }

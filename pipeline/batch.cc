@@ -64,7 +64,8 @@ Tensor& Batch::AddTensor(std::string_view name, Tensor::Type type,
 
 Status Batch::Allocate(BufferPool& pool) {
   const uint64_t size = header.payload_bytes();
-  if (size <= kMaxBatchBytes && (payload = pool.Acquire(size))) return {};
+  payload = size <= kMaxBatchBytes ? pool.Acquire(size) : nullptr;
+  if (payload) return {};
   return Error(StatusCode::kResourceExhausted, "a batch of {} {}\nLower --batch-size.",
                FormatBytes(static_cast<double>(size)),
                size > kMaxBatchBytes ? "is over the limit of 4 GiB" : "does not fit in memory");

@@ -86,7 +86,7 @@ StatusOr<Batch> Collation::Finish() {
   to.set_stored_bytes(from.stored_bytes());
   to.set_credited_ns(from.credited_ns());
   *to.mutable_visits() = from.visits();
-  if (from.has_server_usage()) *to.mutable_server_usage() = from.server_usage();
+  to.set_server_cpu_seconds(from.server_cpu_seconds());
   encoded_ = {};
   decoded_.Leave(Visit::DECODE, began_);
   return std::move(decoded_);

@@ -20,15 +20,12 @@ class DecodeSource final : public BatchSource {
         buffers_(buffers),
         transformers_(workers.size(), Transformer(order.recipe())),
         pacer_(order.decode_limit()),
-        queue_(workers, order.workers() > 0 ? order.workers() : workers.size()) {}
+        queue_(workers, order.workers() > 0 ? order.workers() : workers.size()),
+        intake_([this] { TakeIn(); }) {}
 
   ~DecodeSource() override { Cancel(); }
 
-  NextBatch Next() override {
-    // Not in the constructor, so that the first batch's time includes all the work on it.
-    if (!intake_.joinable()) intake_ = std::jthread([this] { TakeIn(); });
-    return decoded_.Next();
-  }
+  NextBatch Next() override { return decoded_.Next(); }
 
   void Cancel() override {
     decoded_.Abort(absl::CancelledError());
@@ -48,6 +45,8 @@ class DecodeSource final : public BatchSource {
     for (uint64_t position = 0;; ++position) {
       NextBatch next = encoded_->Next();
       if (!next.ok() || !*next) return decoded_.Put(position, std::move(next));
+      // Here, so that a throttle holds no thread that other clients need.
+      pacer_.Admit((*next)->samples());
       Enqueue(position, std::make_shared<Job>(**std::move(next), order_));
     }
   }
@@ -60,7 +59,7 @@ class DecodeSource final : public BatchSource {
               // A batch that is only queued holds no buffer.
               std::call_once(job->begun,
                              [&] { job->collation.Begin(transformers_[worker], buffers_); });
-              pacer_.Admit(1);
+
               job->collation.Decode(sample, transformers_[worker]);
             },
         .done = [this, job, position] { decoded_.Put(position, job->collation.Finish()); },

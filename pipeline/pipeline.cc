@@ -75,6 +75,7 @@ Status CheckOrder(const Order& order) {
 uint64_t ExpectedBatchBytes(const Dataset* dataset, const Order& order) {
   const Recipe& recipe = order.recipe();
   if (order.scope() == Order::BLANK) return order.blank_bytes();
+  if (order.scope() == Order::STORAGE_ALONE) return 0;
   if (recipe.transform() != Recipe::NONE && recipe.payload() != Recipe::ENCODED) {
     return recipe.batch_size() * Size{kCropSide, kCropSide}.pixels() * kChannels *
            ElementBytes(PixelType(recipe));

@@ -24,7 +24,9 @@ class ReadSource final : public BatchSource {
         schedule_(index_.samples.size(), order.recipe()),
         budget_(ReadAheadBytes(order)),
         credit_(credit),
-        reader_(dataset.store->NewReader(order.reads_in_flight())) {
+        reader_(dataset.store->NewReader(order.reads_in_flight() > 0
+                                             ? order.reads_in_flight()
+                                             : DefaultReadsInFlight(dataset.summary.store()))) {
     if (order.storage_limit() > 0) {
       reader_ = ThrottleReader(std::move(reader_), order.storage_limit());
     }
@@ -32,11 +34,11 @@ class ReadSource final : public BatchSource {
   }
 
   NextBatch Next() override {
-    // Reading begins here and not in the constructor, so that the first batch's time includes it.
-    if (submitted_ == 0) ReadAhead();
     if (!StepAt(steps_, taken_++)) return std::nullopt;
     const std::optional<Instant> credited = credit_.Take();
     if (!credited) return std::nullopt;
+    // Reading begins with the first credit, so that the first batch's time includes it.
+    if (submitted_ == 0) ReadAhead();
     ASSIGN_OR_RETURN(std::optional<Batch> batch, read_.Next());
     batch->header.set_credited_ns(ToNanos(*credited));
     ahead_bytes_ -= Cost(*batch);

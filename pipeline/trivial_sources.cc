@@ -81,7 +81,7 @@ std::unique_ptr<BatchSource> NewReplaySource(std::vector<Batch> batches, const S
                                              Credit& credit) {
   for (Batch& batch : batches) {
     batch.header.clear_visits();
-    batch.header.clear_server_usage();
+    batch.header.clear_server_cpu_seconds();
   }
   return std::make_unique<MadeOnDemand>(steps, credit,
                                         [batches = std::move(batches)](uint64_t position) {

@@ -16,8 +16,8 @@ namespace {
 constexpr std::chrono::milliseconds kReportInterval(250);
 
 Status RunAndReport(const Trial& trial, Trainer& trainer, const Socket& control) {
-  std::future<StatusOr<Measurement>> running =
-      std::async(std::launch::async, [&] { return trainer.Run(trial); });
+  std::future<StatusOr<Measurement>> running = std::async(
+      std::launch::async, [&] { return StartingThreads([&] { return trainer.Run(trial); }); });
   Report report;
   while (running.wait_for(kReportInterval) != std::future_status::ready) {
     report.set_steps_done(trainer.steps_done());

@@ -12,13 +12,6 @@ constexpr double kFirstIntervalSeconds = 0.25;
 constexpr int kMostIntervals = 256;
 constexpr int kMostSkippedNamed = 20;
 
-Usage Since(const Usage& earlier, const Usage& later) {
-  Usage used;
-  used.set_cpu_seconds(later.cpu_seconds() - earlier.cpu_seconds());
-  used.set_device_bytes(later.device_bytes() - earlier.device_bytes());
-  return used;
-}
-
 void HalveResolution(Series& series) {
   auto& counts = *series.mutable_samples();
   for (int i = 1; i < counts.size(); ++i) counts[i / 2] += std::exchange(counts[i], 0);
@@ -28,12 +21,15 @@ void HalveResolution(Series& series) {
 
 }  // namespace
 
-Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start)
+Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start,
+                   double cpu_seconds)
     : encoded_(trial.open().order().recipe().payload() == Recipe::ENCODED &&
                trial.open().order().scope() == Order::WHOLE),
       stepping_(trial.step_seconds() > 0),
+      has_end_(trial.open().order().steps().count() > 0),
       schedule_(schedule),
       start_(start),
+      start_cpu_seconds_(cpu_seconds),
       ledger_(transit) {
   measurement_.mutable_series()->set_interval_seconds(kFirstIntervalSeconds);
 }
@@ -63,9 +59,9 @@ void Recorder::Add(const BatchHeader& header, const Turn& turn) {
   }
 }
 
-void Recorder::OpenWindow(const Usage& trainer) {
+void Recorder::OpenWindow(double cpu_seconds) {
   opened_ = latest_;
-  opened_->trainer = trainer;
+  opened_->cpu_seconds = cpu_seconds;
 }
 
 // The longer of the time to use the window's batches and the time to deliver them. They differ
@@ -75,15 +71,10 @@ Duration Recorder::elapsed() const {
   return std::max(latest_.stepped - opened_->stepped, latest_.delivered - opened_->delivered);
 }
 
-Measurement Recorder::Finish(const Usage& trainer) {
-  if (opened_) {
-    measurement_.set_elapsed_seconds(ToSeconds(elapsed()));
-    measurement_.set_samples(latest_.samples - opened_->samples);
-    measurement_.set_stored_bytes(latest_.stored_bytes - opened_->stored_bytes);
-    measurement_.set_payload_bytes(PayloadBytes(latest_) - PayloadBytes(*opened_));
-    *measurement_.mutable_trainer_usage() = Since(opened_->trainer, trainer);
-    *measurement_.mutable_server_usage() = Since(opened_->server, latest_.server);
-  }
+Measurement Recorder::Finish(double cpu_seconds) {
+  latest_.cpu_seconds = cpu_seconds;
+  if (opened_ && latest_.samples > opened_->samples) CloseWindow();
+  measurement_.set_stored_bytes(latest_.stored_bytes);
   const auto samples = static_cast<double>(std::max<uint64_t>(latest_.samples, 1));
   measurement_.set_payload_bytes_per_sample(static_cast<double>(PayloadBytes(latest_)) / samples);
   measurement_.set_host_bytes_per_sample(static_cast<double>(latest_.host_bytes) / samples);
@@ -99,6 +90,21 @@ Measurement Recorder::Finish(const Usage& trainer) {
   return std::move(measurement_);
 }
 
+void Recorder::CloseWindow() {
+  measurement_.set_elapsed_seconds(ToSeconds(elapsed()));
+  measurement_.set_samples(latest_.samples - opened_->samples);
+  measurement_.set_payload_bytes(PayloadBytes(latest_) - PayloadBytes(*opened_));
+  measurement_.set_server_cpu_seconds_per_sample(
+      (latest_.server_cpu_seconds - opened_->server_cpu_seconds) /
+      static_cast<double>(measurement_.samples()));
+  // Work on the window's first batches precedes it. Work on those after its last makes up for that,
+  // unless there are none; then the whole trial is the only fair measure.
+  const Mark from = has_end_ ? Mark{.cpu_seconds = start_cpu_seconds_} : *opened_;
+  measurement_.set_trainer_cpu_seconds_per_sample(
+      (latest_.cpu_seconds - from.cpu_seconds) /
+      static_cast<double>(latest_.samples - from.samples));
+}
+
 void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
   latest_.stepped = turn.stepped;
   latest_.samples += header.sample_ids_size();
@@ -108,7 +114,7 @@ void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
     if (visit.stage() == Visit::FEED) continue;
     latest_.delivered = std::max(latest_.delivered, FromNanos(visit.ended_ns()));
   }
-  if (header.has_server_usage()) latest_.server = header.server_usage();
+  latest_.server_cpu_seconds = std::max(latest_.server_cpu_seconds, header.server_cpu_seconds());
 }
 
 void Recorder::AddToSeries(Instant usable, int samples) {

@@ -21,19 +21,21 @@ struct Turn {
 class Recorder {
  public:
   // `start` is when credit was first granted. `schedule` is null if batches do not follow one.
-  Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start);
+  // Here and below, `cpu_seconds` is what this process has used so far.
+  Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start,
+           double cpu_seconds);
 
   void Add(const BatchHeader& header, const Turn& turn);
 
-  // Turns from now on are measured. `trainer` is this process's usage so far.
-  void OpenWindow(const Usage& trainer);
+  // Turns from now on are measured.
+  void OpenWindow(double cpu_seconds);
   bool measuring() const { return opened_.has_value(); }
 
   // Of the window so far.
   uint64_t steps() const { return measurement_.steps(); }
   Duration elapsed() const;
 
-  Measurement Finish(const Usage& trainer);
+  Measurement Finish(double cpu_seconds);
 
  private:
   // Where things stood after a turn.
@@ -44,11 +46,12 @@ class Recorder {
     uint64_t samples = 0;
     uint64_t stored_bytes = 0;
     uint64_t host_bytes = 0;
-    Usage server;
-    Usage trainer;
+    double server_cpu_seconds = 0;
+    double cpu_seconds = 0;
   };
 
   void AddToSeries(Instant usable, int samples);
+  void CloseWindow();
   void Advance(const BatchHeader& header, const Turn& turn);
   uint64_t PayloadBytes(const Mark& mark) const {
     return encoded_ ? mark.stored_bytes : mark.host_bytes;
@@ -56,8 +59,10 @@ class Recorder {
 
   const bool encoded_;
   const bool stepping_;
+  const bool has_end_;
   const Schedule* const schedule_;
   const Instant start_;
+  const double start_cpu_seconds_;
   StallLedger ledger_;
   Measurement measurement_;
 

@@ -31,9 +31,11 @@ StatusOr<Measurement> Train(const Trial& trial, TrialSource& source, Feed* feed,
   Auditor auditor(schedule);
   EmulatedStep step(FromSeconds(trial.step_seconds()));
 
+  const Usage before = ProcessUsage();
   const Instant start = Now();
   WarmUp warm_up(trial, round_trip, start);
-  Recorder recorder(trial, audited ? &schedule : nullptr, round_trip / 2, start);
+  Recorder recorder(trial, audited ? &schedule : nullptr, round_trip / 2, start,
+                    before.cpu_seconds());
   FeedStage batches(source, feed, trial, hashed ? &schedule : nullptr);
   source.Grant(warm_up.prefetch());
   while (!MeasuredEnough(trial, recorder, warm_up.prefetch())) {
@@ -46,20 +48,24 @@ StatusOr<Measurement> Train(const Trial& trial, TrialSource& source, Feed* feed,
     if (audited) auditor.Add(batch->header, batch->hash);
     step.Run(usable);
     recorder.Add(batch->header, {asked, usable, Now()});
-    if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow(ProcessUsage());
+    if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow(ProcessUsage().cpu_seconds());
     ++steps_done;
   }
 
-  Measurement measurement = recorder.Finish(ProcessUsage());
+  const Usage after = ProcessUsage();
+  Measurement measurement = recorder.Finish(after.cpu_seconds());
+  measurement.set_device_bytes(after.device_bytes() - before.device_bytes());
   measurement.set_prefetch(warm_up.prefetch());
   if (audited) *measurement.mutable_audit() = auditor.Finish(order.steps());
   return measurement;
 }
 
-// Asks the server again, for its memory and for how far the clocks have drifted.
+// Asks the server again, for what it has used and for how far the clocks have drifted.
 Status AddServerFacts(const Route& route, const ServerProbe& before, Measurement& measurement) {
   ASSIGN_OR_RETURN(const ServerProbe after, ProbeServer(route.address()));
   measurement.set_server_peak_resident_bytes(after.description.peak_resident_bytes());
+  measurement.set_device_bytes(after.description.usage().device_bytes() -
+                               before.description.usage().device_bytes());
   const Duration drift = std::chrono::abs(after.clock_offset - before.clock_offset);
   ClockSync& clock = *measurement.mutable_clock();
   clock.set_round_trip_seconds(ToSeconds(std::min(before.round_trip, after.round_trip)));

@@ -9,6 +9,8 @@ namespace {
 
 // Loading keeps up if the trainer is stalled for less than this share of the time.
 constexpr double kKeepingUp = 0.03;
+// Below this without stalls, the time went to oversleeping.
+constexpr double kFullUtilization = 0.9;
 // At this share of the harness's ceiling, the harness hides whatever else might limit the run.
 constexpr double kNearHarness = 0.7;
 constexpr double kFullCores = 0.85;
@@ -19,7 +21,9 @@ constexpr double kPrefetchShare = 0.25;
 constexpr double kTie = 0.05;
 
 std::string Bottleneck(const Run& run, const Result& result) {
-  if (run.has_accelerator_utilization() && run.stalled() < kKeepingUp) return "step";
+  if (run.has_accelerator_utilization() && run.stalled() < kKeepingUp) {
+    return run.accelerator_utilization().median() >= kFullUtilization ? "step" : "harness";
+  }
   if (run.has_harness_samples_per_second() &&
       run.samples_per_second().median() >=
           kNearHarness * run.harness_samples_per_second().median()) {
@@ -27,9 +31,9 @@ std::string Bottleneck(const Run& run, const Result& result) {
   }
   if (run.stages().empty()) return "harness";
   // Stages that compete for full cores queue by the scheduler's whim, so the costliest is named.
-  const Stage& costliest =
-      *std::ranges::max_element(run.stages(), {}, &Stage::cpu_seconds_per_sample);
-  if (costliest.has_cpu_seconds_per_sample() && CoresAreFull(run, result)) return costliest.name();
+  const std::vector<const Stage*> crowded = StagesOnFullCores(run, result);
+  if (!crowded.empty() && crowded.front()->has_cpu_seconds_per_sample())
+    return crowded.front()->name();
   if (run.prefetch_stall_share() >= kPrefetchShare) return "prefetch";
   const Stage& blamed = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
   return blamed.stall_share() > run.harness_stall_share() ? blamed.name() : "harness";
@@ -65,14 +69,32 @@ bool SharesCores(const Result& result) {
          std::ranges::find_first_of(trainer.cpus(), server.cpus()) != trainer.cpus().end();
 }
 
-bool CoresAreFull(const Run& run, const Result& result) {
-  if (result.hosts().empty() || (run.has_server() && !SharesCores(result))) return false;
-  const double cpu_seconds = run.trainer().cpu_seconds_per_sample().median() +
-                             run.server().cpu_seconds_per_sample().median();
-  const double cores =
-      std::max(result.hosts(0).cores(), run.has_server() ? result.hosts(1).cores() : 0);
-  return cpu_seconds * run.samples_per_second().median() + run.link_emulator_cores() >=
-         kFullCores * cores;
+std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result) {
+  const auto busy = [&run](const Process& side) {
+    return side.cpu_seconds_per_sample().median() * run.samples_per_second().median();
+  };
+  double trainer_busy = busy(run.trainer()) + run.link_emulator_cores();
+  double server_busy = busy(run.server());
+  double trainer_cores = result.hosts().empty() ? 1 : result.hosts(0).cores();
+  double server_cores = run.has_server() ? result.hosts(1).cores() : 1;
+  if (run.has_server() && SharesCores(result)) {
+    trainer_busy = server_busy = trainer_busy + server_busy;
+    trainer_cores = server_cores = std::max(trainer_cores, server_cores);
+  }
+
+  std::vector<const Stage*> stages;
+  // The server runs the stages up to the network, and the trainer those from it on.
+  bool on_server = run.has_server();
+  for (const Stage& stage : run.stages()) {
+    const bool on_trainer = !on_server || stage.name() == "network";
+    if ((on_server && server_busy >= kFullCores * server_cores) ||
+        (on_trainer && trainer_busy >= kFullCores * trainer_cores)) {
+      stages.push_back(&stage);
+    }
+    on_server = !on_trainer;
+  }
+  std::ranges::stable_sort(stages, std::greater(), &Stage::cpu_seconds_per_sample);
+  return stages;
 }
 
 bool BeyondNoise(const Range& a, const Range& b) {

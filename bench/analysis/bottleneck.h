@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "protos/result.pb.h"
 
@@ -14,8 +15,8 @@ void NameBottlenecks(Result& result);
 // Whether the server and the trainer could run on the same CPUs.
 bool SharesCores(const Result& result);
 
-// Whether all of the run's stages were on the trainer's cores, and kept them full.
-bool CoresAreFull(const Run& run, const Result& result);
+// The stages of the run that compete for cores which were kept full, the costliest alone first.
+std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result);
 
 // Whether the repeats tell two figures apart: the ranges are disjoint, and the medians further
 // apart than either range is wide. One repeat tells nothing.

@@ -40,10 +40,7 @@ Repeats Measured(Repeats repeats) {
   return repeats;
 }
 
-double Samples(const Measurement& m) { return static_cast<double>(m.samples()); }
-double Rate(const Measurement& m) { return Samples(m) / m.elapsed_seconds(); }
-double TrainerCpu(const Measurement& m) { return m.trainer_usage().cpu_seconds() / Samples(m); }
-double ServerCpu(const Measurement& m) { return m.server_usage().cpu_seconds() / Samples(m); }
+double Rate(const Measurement& m) { return static_cast<double>(m.samples()) / m.elapsed_seconds(); }
 
 double Stall(const Measurement& m) {
   double seconds = m.prefetch_stall_seconds() + m.harness_stall_seconds();
@@ -51,48 +48,68 @@ double Stall(const Measurement& m) {
   return seconds;
 }
 
-bool Emulated(Visit::Stage stage, const Scenario& scenario) {
+bool Emulated(std::string_view stage, const Scenario& scenario) {
   const Throttle& throttle = scenario.throttle();
-  if (stage == Visit::STORAGE) return throttle.has_storage();
-  if (stage == Visit::DECODE) return throttle.has_decode();
-  if (stage == Visit::NETWORK) return throttle.has_network() || scenario.has_link();
-  return throttle.has_feed();
+  if (stage == "storage") return throttle.has_storage();
+  if (stage == "decode") return throttle.has_decode();
+  if (stage == "network") return throttle.has_network() || scenario.has_link();
+  return stage == "step" || throttle.has_feed();
 }
 
-// In the order that batches meet them, which depends on the payload.
-void AddStages(const Repeats& measured, const Scenario& scenario, Run& run) {
-  const double stall = std::max(Sum(measured, Stall), 1e-9);
-  for (int i = 0; i < measured.front().stages_size(); ++i) {
-    StageMeasurement sum;
-    for (const Measurement& repeat : measured) {
-      if (i >= repeat.stages_size()) continue;
-      Merge(repeat.stages(i).latency(), *sum.mutable_latency());
-      Merge(repeat.stages(i).waiting(), *sum.mutable_waiting());
-      sum.set_stall_seconds(sum.stall_seconds() + repeat.stages(i).stall_seconds());
-    }
-    const Visit::Stage kind = measured.front().stages(i).stage();
-    Stage& stage = *run.add_stages();
-    stage.set_name(Lowercase(Visit::Stage_Name(kind)));
-    stage.set_emulated(Emulated(kind, scenario));
-    *stage.mutable_latency_seconds() = Percentiles(sum.latency());
-    *stage.mutable_waiting_seconds() = Percentiles(sum.waiting());
-    stage.set_stall_share(sum.stall_seconds() / stall);
+Stage& StageNamed(const std::string& name, Run& run) {
+  const auto known = std::ranges::find(*run.mutable_stages(), name, &Stage::name);
+  Stage& stage = known != run.mutable_stages()->end() ? *known : *run.add_stages();
+  stage.set_name(name);
+  return stage;
+}
+
+std::string NameOf(const StageMeasurement& stage) {
+  return Lowercase(Visit::Stage_Name(stage.stage()));
+}
+
+// From the repeat with the median rate, so that one with a cold cache does not decide the verdict.
+// Adds the stages in the order that batches meet them, which depends on the payload.
+void AddStallShares(Repeats measured, Run& run) {
+  std::ranges::sort(measured, {}, Rate);
+  const Measurement& typical = measured[measured.size() / 2];
+  const double stall = std::max(Stall(typical), 1e-9);
+  run.set_stalled(Stall(typical) / typical.elapsed_seconds());
+  for (const StageMeasurement& stage : typical.stages()) {
+    StageNamed(NameOf(stage), run).set_stall_share(stage.stall_seconds() / stall);
   }
-  run.set_prefetch_stall_share(Sum(measured, &Measurement::prefetch_stall_seconds) / stall);
-  run.set_harness_stall_share(Sum(measured, &Measurement::harness_stall_seconds) / stall);
+  run.set_prefetch_stall_share(typical.prefetch_stall_seconds() / stall);
+  run.set_harness_stall_share(typical.harness_stall_seconds() / stall);
+}
+
+void AddLatencies(const Repeats& measured, Run& run) {
+  std::map<std::string, StageMeasurement> sums;
+  for (const Measurement& repeat : measured) {
+    for (const StageMeasurement& stage : repeat.stages()) {
+      Merge(stage.latency(), *sums[NameOf(stage)].mutable_latency());
+      Merge(stage.waiting(), *sums[NameOf(stage)].mutable_waiting());
+    }
+  }
+  for (const auto& [name, sum] : sums) {
+    *StageNamed(name, run).mutable_latency_seconds() = Percentiles(sum.latency());
+    *StageNamed(name, run).mutable_waiting_seconds() = Percentiles(sum.waiting());
+  }
 }
 
 void AddStep(const Repeats& measured, double step_seconds, Run& run) {
+  const auto nominal_seconds = [&](const Measurement& m) {
+    return static_cast<double>(m.steps()) * step_seconds;
+  };
   *run.mutable_accelerator_utilization() = RangeOf(measured, [&](const Measurement& m) {
     // A step may make up for the overshoot of one before the window.
-    return std::min(1.0, static_cast<double>(m.steps()) * step_seconds / m.elapsed_seconds());
+    return std::min(1.0, nominal_seconds(m) / m.elapsed_seconds());
   });
   Durations steps;
   for (const Measurement& repeat : measured) Merge(repeat.step(), steps);
-  Stage& stage = *run.add_stages();
-  stage.set_name("step");
-  stage.set_emulated(true);
+  Stage& stage = StageNamed("step", run);
   *stage.mutable_latency_seconds() = Percentiles(steps);
+  *stage.mutable_alone_samples_per_second() = RangeOf(measured, [&](const Measurement& m) {
+    return static_cast<double>(m.samples()) / nominal_seconds(m);
+  });
 }
 
 void AddWindows(const Repeats& measured, Run& run) {
@@ -100,14 +117,16 @@ void AddWindows(const Repeats& measured, Run& run) {
   *run.mutable_bytes_per_second() = RangeOf(measured, [](const Measurement& m) {
     return static_cast<double>(m.payload_bytes()) / m.elapsed_seconds();
   });
-  *run.mutable_trainer()->mutable_cpu_seconds_per_sample() = RangeOf(measured, TrainerCpu);
+  *run.mutable_trainer()->mutable_cpu_seconds_per_sample() =
+      RangeOf(measured, &Measurement::trainer_cpu_seconds_per_sample);
   if (run.has_server()) {
-    *run.mutable_server()->mutable_cpu_seconds_per_sample() = RangeOf(measured, ServerCpu);
+    *run.mutable_server()->mutable_cpu_seconds_per_sample() =
+        RangeOf(measured, &Measurement::server_cpu_seconds_per_sample);
   }
   Durations stalls;
   for (const Measurement& repeat : measured) Merge(repeat.stall(), stalls);
   *run.mutable_stall_seconds() = Percentiles(stalls);
-  run.set_stalled(Sum(measured, Stall) / Sum(measured, &Measurement::elapsed_seconds));
+
   run.set_measured_steps(RangeOf(measured, &Measurement::steps).low());
   run.set_measured_seconds(RangeOf(measured, &Measurement::elapsed_seconds).low());
 }
@@ -118,30 +137,30 @@ void AddAlone(const std::string& name, const Repeats& measured, Run& run) {
     *run.mutable_harness_samples_per_second() = RangeOf(measured, Rate);
     return;
   }
-  const auto known = std::ranges::find(*run.mutable_stages(), name, &Stage::name);
-  Stage& stage = known != run.mutable_stages()->end() ? *known : *run.add_stages();
-  stage.set_name(name);
+  Stage& stage = StageNamed(name, run);
   *stage.mutable_alone_samples_per_second() = RangeOf(measured, Rate);
   stage.set_cpu_seconds_per_sample(RangeOf(measured, [](const Measurement& m) {
-                                     return TrainerCpu(m) + ServerCpu(m);
+                                     return m.trainer_cpu_seconds_per_sample() +
+                                            m.server_cpu_seconds_per_sample();
                                    }).median());
 }
 
-Reading ReadingOf(const Repeats& repeats, const DatasetSummary& dataset) {
+Reading ReadingOf(const Observations& observed, const DatasetSummary& dataset) {
+  const Repeats& repeats = observed.together;
   const Measurement& first = repeats.front();
   Reading reading;
-  reading.set_passes((first.audit().delivered() + first.audit().skipped()) / dataset.samples());
-  if (first.has_first_pass_samples_per_second()) {
+  if (observed.read_first && first.has_first_pass_samples_per_second()) {
     reading.set_first_pass_samples_per_second(first.first_pass_samples_per_second());
     reading.set_later_passes_samples_per_second(first.later_passes_samples_per_second());
   }
   reading.set_stored_bytes(Sum(repeats, &Measurement::stored_bytes));
+  const double read_alone = observed.alone.contains("storage")
+                                ? Sum(observed.alone.at("storage"), &Measurement::stored_bytes)
+                                : 0;
+  reading.set_passes((reading.stored_bytes() + read_alone) / std::max(dataset.bytes(), 1.0));
   reading.set_cache_state("unknown");
   if (dataset.store() != "file" || reading.stored_bytes() == 0) return reading;
-  reading.set_device_bytes(Sum(repeats, [](const Measurement& m) {
-    return static_cast<double>(
-        (m.has_clock() ? m.server_usage() : m.trainer_usage()).device_bytes());
-  }));
+  reading.set_device_bytes(Sum(repeats, &Measurement::device_bytes));
   const double uncached = reading.device_bytes() / reading.stored_bytes();
   reading.set_cache_state(uncached < 0.1 ? "warm" : uncached > 0.9 ? "cold" : "mixed");
   return reading;
@@ -185,7 +204,7 @@ Run Summarize(const Observations& observed, const Scenario& scenario,
   AddWholeTrials(observed.together, run);
   if (observed.together.front().has_audit()) {
     AddAudit(observed.together, run);
-    *run.mutable_reading() = ReadingOf(observed.together, dataset);
+    *run.mutable_reading() = ReadingOf(observed, dataset);
     if (run.has_server() && scenario.payload() != "encoded") {
       run.mutable_server()->set_workers(scenario.server_workers());
     } else {
@@ -194,12 +213,14 @@ Run Summarize(const Observations& observed, const Scenario& scenario,
   }
   if (const Repeats measured = Measured(observed.together); !measured.empty()) {
     AddWindows(measured, run);
-    AddStages(measured, scenario, run);
+    AddStallShares(measured, run);
+    AddLatencies(measured, run);
     if (scenario.has_step_seconds()) AddStep(measured, scenario.step_seconds(), run);
   }
   for (const std::string name : {"storage", "decode", "network", "feed", "harness"}) {
     if (observed.alone.contains(name)) AddAlone(name, Measured(observed.alone.at(name)), run);
   }
+  for (Stage& stage : *run.mutable_stages()) stage.set_emulated(Emulated(stage.name(), scenario));
   if (!observed.link_emulator_cores.empty()) {
     run.set_link_emulator_cores(Median(observed.link_emulator_cores));
   }

@@ -11,6 +11,8 @@ namespace feedbench {
 // What one run's trials reported, a Measurement for each repeat.
 struct Observations {
   std::string name;
+  // No other run had read the data when its first repeat did.
+  bool read_first = false;
   std::vector<Measurement> together;
   // By stage, and "harness".
   std::map<std::string, std::vector<Measurement>> alone;

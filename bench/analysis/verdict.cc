@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/warnings.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -22,41 +23,48 @@ std::string Capitalized(std::string text) {
   return text.replace(0, 1, Uppercase(text.substr(0, 1)));
 }
 
-std::string Subject(const Run& run, const std::string& name) {
+std::string Subject(const Run& run, const std::string& name, const Result& result) {
   const Stage* stage = FindStage(run, name);
-  const std::string_view label = stage != nullptr && stage->emulated() ? " (emulated)" : "";
-  return fmt::format("{}{}{}", name == "network" || name == "feed" ? "the " : "", name, label);
+  const bool on_cpu = name == "feed" && result.scenario().device() == "cpu";
+  return fmt::format("{}{}{}{}", name == "storage" || name == "decode" ? "" : "the ",
+                     on_cpu ? "CPU " : "", name,
+                     stage != nullptr && stage->emulated() ? " (emulated)" : "");
 }
 
 // `whom` is the run's name, or "both".
-std::string Limit(const Run& run, std::string_view whom) {
-  if (run.bottleneck() == "step") return fmt::format("Loading keeps up with the step in {}.", whom);
+std::string Limit(const Run& run, std::string_view whom, const Result& result) {
+  if (!run.has_bottleneck())
+    return fmt::format("{} was too short to measure.", Capitalized(std::string(whom)));
+  if (run.bottleneck() == "step")
+    return fmt::format("Loading keeps up with the emulated step in {}.", whom);
   if (run.bottleneck() == "prefetch") {
     return fmt::format("The prefetch of {} limits {}: credit ran out with no stage saturated.",
                        run.prefetch(), whom);
   }
   if (run.bottleneck() == "harness")
     return fmt::format("feedbench's own overhead limits {}.", whom);
-  std::vector<std::string> subjects = {Subject(run, run.bottleneck())};
-  for (const std::string& name : run.also_limiting()) subjects.push_back(Subject(run, name));
+  std::vector<std::string> subjects = {Subject(run, run.bottleneck(), result)};
+  for (const std::string& name : run.also_limiting())
+    subjects.push_back(Subject(run, name, result));
   return fmt::format("{} {} {}.", Capitalized(JoinWords(subjects, "and")),
                      subjects.size() > 1 ? "are within noise of each other, and limit" : "limits",
                      whom);
 }
 
-// Empty unless the cores are full and more than one stage has a notable part in that.
+// Empty unless cores are full and more than one stage has a notable part in that.
 std::string CoreShares(const Run& run, const Result& result) {
+  const std::vector<const Stage*> crowded = StagesOnFullCores(run, result);
   double total = 0;
-  for (const Stage& stage : run.stages()) total += stage.cpu_seconds_per_sample();
-  if (total == 0 || run.bottleneck() == "step" || !CoresAreFull(run, result)) return "";
+  for (const Stage* stage : crowded) total += stage->cpu_seconds_per_sample();
+  if (total == 0 || run.bottleneck() == "step") return "";
   std::vector<std::string> shares;
-  for (const Stage& stage : run.stages()) {
-    const double share = stage.cpu_seconds_per_sample() / total;
+  for (const Stage* stage : crowded) {
+    const double share = stage->cpu_seconds_per_sample() / total;
     if (share >= kNotableCpuShare)
-      shares.push_back(fmt::format("{} {:.0f}%", stage.name(), 100 * share));
+      shares.push_back(fmt::format("{} {:.0f}%", stage->name(), 100 * share));
   }
   if (shares.size() < 2) return "";
-  return fmt::format("In {} the stages fill the cores together: {}.", run.name(),
+  return fmt::format("In the {} run, stages fill the cores together: {}.", run.name(),
                      Join(shares, ", "));
 }
 
@@ -68,74 +76,88 @@ std::string NoiseRemark(const Range& a, const Range& b) {
 }
 
 std::string CpuRemark(const Run& local, const Run& remote) {
-  const double freed = local.trainer().cpu_seconds_per_sample().median() -
-                       remote.trainer().cpu_seconds_per_sample().median();
-  return fmt::format("{} {} of trainer CPU per sample", freed >= 0 ? "frees" : "adds",
-                     FormatSeconds(std::abs(freed)));
+  const Range& before = local.trainer().cpu_seconds_per_sample();
+  const Range& after = remote.trainer().cpu_seconds_per_sample();
+  const double freed = before.median() - after.median();
+  // No noise doubles a CPU time.
+  const bool plain = 2 * std::abs(freed) > std::max(before.median(), after.median());
+  return fmt::format("{} {} of trainer CPU per sample{}", freed >= 0 ? "frees" : "adds",
+                     FormatSeconds(std::abs(freed)), plain ? "" : NoiseRemark(before, after));
+}
+
+std::string Threads(const Run& run) {
+  return std::to_string(std::max(run.trainer().workers(), run.server().workers()));
 }
 
 std::string Comparison(const Run& local, const Run& remote, const Result& result) {
+  const std::string going =
+      result.scenario().has_link() ? "going remote over the emulated link" : "going remote";
   const std::string cpu = CpuRemark(local, remote);
-  if (local.bottleneck() == "step" && remote.bottleneck() == "step") {
-    return fmt::format("Neither is faster. Going remote {}.", cpu);
-  }
+  const std::string cpu_sentence = fmt::format("{} {}.", Capitalized(going), cpu);
+  if (local.bottleneck() == "step" && remote.bottleneck() == "step") return cpu_sentence;
   const double change = Rate(remote) / Rate(local) - 1;
   const std::string noise = NoiseRemark(local.samples_per_second(), remote.samples_per_second());
   if (SharesCores(result)) {
-    return fmt::format("On shared cores, going remote {} {:.1f}%{}, and {}.",
+    return fmt::format("On shared cores, {} {} {:.1f}%{}, and {}.", going,
                        change < 0 ? "costs" : "gains", 100 * std::abs(change), noise, cpu);
   }
   if (!noise.empty()) {
-    return fmt::format("No winner: remote differs by {:+.1f}%{}. Going remote {}.", 100 * change,
-                       noise, cpu);
+    return fmt::format("No winner: remote differs by {:+.1f}%{}. {}", 100 * change, noise,
+                       cpu_sentence);
   }
-  return fmt::format("{} loading wins, at {:.2f} times the rate. Going remote {}.",
-                     change > 0 ? "Remote" : "Local", std::max(1 + change, 1 / (1 + change)), cpu);
+  const Run& winner = change > 0 ? remote : local;
+  const Run& loser = change > 0 ? local : remote;
+  return fmt::format(
+      "{} loading wins, at {:.2f} times the rate, with {} decode thread(s) against {}. {}",
+      Capitalized(winner.name()), Rate(winner) / Rate(loser), Threads(winner), Threads(loser),
+      cpu_sentence);
 }
 
-std::vector<std::string> LoadingSentences(const std::vector<const Run*>& runs,
-                                          const Result& result) {
+std::vector<std::string> LoadingSentences(const Result& result) {
+  const Run& first = result.runs(0);
+  const Run& last = *result.runs().rbegin();
+  const bool two = &first != &last;
   std::vector<std::string> sentences;
-  if (runs.size() == 2 && Limit(*runs[0], "") == Limit(*runs[1], "")) {
-    sentences.push_back(Limit(*runs[0], "both"));
+  if (two && Limit(first, "", result) == Limit(last, "", result)) {
+    sentences.push_back(Limit(first, "both", result));
   } else {
-    for (const Run* run : runs) sentences.push_back(Limit(*run, "the " + run->name() + " run"));
+    for (const Run& run : result.runs())
+      sentences.push_back(Limit(run, "the " + run.name() + " run", result));
   }
-  sentences.push_back(CoreShares(*runs.back(), result));
-  if (runs.size() == 2) sentences.push_back(Comparison(*runs[0], *runs[1], result));
+  sentences.push_back(CoreShares(last, result));
+  if (two && first.has_bottleneck() && last.has_bottleneck())
+    sentences.push_back(Comparison(first, last, result));
   sentences.push_back(
       fmt::format("This covers feedbench's loader with the {} transform and {} payload.",
                   result.scenario().transform(), result.scenario().payload()));
   return sentences;
 }
 
-std::vector<std::string> TransportSentences(const std::vector<const Run*>& runs,
-                                            const Result& result) {
+std::vector<std::string> TransportSentences(const Result& result) {
   const Run* grpc = FindRun(result, "grpc");
-  if (grpc == nullptr || !grpc->has_samples_per_second()) return {"grpc was not measured."};
+  if (grpc == nullptr || !grpc->has_bottleneck()) return {"grpc was not measured."};
   std::vector<std::string> sentences = {
       fmt::format("grpc carries {}/s{}.", FormatBytes(grpc->bytes_per_second().median()),
                   result.scenario().has_link() ? " over the emulated link" : "")};
-  for (const Run* other : runs) {
-    if (other == grpc) continue;
+  for (const Run& other : result.runs()) {
+    if (&other == grpc || !other.has_bottleneck()) continue;
     sentences.push_back(
-        fmt::format("That is {:.2f} times {}{}.", Rate(*grpc) / Rate(*other), other->name(),
-                    NoiseRemark(grpc->samples_per_second(), other->samples_per_second())));
+        fmt::format("That is {:.2f} times {}{}.", Rate(*grpc) / Rate(other), other.name(),
+                    NoiseRemark(grpc->samples_per_second(), other.samples_per_second())));
   }
-  if (grpc->bottleneck() != "network") sentences.push_back(Limit(*grpc, "it"));
+  if (grpc->bottleneck() != "network") sentences.push_back(Limit(*grpc, "it", result));
   return sentences;
 }
 
 }  // namespace
 
 std::string Verdict(const Result& result) {
-  std::vector<const Run*> measured;
-  for (const Run& run : result.runs()) {
-    if (run.has_samples_per_second()) measured.push_back(&run);
+  if (const Status delivery = CheckDelivery(result); !delivery.ok()) {
+    return fmt::format("No verdict: {}.", Split(Message(delivery), '\n').front());
   }
-  if (measured.empty()) return "Too short to measure.";
+  if (std::ranges::none_of(result.runs(), &Run::has_bottleneck)) return "Too short to measure.";
   std::vector<std::string> sentences =
-      (result.command() == "net" ? TransportSentences : LoadingSentences)(measured, result);
+      result.command() == "net" ? TransportSentences(result) : LoadingSentences(result);
   if (result.partial()) sentences.insert(sentences.begin(), "This result is partial.");
   std::erase(sentences, "");
   return Join(sentences, " ");

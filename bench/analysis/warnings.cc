@@ -1,5 +1,6 @@
 #include "bench/analysis/warnings.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -16,7 +17,9 @@ constexpr double kFewSeconds = 0.5;
 constexpr double kNoisySpread = 0.15;
 // The two methods disagree if the blamed stage alone is this many times faster than the run.
 constexpr double kSuspectHeadroom = 2;
+// The emulator matters if it takes this much of one core, or this share of cores that are full.
 constexpr double kBusyEmulatorCores = 0.5;
+constexpr double kEmulatorShare = 0.05;
 
 // What shows that a warning applies, or nothing if it does not.
 using Evidence = std::optional<std::string>;
@@ -32,25 +35,34 @@ Evidence SharedCores(const Run& run, const Result& result) {
   return fmt::format("server and trainer shared {:g} core(s)", result.hosts(0).cores());
 }
 
-Evidence PageCache(const Run& run, const Result& /*result*/) {
-  const Reading& reading = run.reading();
-  if (!reading.has_device_bytes() || reading.cache_state() == "cold") return std::nullopt;
-  return fmt::format("the data came from the page cache: {} of the {} read touched a disk",
-                     FormatBytes(reading.device_bytes()), FormatBytes(reading.stored_bytes()));
+double Total(const Result& result, double (Reading::*figure)() const) {
+  double total = 0;
+  for (const Run& run : result.runs()) total += (run.reading().*figure)();
+  return total;
+}
+
+Evidence PageCache(const Run& run, const Result& result) {
+  if (!run.reading().has_device_bytes() || run.reading().cache_state() == "cold")
+    return std::nullopt;
+  return fmt::format("data came from the page cache: {} of the {} read touched a disk",
+                     FormatBytes(Total(result, &Reading::device_bytes)),
+                     FormatBytes(Total(result, &Reading::stored_bytes)));
 }
 
 Evidence StoreCache(const Run& run, const Result& result) {
-  const Reading& reading = run.reading();
-  if (result.dataset().store() != "s3" || reading.passes() <= 1) return std::nullopt;
-  return fmt::format(
-      "the {} run read the bucket {:.1f} times over, and the store may have cached it", run.name(),
-      reading.passes());
+  const double passes = Total(result, &Reading::passes);
+  if (run.reading().cache_state() != "unknown" || passes <= 1) return std::nullopt;
+  return fmt::format("the data was read {} times over, and may have come from a cache",
+                     FormatNumber(passes));
 }
 
 Evidence TooShort(const Run& run, const Result& /*result*/) {
   if (!run.has_samples_per_second()) {
     return fmt::format("the {} run was too short to measure: warm-up takes at least {} batches",
                        run.name(), run.prefetch() + 1);
+  }
+  if (const int lost = run.series_size() - run.samples_per_second().values_size(); lost > 0) {
+    return fmt::format("{} of the {} run's repeats ended during warm-up", lost, run.name());
   }
   if (run.measured_steps() >= kFewSteps && run.measured_seconds() >= kFewSeconds)
     return std::nullopt;
@@ -79,17 +91,19 @@ Evidence HarnessLimit(const Run& run, const Result& /*result*/) {
 }
 
 Evidence EmulatorLimit(const Run& run, const Result& result) {
-  const bool busy = run.link_emulator_cores() >= kBusyEmulatorCores &&
-                    (run.bottleneck() == "network" || CoresAreFull(run, result));
+  const double cores = run.link_emulator_cores();
+  const bool busy = (run.bottleneck() == "network" && cores >= kBusyEmulatorCores) ||
+                    (!StagesOnFullCores(run, result).empty() &&
+                     cores >= kEmulatorShare * result.hosts(0).cores());
   if (!busy) return std::nullopt;
   return fmt::format(
-      "the link emulator kept {:.1f} cores busy, and may itself have limited the {} run",
+      "the link emulator kept {:.2f} cores busy, and may itself have limited the {} run",
       run.link_emulator_cores(), run.name());
 }
 
 Evidence MethodsDisagree(const Run& run, const Result& result) {
   const Stage* stage = FindStage(run, run.bottleneck());
-  if (stage == nullptr || CoresAreFull(run, result)) return std::nullopt;
+  if (stage == nullptr || !StagesOnFullCores(run, result).empty()) return std::nullopt;
   const double headroom =
       stage->alone_samples_per_second().median() / run.samples_per_second().median();
   if (headroom < kSuspectHeadroom) return std::nullopt;
@@ -104,8 +118,7 @@ Evidence CpuFeed(const Run& /*run*/, const Result& result) {
 
 Evidence Skipped(const Run& run, const Result& /*result*/) {
   if (run.skipped().empty()) return std::nullopt;
-  return fmt::format("the {} run skipped {} sample(s), such as {}", run.name(),
-                     FormatCount(run.audit().skipped()), Printable(run.skipped(0)));
+  return fmt::format("bad samples were skipped, such as {}", Printable(run.skipped(0)));
 }
 
 Evidence NoBaseline(const Run& /*run*/, const Result& result) {
@@ -113,7 +126,14 @@ Evidence NoBaseline(const Run& /*run*/, const Result& result) {
   return "tcp was not measured, because the server has no raw TCP port";
 }
 
-constexpr std::array<Rule, 12> kRules = {{
+Evidence Delivery(const Run& /*run*/, const Result& result) {
+  const Status delivery = CheckDelivery(result);
+  if (delivery.ok()) return std::nullopt;
+  return std::string(Split(Message(delivery), '\n').front());
+}
+
+constexpr std::array<Rule, 13> kRules = {{
+    {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
     {"too_short", TooShort, "Raise --duration or --epochs."},
     {"noisy", Noisy, "Stop other work, or raise --duration and --repeats."},
@@ -125,7 +145,7 @@ constexpr std::array<Rule, 12> kRules = {{
     {"no_tcp_baseline", NoBaseline, "Start it with --raw-tcp-port."},
     {"shared_cores", SharedCores, "Pass --server to measure a loader on another host."},
     {"page_cache", PageCache, "To measure storage, use more data than memory."},
-    {"store_cache", StoreCache, "Use more data than one repeat reads."},
+    {"store_cache", StoreCache, "To measure storage, use more data than all repeats read."},
     {"cpu_feed", CpuFeed, "--device none leaves it out."},
 }};
 
@@ -136,12 +156,11 @@ std::vector<Warning> Warnings(const Result& result) {
   for (const Rule& rule : kRules) {
     for (const Run& run : result.runs()) {
       const Evidence evidence = rule.evidence(run, result);
-      if (!evidence) continue;
+      if (!evidence || std::ranges::count(warnings, *evidence, &Warning::evidence) > 0) continue;
       Warning& warning = warnings.emplace_back();
       warning.set_code(std::string(rule.code));
       warning.set_evidence(*evidence);
       warning.set_remedy(std::string(rule.remedy));
-      break;
     }
   }
   return warnings;

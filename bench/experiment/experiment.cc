@@ -33,7 +33,7 @@ class Experiment {
       : scenario_(scenario), testbed_(testbed), progress_(progress) {}
 
   void AddArm(const std::string& name, Trial trial) {
-    arms_.push_back({std::move(trial), {.name = name}});
+    arms_.push_back({std::move(trial), {.name = name, .read_first = arms_.empty()}});
   }
 
   Status Run(Result& result) {
@@ -158,7 +158,8 @@ Status CompareTransports(Scenario scenario, Result& result) {
   scenario.set_isolate(false);
   scenario.set_batch_bytes(TransportTrial(scenario, site, "grpc").open().order().blank_bytes());
   Experiment experiment(scenario, *testbed, progress);
-  for (const std::string transport : {"tcp", "grpc", "grpc-plain"}) {
+  // grpc goes first, because only it can carry the reason for a refusal.
+  for (const std::string transport : {"grpc", "tcp", "grpc-plain"}) {
     if (transport == "tcp" && site.raw_tcp_address.empty()) continue;
     experiment.AddArm(transport, TransportTrial(scenario, site, transport));
   }

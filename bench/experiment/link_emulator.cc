@@ -41,7 +41,8 @@ class DelayLine {
     std::span<uint8_t> room;
     while (true) {
       if (room.size() < kLeastReadBytes) {
-        if (!(block = blocks_.Acquire(kBlockBytes))) break;
+        block = blocks_.Acquire(kBlockBytes);
+        if (!block) break;
         room = {block.get(), kBlockBytes};
       }
       const size_t size = from.ReceiveSome(room);

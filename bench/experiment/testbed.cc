@@ -58,34 +58,25 @@ StatusOr<DatasetSummary> ChooseDataset(const ServerDescription& server, const st
 StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Progress& progress) {
   RETURN_IF_ERROR(CheckOrder(OrderOf(scenario)));
   auto testbed = std::make_unique<Testbed>();
-  const bool own_server = scenario.server().empty();
-  // A wrong address should not wait for a long listing.
-  if (!own_server) RETURN_IF_ERROR(testbed->Reach(scenario, {}));
-  if (scenario.data().empty() && own_server) {
+  DatasetSummary& summary = testbed->site_.dataset;
+  if (!scenario.server().empty()) {
+    // A wrong address should not wait for a long listing.
+    RETURN_IF_ERROR(testbed->Reach(scenario, {}));
+  } else if (scenario.data().empty()) {
     ASSIGN_OR_RETURN(*scenario.mutable_data(), DefaultDataset(progress));
   }
   if (!scenario.data().empty()) {
     progress.Show("indexing " + scenario.data());
     ASSIGN_OR_RETURN(testbed->dataset_, OpenDataset(scenario.data()));
-    testbed->site_.dataset = testbed->dataset_->summary;
+    summary = testbed->dataset_->summary;
   }
-
-  const uint32_t server_workers =
-      scenario.has_server_workers() ? scenario.server_workers() : scenario.workers();
-  if (!scenario.has_workers()) scenario.set_workers(UsableCores());
-  if (!HasMode(scenario, "remote")) return testbed;
-  if (own_server) {
+  if (HasMode(scenario, "remote")) {
     progress.Show("starting a loader server");
-    const uint32_t threads = server_workers > 0 ? server_workers : scenario.workers();
-    RETURN_IF_ERROR(testbed->Reach(
-        scenario, {"--data", "data=" + scenario.data(), "--workers", std::to_string(threads)}));
+    RETURN_IF_ERROR(testbed->PrepareServer(scenario));
   }
-  const ServerDescription& server = testbed->site_.server;
-  ASSIGN_OR_RETURN(testbed->site_.dataset,
-                   ChooseDataset(server, scenario.dataset(), testbed->dataset()));
-  if (!own_server) scenario.set_dataset(testbed->site_.dataset.name());
-  scenario.set_server_workers(server_workers > 0 ? std::min(server_workers, server.workers())
-                                                 : server.workers());
+  if (!scenario.has_workers()) scenario.set_workers(UsableCores());
+  if (!scenario.has_reads_in_flight())
+    scenario.set_reads_in_flight(DefaultReadsInFlight(summary.store()));
   return testbed;
 }
 
@@ -110,6 +101,25 @@ Status Testbed::Explain(const Status& failure) {
         fmt::format("\n{} is the emulated link to {}.", site_.address, server_address_.ToString());
   }
   return {failure.code(), message};
+}
+
+Status Testbed::PrepareServer(Scenario& scenario) {
+  const uint32_t asked =
+      scenario.has_server_workers() ? scenario.server_workers() : scenario.workers();
+  if (scenario.server().empty()) {
+    RETURN_IF_ERROR(Reach(scenario, {"--data", "data=" + scenario.data(), "--workers",
+                                     std::to_string(asked > 0 ? asked : UsableCores())}));
+  }
+  ASSIGN_OR_RETURN(const DatasetSummary offer,
+                   ChooseDataset(site_.server, scenario.dataset(), dataset()));
+  // A server started here only listed again what was just listed, from a warm cache.
+  if (!scenario.server().empty()) {
+    site_.dataset = offer;
+    scenario.set_dataset(offer.name());
+  }
+  const uint32_t limit = site_.server.workers();
+  scenario.set_server_workers(asked > 0 ? std::min(asked, limit) : limit);
+  return {};
 }
 
 Status Testbed::Reach(Scenario& scenario, std::vector<std::string> arguments) {

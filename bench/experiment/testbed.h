@@ -31,6 +31,8 @@ class Testbed {
   Status Explain(const Status& failure);
 
  private:
+  // One that offers the scenario's dataset.
+  Status PrepareServer(Scenario& scenario);
   // Starts a server with these arguments, unless the scenario names one.
   Status Reach(Scenario& scenario, std::vector<std::string> arguments);
   StatusOr<Address> StartServer(std::vector<std::string> arguments);

@@ -41,11 +41,11 @@ std::string Heading(const Result& result) {
     facts = {"blank batches of " + FormatBytes(scenario.batch_bytes()),
              fmt::format("{} connection(s)", scenario.connections())};
   } else {
-    data =
-        Paragraph(fmt::format("{}: {} images, {} classes, {}",
-                              Printable(scenario.data().empty() ? dataset.name() : scenario.data()),
-                              FormatCount(dataset.samples()), FormatCount(dataset.classes()),
-                              FormatBytes(dataset.bytes())));
+    data = Paragraph(
+        fmt::format("{}: {} images, {} classes, {}, indexed in {}",
+                    Printable(scenario.data().empty() ? dataset.name() : scenario.data()),
+                    FormatCount(dataset.samples()), FormatCount(dataset.classes()),
+                    FormatBytes(dataset.bytes()), FormatSeconds(dataset.index_seconds())));
     facts = {fmt::format("batch {}", scenario.batch_size()), "transform " + scenario.transform(),
              scenario.payload(), "device " + scenario.device()};
   }
@@ -92,6 +92,15 @@ std::string NetworkLatency(const Run& run) {
   if (run.stages().empty()) return kNotMeasured;
   const Latency& latency = run.stages(0).latency_seconds();
   return FormatSeconds(latency.p50()) + ", " + FormatSeconds(latency.p99());
+}
+
+// Only where it is large enough to matter.
+std::string ClockError(const Run& run) {
+  const auto network = std::ranges::find(run.stages(), "network", &Stage::name);
+  const double bound = run.clock().error_bound_seconds();
+  return Seconds(network != run.stages().end() && network->has_latency_seconds() &&
+                     bound > 0.1 * network->latency_seconds().p50(),
+                 bound);
 }
 
 std::string Passes(const Run& run) {
@@ -142,7 +151,11 @@ std::string Overview(const Result& result) {
   add("first batch", [](const Run& run) { return FormatSeconds(run.first_batch_seconds()); });
   add("CPU/sample, trainer + server", CpuPerSample);
   add("peak memory, trainer + server", PeakMemory);
-  add("prefetch", [](const Run& run) { return std::to_string(run.prefetch()); });
+  add("decode threads, prefetch", [](const Run& run) {
+    return fmt::format("{}, {}", std::max(run.trainer().workers(), run.server().workers()),
+                       run.prefetch());
+  });
+  add("error bound of network times", ClockError);
   add("audit", AuditSummary);
   add("digest", [](const Run& run) {
     return run.audit().has_digest() ? run.audit().digest() : kNotMeasured;

@@ -20,8 +20,11 @@ Triangle TriangleOf(const Axis& axis, int output) {
   const double scale = static_cast<double>(axis.length) / axis.resized;
   const double radius = std::max(scale, 1.0);
   const double centre = (axis.first + output + 0.5) * scale;
-  return {centre, radius, std::max(static_cast<int>(centre - radius + 0.5), 0),
-          std::min(static_cast<int>(centre + radius + 0.5), axis.length)};
+  // The pixels whose centres, at half-integers, lie under the triangle.
+  const double low = centre - radius + 0.5;
+  const double high = centre + radius + 0.5;
+  return {centre, radius, std::max(static_cast<int>(low), 0),
+          std::min(static_cast<int>(high), axis.length)};
 }
 
 // Rounds the running sum and not each weight, so that the errors do not add up.

@@ -41,7 +41,11 @@ class Scratch {
  public:
   // At least `bytes` and then kSlackBytes, valid until the next call.
   uint8_t* Reserve(size_t bytes) {
-    if (bytes_.size() < bytes + kSlackBytes) bytes_.resize(bytes + kSlackBytes);
+    // What one huge image needed is not kept.
+    if (bytes_.size() < bytes + kSlackBytes || bytes_.size() > 2 * bytes + (64 << 20)) {
+      bytes_ = std::vector<uint8_t>();
+      bytes_.resize(bytes + kSlackBytes);
+    }
     return bytes_.data();
   }
 

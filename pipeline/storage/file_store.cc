@@ -3,8 +3,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <set>
 #include <utility>
@@ -16,7 +19,15 @@
 namespace feedbench {
 namespace {
 
-constexpr size_t kDefaultReadsInFlight = 16;
+// FUSE, NFS, CIFS, SMB2, Ceph, Lustre, GPFS, BeeGFS and 9P, by the types that statfs gives.
+bool IsMount(const Descriptor& folder) {
+  constexpr std::array<uint32_t, 9> kTypes = {0x65735546, 0x6969,     0xff534d42,
+                                              0xfe534d42, 0x00c36400, 0x0bd00bd0,
+                                              0x47504653, 0x19830326, 0x01021997};
+  struct statfs system {};
+  return fstatfs(folder.get(), &system) == 0 &&
+         std::ranges::count(kTypes, static_cast<uint32_t>(system.f_type)) > 0;
+}
 
 std::string WithSlash(std::string_view path) {
   return fmt::format("{}{}", path, path.ends_with('/') ? "" : "/");
@@ -45,15 +56,16 @@ class Walk {
 
  private:
   Status Visit(int folder_fd, const std::string& folder, const std::string& name) {
-    // lost+found is at the root of most mounted disks, and only the superuser may open it.
-    if (name == "." || name == ".." || name == "lost+found") return {};
+    if (name == "." || name == "..") return {};
     struct stat info {};
     if (fstatat(folder_fd, name.c_str(), &info, 0) != 0) {
       if (errno != ENOENT && errno != ELOOP) return Failed(folder + name);
       // A broken link. If it is named like a sample, reading it will say what is wrong.
       objects.push_back({.key = folder + name});
     } else if (S_ISDIR(info.st_mode)) {
-      return Enter(folder + name + "/");
+      // Such as .git, .snapshot or another user's .Trash: large or unreadable, and never data.
+      if (!name.starts_with('.') && name != "lost+found") return Enter(folder + name + "/");
+      objects.push_back({.key = folder + name + "/"});
     } else if (S_ISREG(info.st_mode)) {
       objects.push_back({.key = folder + name, .size = static_cast<uint64_t>(info.st_size)});
     }
@@ -73,7 +85,7 @@ class FileStore final : public Store {
   FileStore(std::string root, Descriptor folder)
       : root_(std::move(root)), folder_(std::move(folder)) {}
 
-  std::string_view kind() const override { return "file"; }
+  std::string_view kind() const override { return IsMount(folder_) ? "mount" : "file"; }
 
   StatusOr<std::vector<Object>> List() const override {
     Walk walk(root_);
@@ -82,9 +94,9 @@ class FileStore final : public Store {
   }
 
   std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
-    return NewThreadedReader(
-        reads_in_flight > 0 ? reads_in_flight : kDefaultReadsInFlight,
-        [this](const Read& read) { return WhileReading(ReadRange(read), root_, read); });
+    return NewThreadedReader(reads_in_flight, [this](const Read& read) {
+      return WhileReading(ReadRange(read), root_, read);
+    });
   }
 
  private:

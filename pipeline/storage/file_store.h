@@ -1,4 +1,4 @@
-// A folder and everything under it, links included.
+// A folder and everything under it, links included. A hidden folder is listed as one empty object.
 
 #pragma once
 

@@ -72,8 +72,9 @@ class HttpClient::Exchange {
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : AsText(request.body).data());
     }
-    if (!request.ca_bundle.empty()) {
-      Set(CURLOPT_CAINFO, request.ca_bundle.c_str());
+    if (!request.ca_bundle.empty()) Set(CURLOPT_CAINFO, request.ca_bundle.c_str());
+    // With a folder of authorities as well, libcurl parses the bundle again for every connection.
+    if (!request.ca_bundle.empty() || curl_version_info(CURLVERSION_NOW)->cainfo != nullptr) {
       Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
     }
   }

@@ -23,7 +23,7 @@ class MemoryStore final : public Store {
   }
 
   std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
-    return NewThreadedReader(std::max<size_t>(reads_in_flight, 1), [this](const Read& read) {
+    return NewThreadedReader(reads_in_flight, [this](const Read& read) {
       return WhileReading(ReadRange(read), "memory://", read);
     });
   }

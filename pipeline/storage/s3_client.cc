@@ -16,8 +16,7 @@ namespace feedbench {
 namespace {
 
 constexpr int kMaxAttempts = 10;
-// An endpoint that cannot be reached is most likely mistyped, and the user is waiting.
-constexpr int kMaxAttemptsToConnect = 2;
+
 constexpr double kFirstBackOffSeconds = 0.05;
 constexpr double kLongestBackOffSeconds = 4;
 
@@ -165,7 +164,9 @@ Status S3Client::Explain(const HttpReply& reply) const {
 StatusOr<std::string> S3Client::Send(const S3Request& request, HttpClient& http) const {
   for (int attempts = 1;; ++attempts) {
     HttpReply reply = http.Send(Sign(request));
-    if (const std::optional<Duration> delay = RetryDelay(reply, attempts)) {
+    // An endpoint that has never answered is most likely mistyped, and the user is waiting.
+    const bool absent = request.first_contact && reply.fault == HttpReply::Fault::kUnreachable;
+    if (const std::optional<Duration> delay = RetryDelay(reply, attempts); delay && !absent) {
       std::this_thread::sleep_for(*delay);
       continue;
     }
@@ -176,13 +177,11 @@ StatusOr<std::string> S3Client::Send(const S3Request& request, HttpClient& http)
 
 std::optional<Duration> RetryDelay(const HttpReply& reply, int attempts) {
   constexpr std::array kPassingStatuses = {408, 429, 500, 502, 503, 504};
-  const bool unreachable = reply.fault == HttpReply::Fault::kUnreachable;
-  const bool passing = unreachable || reply.fault == HttpReply::Fault::kInterrupted ||
+  const bool passing = reply.fault == HttpReply::Fault::kUnreachable ||
+                       reply.fault == HttpReply::Fault::kInterrupted ||
                        std::ranges::count(kPassingStatuses, reply.status) > 0 ||
                        (reply.status == 400 && ParseError(reply).code == "RequestTimeout");
-  if (!passing || attempts >= (unreachable ? kMaxAttemptsToConnect : kMaxAttempts)) {
-    return std::nullopt;
-  }
+  if (!passing || attempts >= kMaxAttempts) return std::nullopt;
   const double longest =
       std::min(kFirstBackOffSeconds * (1 << (attempts - 1)), kLongestBackOffSeconds);
   std::random_device jitter;

@@ -22,6 +22,8 @@ struct S3Request {
   std::map<std::string, std::string> query;
   std::map<std::string, std::string> headers;
   std::span<const uint8_t> body;
+  // Nothing has been sent to the endpoint yet.
+  bool first_contact = false;
 };
 
 // Any number of threads may share one.

@@ -13,8 +13,6 @@
 namespace feedbench {
 namespace {
 
-constexpr size_t kDefaultReadsInFlight = 64;
-
 struct Place {
   S3Client client;
   // Empty, or ending in a slash, so that `train` does not take in `train2`.
@@ -76,13 +74,15 @@ StatusOr<std::string> ParsePage(const std::string& body, std::string_view prefix
 StatusOr<std::vector<Object>> ListObjects(const Place& place, size_t enough) {
   HttpClient http;
   S3Request request{
-      .query = {{"encoding-type", "url"}, {"list-type", "2"}, {"prefix", place.prefix}}};
+      .query = {{"encoding-type", "url"}, {"list-type", "2"}, {"prefix", place.prefix}},
+      .first_contact = true};
   std::vector<Object> objects;
   while (objects.size() < enough) {
     const StatusOr<std::string> body = place.client.Send(request, http);
     const StatusOr<std::string> token = body.ok() ? ParsePage(*body, place.prefix, objects) : body;
     if (!token.ok()) return Annotate(token.status(), "listing " + Printable(place.url));
     if (token->empty()) break;
+    request.first_contact = false;
     if (std::exchange(request.query["continuation-token"], *token) == *token) {
       return Error(StatusCode::kDataLoss, "the listing of {} repeats a page", Printable(place.url));
     }
@@ -101,8 +101,7 @@ class S3Store final : public Store {
   }
 
   std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
-    return NewS3Reader(place_.client, place_.prefix, place_.url,
-                       reads_in_flight > 0 ? reads_in_flight : kDefaultReadsInFlight);
+    return NewS3Reader(place_.client, place_.prefix, place_.url, reads_in_flight);
   }
 
  private:

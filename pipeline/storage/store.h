@@ -45,15 +45,20 @@ class Store {
  public:
   virtual ~Store() = default;
 
-  // "file", "s3" or "memory".
+  // "file", "mount" (files on a network or FUSE file system), "s3" or "memory".
   virtual std::string_view kind() const = 0;
 
   // Every object, in no particular order.
   virtual StatusOr<std::vector<Object>> List() const = 0;
 
-  // 0 reads in flight leaves the number to the store, which must outlive the reader.
+  // The store must outlive the reader.
   virtual std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const = 0;
 };
+
+// A distant store needs more, to hide its round trips.
+inline uint32_t DefaultReadsInFlight(std::string_view kind) {
+  return kind == "s3" || kind == "mount" ? 64 : 16;
+}
 
 // Adds objects to a store, each whole or not at all. Any number of threads may share one.
 class Writer {

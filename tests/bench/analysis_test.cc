@@ -25,11 +25,11 @@ std::string Around(double median, double spread = 0.01) {
 Run DecodeBound(const std::string& name, double rate, double trainer_cpu) {
   return FromText<Run>(fmt::format(
       R"(name: "{}" samples_per_second {} measured_steps: 100 measured_seconds: 3 stalled: 0.9 prefetch: 4
-         harness_samples_per_second {{ median: 1e6 }} trainer {{ cpu_seconds_per_sample {{ median: {} }} }} {}
+         harness_samples_per_second {{ median: 1e6 }} trainer {{ workers: 4 cpu_seconds_per_sample {{ median: {} }} }} {}
          stages {{ name: "storage" stall_share: 0.1 alone_samples_per_second {} cpu_seconds_per_sample: 1e-5 }}
          stages {{ name: "decode" stall_share: 0.9 alone_samples_per_second {} cpu_seconds_per_sample: 1e-3 }})",
-      name, Around(rate), trainer_cpu, name == "remote" ? "server {}" : "", Around(50 * rate),
-      Around(1.05 * rate)));
+      name, Around(rate), trainer_cpu, name == "remote" ? "server { workers: 16 }" : "",
+      Around(50 * rate), Around(1.05 * rate)));
 }
 
 class AnalysisTest : public testing::Test {
@@ -58,10 +58,9 @@ class AnalysisTest : public testing::Test {
 
 TEST_F(AnalysisTest, SeparateHostsHaveAWinner) {
   EXPECT_EQ(Judge(),
-            "Decode limits both. Remote loading wins, at 2.00 times the rate. Going remote frees "
-            "900 µs of "
-            "trainer CPU per sample. This covers feedbench's loader with the train transform and "
-            "uint8 payload.");
+            "Decode limits both. Remote loading wins, at 2.00 times the rate, with 16 decode "
+            "thread(s) against 4. Going remote frees 900 µs of trainer CPU per sample. This covers "
+            "feedbench's loader with the train transform and uint8 payload.");
   EXPECT_THAT(WarningCodes(), ElementsAre());
 }
 
@@ -100,10 +99,38 @@ TEST_F(AnalysisTest, StagesThatFillTheCoresAreJudgedByTheirCpuTime) {
   local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(7.9e-3);
   local.mutable_stages(0)->set_cpu_seconds_per_sample(3e-3);
   result.mutable_runs()->RemoveLast();
+  EXPECT_THAT(Judge(), HasSubstr("Storage limits the local run. In the local run, stages fill the "
+                                 "cores together: storage 75%, decode 25%."));
+}
+
+TEST_F(AnalysisTest, ASeparateServersFullCoresAreJudgedByItsOwnStages) {
+  remote.mutable_server()->mutable_cpu_seconds_per_sample()->set_median(3.9e-3);
+  remote.set_prefetch_stall_share(0.4);
+  *remote.add_stages() = FromText<Stage>("name: 'network' cpu_seconds_per_sample: 1e-4");
+  *remote.add_stages() = FromText<Stage>("name: 'feed' cpu_seconds_per_sample: 1");
+  EXPECT_THAT(Judge(), HasSubstr("Decode limits both."));
+}
+
+TEST_F(AnalysisTest, TheVerdictSaysWhatWasNotReal) {
+  *result.mutable_scenario() = FromText<Scenario>("device: 'cpu' link { rtt_seconds: 0.01 }");
+  local.mutable_stages(1)->set_name("feed");
+  EXPECT_THAT(Judge(), testing::AllOf(HasSubstr("The CPU feed limits"),
+                                      HasSubstr("over the emulated link")));
+}
+
+TEST_F(AnalysisTest, ARunThatWasTooShortIsNotCompared) {
+  remote.clear_samples_per_second();
+  local.set_measured_steps(3);
   EXPECT_THAT(
       Judge(),
-      HasSubstr("Storage limits the local run. In local the stages fill the cores together: "
-                "storage 75%, decode 25%."));
+      HasSubstr("Decode limits the local run. The remote run was too short to measure. This"));
+  EXPECT_THAT(WarningCodes(), ElementsAre("too_short", "too_short"));
+}
+
+TEST_F(AnalysisTest, TimeLostToOversleepingIsNotKeepingUp) {
+  local.mutable_accelerator_utilization()->set_median(0.7);
+  local.set_stalled(0.01);
+  EXPECT_THAT(Judge(), HasSubstr("own overhead limits the local run"));
 }
 
 TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {
@@ -112,7 +139,8 @@ TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {
   remote.set_prefetch_stall_share(0.4);
   EXPECT_THAT(
       Judge(),
-      HasSubstr("Loading keeps up with the step in the local run. The prefetch of 4 limits"));
+      HasSubstr(
+          "Loading keeps up with the emulated step in the local run. The prefetch of 4 limits"));
   remote.mutable_harness_samples_per_second()->set_median(2500);
   EXPECT_THAT(WarningCodes(), ElementsAre("harness_limit"));
   EXPECT_EQ(remote.bottleneck(), "harness");
@@ -135,7 +163,8 @@ TEST_F(AnalysisTest, LostSamplesAndDifferentBytesAreFailures) {
   remote.mutable_audit()->set_digest("1");
   EXPECT_THAT(CheckDelivery(result), FailsWith("different bytes"));
   local.mutable_audit()->set_missing(3);
-  EXPECT_THAT(CheckDelivery(result), FailsWith("the local run lost 3"));
+  EXPECT_THAT(Judge(), testing::StartsWith("No verdict: the local run lost 3"));
+  EXPECT_THAT(WarningCodes(), ElementsAre("delivery_fault"));
 }
 
 TEST_F(AnalysisTest, TheScreenAlignsRunsAndLabelsWhatIsEmulated) {
@@ -169,9 +198,18 @@ TEST(SummaryTest, KeepsEveryRepeatAndMergesTheirHistograms) {
             "median: 150 low: 100 high: 300 values: 300 values: 100 values: 150");
   EXPECT_EQ(run.accelerator_utilization().median(), 0.5);
   EXPECT_EQ(run.stalled(), 0.5);
+  EXPECT_EQ(run.stages(1).alone_samples_per_second().median(), 300);
   EXPECT_EQ(run.stages(0).stall_share(), 0.75);
   EXPECT_NEAR(run.stall_seconds().p50(), 0.3, 0.003);
   EXPECT_EQ(run.stall_seconds().max(), 0.6);
+}
+
+TEST(SummaryTest, OneRepeatWithAColdCacheDoesNotDecideTheStall) {
+  Measurement cold = Repeat(100);
+  cold.set_prefetch_stall_seconds(1.25);
+  const feedbench::Run run = Summarize({.together = {cold, Repeat(300), Repeat(300)}}, {}, {});
+  EXPECT_EQ(run.stalled(), 0.5);
+  EXPECT_EQ(run.prefetch_stall_share(), 0.25);
 }
 
 TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
@@ -180,7 +218,7 @@ TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
   NameBottlenecks(result);
   EXPECT_EQ(Verdict(result), "Too short to measure.");
   EXPECT_THAT(RenderJson(result),
-              Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_")));
+              Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_|measured_")));
   EXPECT_THAT(RenderText(result), Not(HasSubstr("samples/s")));
 }
 

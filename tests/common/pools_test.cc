@@ -11,7 +11,7 @@
 namespace feedbench {
 namespace {
 
-using std::chrono_literals::operator""ms;
+using namespace std::chrono_literals;
 
 TEST(BufferPoolTest, ASteadyStateAllocatesNothing) {
   int allocations = 0;
@@ -19,10 +19,22 @@ TEST(BufferPoolTest, ASteadyStateAllocatesNothing) {
     ++allocations;
     return AllocateResident(bytes);
   });
-  const Buffer held = pool.Acquire(1000);
-  for (size_t bytes = 1000; bytes < 1100; ++bytes) EXPECT_NE(pool.Acquire(bytes), held);
+  const Buffer held = pool.Acquire(1500);
+  for (size_t bytes = 1500; bytes < 1600; ++bytes) EXPECT_NE(pool.Acquire(bytes), held);
   // One held, one for the first of the loop, and one with room for the rest.
   EXPECT_EQ(allocations, 3);
+}
+
+TEST(BufferPoolTest, ARareLargeSizeDoesNotInflateEveryBlock) {
+  size_t allocated = 0;
+  BufferPool pool([&](size_t bytes) {
+    allocated += bytes;
+    return AllocateResident(bytes);
+  });
+  std::vector<Buffer> ring(50);
+  for (size_t i = 0; i < 10'000; ++i)
+    ring[i % ring.size()] = pool.Acquire(i % 101 == 0 ? 1'000'000 : 1000);
+  EXPECT_LT(allocated, 2'000'000);
 }
 
 TEST(BufferPoolTest, ABufferOutlivesItsPool) {

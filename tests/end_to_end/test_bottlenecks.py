@@ -50,7 +50,7 @@ def test_a_slow_step_hides_the_loading(feedbench, images):
     for run in result["runs"]:
         assert run["bottleneck"] == "step"
         assert 0.9 < run["accelerator_utilization"]["median"] <= 1
-    assert "Loading keeps up with the step in both" in result["verdict"]
+    assert "Loading keeps up with the emulated step in both" in result["verdict"]
 
 
 def test_utilisation_is_the_share_of_time_in_steps(feedbench, images):

@@ -43,8 +43,9 @@ def test_a_result_has_every_figure_and_its_scenario_runs_again(feedbench, images
     for stage in remote["stages"][:-1]:
         assert stage["alone_samples_per_second"]["median"] > 0
         assert stage["cpu_seconds_per_sample"] > 0
-    shares = sum(stage.get("stall_share", 0) for stage in remote["stages"])
-    assert shares + remote["prefetch_stall_share"] + remote["harness_stall_share"] == pytest.approx(1)
+    shares = [stage.get("stall_share", 0) for stage in remote["stages"]]
+    shares += [remote["prefetch_stall_share"], remote["harness_stall_share"]]
+    assert sum(shares) == pytest.approx(1)
     for side in ("trainer", "server"):
         assert remote[side]["peak_resident_bytes"] > 1e6
         assert remote[side]["cpu_seconds_per_sample"]["median"] > 0
@@ -72,7 +73,7 @@ def test_progress_shows_only_on_a_terminal(feedbench, images):
 
 def test_net_compares_three_transports(feedbench):
     result = feedbench.result("net", "--duration", "200ms", "--repeats", 1)
-    assert [run["name"] for run in result["runs"]] == ["tcp", "grpc", "grpc-plain"]
+    assert [run["name"] for run in result["runs"]] == ["grpc", "tcp", "grpc-plain"]
     for run in result["runs"]:
         size = run["bytes_per_second"]["median"] / run["samples_per_second"]["median"]
         assert size == pytest.approx(224 * 224 * 3)
@@ -121,4 +122,5 @@ def test_the_microbenchmarks_run(feedbench, images):
     report = json.loads(feedbench("--data", images, *options, program="feedbench-micro"))
     assert [entry for entry in report["benchmarks"] if entry.get("error_occurred")] == []
     families = {entry["name"].split("/")[0] for entry in report["benchmarks"]}
-    assert families >= {"Read", "Decode", "Resize", "Collate", "Serialize", "Stream", "Cipher", "Feed"}
+    assert families >= {"Read", "Decode", "Resize", "Collate", "Serialize", "Stream", "Cipher"}
+    assert "Feed" in families

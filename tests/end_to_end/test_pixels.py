@@ -10,7 +10,7 @@ from PIL import Image
 from torchvision import datasets, transforms
 
 EVAL = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224)])
-SIZES = [(500, 375), (375, 500), (343, 256), (256, 256), (1, 1), (3000, 20), (100, 130), (2000, 1500)]
+SIZES = [(500, 375), (375, 500), (343, 256), (256, 256), (1, 1), (3000, 20), (99, 99), (2000, 1500)]
 
 
 def assert_close(ours, reference):

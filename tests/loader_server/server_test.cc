@@ -3,6 +3,7 @@
 #include <future>
 
 #include "common/settings.h"
+#include "pipeline/image/jpeg_encoder.h"
 #include "tests/fixtures.h"
 #include "trainer_client/source/tcp_connection.h"
 #include "trainer_client/source/trial_source.h"
@@ -130,6 +131,29 @@ TEST_F(ServerTest, RefusesCreditBeyondItsMemoryBudget) {
   options.set_memory_bytes(70e6);
   Start();
   EXPECT_THAT(Load(kEndless, 100), FailsWith("memory budget"));
+}
+
+TEST_F(ServerTest, RefusesImagesThatDecodeToMoreThanItsMemoryBudget) {
+  const Size size{2000, 2000};
+  const std::vector<uint8_t> black(size.pixels() * kChannels);
+  ASSERT_EQ(WriteFile(folder.path() / "class0/0000.jpg", AsBytes(EncodeJpeg(black, size, {}))),
+            Status());
+  options.set_memory_bytes(10e6);
+  Start();
+  EXPECT_THAT(Load("open { order { recipe { batch_size: 1 transform: NONE } read_ahead_bytes: 1 } "
+                   "} route {}"),
+              FailsWith("a batch of 12.0 MB does not fit in memory"));
+}
+
+TEST_F(ServerTest, AThrottledClientDoesNotHoldUpAnother) {
+  Start();
+  const auto slow =
+      Must(Connect("open { order { recipe { batch_size: 20 } decode_limit: 0.01 } } route {}"));
+  slow->Grant(2);
+  Must(slow->Next());
+  EXPECT_EQ(
+      Must(Load("open { order { recipe { batch_size: 4 } steps { count: 6 } } } route {}")).size(),
+      6);
 }
 
 TEST_F(ServerTest, RefusesAClientTooManyUntilOneLeaves) {

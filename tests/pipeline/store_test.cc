@@ -31,7 +31,7 @@ Status ReadAll(Reader& reader, std::vector<Read> reads) {
 StatusOr<std::string> ReadRange(const Store& store, const Object& object, uint64_t offset,
                                 size_t length) {
   std::vector<uint8_t> bytes(length);
-  RETURN_IF_ERROR(ReadAll(*store.NewReader(0), {{&object, offset, bytes}}));
+  RETURN_IF_ERROR(ReadAll(*store.NewReader(4), {{&object, offset, bytes}}));
   return std::string(AsText(bytes));
 }
 
@@ -172,6 +172,12 @@ TEST(FileStoreTest, FollowsLinksButNotLoops) {
   std::filesystem::create_symlink("..", folder.path() / "data/a/loop");
   EXPECT_THAT(Sizes(*Must(OpenStore((folder.path() / "data").native()))),
               UnorderedElementsAre(Pair("a/1", 1), Pair("b/2", 2)));
+}
+
+TEST(FileStoreTest, DoesNotEnterHiddenFolders) {
+  const TempFolder folder({{".snapshot/a/1", "x"}, {".snapshot/a/2", "x"}});
+  EXPECT_THAT(Sizes(*Must(OpenStore(folder.path().native()))),
+              UnorderedElementsAre(Pair(".snapshot/", 0)));
 }
 
 TEST(OpenStoreTest, RefusesOtherSchemes) {

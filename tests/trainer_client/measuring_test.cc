@@ -31,7 +31,7 @@ Measurement Simulate(const Model& model) {
   trial.set_prefetch(model.prefetch);
   const int64_t transit = model.transit * kMs;
   WarmUp warm_up(trial, Duration(2 * transit), {});
-  Recorder recorder(trial, nullptr, Duration(transit), {});
+  Recorder recorder(trial, nullptr, Duration(transit), {}, 0);
   std::deque<int64_t> grants(warm_up.prefetch(), 0);
   const std::array costs = {model.storage, model.decode, model.network, model.feed};
   std::array<int64_t, 4> free{};
@@ -110,7 +110,7 @@ TEST(WarmUpTest, ThePrefetchStaysWithinAGibibyte) {
 }
 
 TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
-  Recorder recorder({}, nullptr, {}, {});
+  Recorder recorder({}, nullptr, {}, {}, 0);
   // The loader makes a batch every 10 ms. The trainer starts late, and takes one every millisecond.
   for (int64_t batch = 0; batch < 50; ++batch) {
     const auto header = FromText<BatchHeader>(fmt::format(
@@ -120,6 +120,17 @@ TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
     if (batch == 4) recorder.OpenWindow({});
   }
   EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 100, 1e-6);
+}
+
+TEST(RecorderTest, CpuTimeSpentAheadOfTheWindowCountsInATrialThatEnds) {
+  Recorder recorder(FromText<Trial>("open { order { steps { count: 10 } } }"), nullptr, {}, {},
+                    100);
+  for (int64_t batch = 0; batch < 10; ++batch) {
+    recorder.Add(FromText<BatchHeader>("sample_ids: 0"), {.stepped = FromNanos(batch * kMs)});
+    // By then the prefetch has had nine of the ten batches decoded, at a second each.
+    if (batch == 4) recorder.OpenWindow(109);
+  }
+  EXPECT_EQ(recorder.Finish(110).trainer_cpu_seconds_per_sample(), 1);
 }
 
 TEST(RecorderTest, TheSeriesKeepsEverySampleInBoundedSpace) {
