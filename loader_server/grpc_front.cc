@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <functional>
 #include <utility>
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -27,8 +28,15 @@ constexpr size_t kMaxPollers = 8;
 // The tag of an operation, which lets a thread wait for it.
 class Completion {
  public:
+  // Until `start_next` returns false, each success starts another operation with this tag, on the
+  // polling thread. That spares two thread switches for each. Call it before the first operation.
+  void Chain(std::function<bool()> start_next) { start_next_ = std::move(start_next); }
+
   void Signal(bool ok) {
     const std::scoped_lock lock(mutex_);
+    last_progress_ = Now();
+    if (ok && start_next_ && start_next_()) return;
+    start_next_ = nullptr;
     outcome_ = ok;
     signalled_.notify_one();
   }
@@ -40,11 +48,14 @@ class Completion {
     return std::exchange(outcome_, std::nullopt) == true;
   }
 
-  // Cancels the call if the operation outlasts the server's patience.
+  // Cancels the call if an operation outlasts the server's patience.
   bool WaitOrCancel(grpc::ServerContext& call) {
     std::unique_lock lock(mutex_);
-    const bool in_time =
-        signalled_.wait_for(lock, kClientPatience, [this] { return outcome_.has_value(); });
+    last_progress_ = Now();
+    while (!outcome_ && Now() < last_progress_ + kClientPatience) {
+      signalled_.wait_until(lock, last_progress_ + kClientPatience);
+    }
+    const bool in_time = outcome_.has_value();
     lock.unlock();
     if (!in_time) call.TryCancel();
     return Wait();
@@ -53,6 +64,8 @@ class Completion {
  private:
   std::mutex mutex_;
   std::condition_variable signalled_;
+  std::function<bool()> start_next_;
+  Instant last_progress_;
   std::optional<bool> outcome_;
 };
 
@@ -107,12 +120,17 @@ class GrpcStream final : public Stream {
       return Send(Encode(reply));
     }
     const size_t limit = open.chunk_bytes() > 0 ? open.chunk_bytes() : kDefaultChunkBytes;
-    for (; !rest.empty(); reply.Clear()) {
+    const auto take_chunk = [&] {
       const std::span<uint8_t> chunk = rest.first(std::min(limit, rest.size()));
-      RETURN_IF_ERROR(Send(EncodeUncopied(reply, chunk, batch.payload)));
       rest = rest.subspan(chunk.size());
-    }
-    return {};
+      return chunk;
+    };
+    sent_.Chain([&] {
+      if (rest.empty()) return false;
+      messages_.Write(EncodeUncopied({}, take_chunk(), batch.payload), &sent_);
+      return true;
+    });
+    return Send(EncodeUncopied(reply, take_chunk(), batch.payload));
   }
 
   void Finish(const Status& status) override {

@@ -62,9 +62,9 @@ Tensor& Batch::AddTensor(std::string_view name, Tensor::Type type,
   return tensor;
 }
 
-Status Batch::Allocate(BufferPool& pool) {
+Status Batch::Allocate(BufferPool& pool, uint64_t least_bytes) {
   const uint64_t size = header.payload_bytes();
-  payload = size <= kMaxBatchBytes ? pool.Acquire(size) : nullptr;
+  payload = size <= kMaxBatchBytes ? pool.Acquire(std::max(size, least_bytes)) : nullptr;
   if (payload) return {};
   return Error(StatusCode::kResourceExhausted, "a batch of {} {}\nLower --batch-size.",
                FormatBytes(static_cast<double>(size)),

@@ -33,8 +33,9 @@ struct Batch {
   // Describes one more tensor, aligned, after the others.
   Tensor& AddTensor(std::string_view name, Tensor::Type type, std::initializer_list<size_t> shape);
 
-  // Takes a payload of the size that the header gives, unless that is over kMaxBatchBytes.
-  Status Allocate(BufferPool& pool);
+  // Takes a payload of the size that the header gives, unless that is over kMaxBatchBytes, in a
+  // buffer of at least `least_bytes`.
+  Status Allocate(BufferPool& pool, uint64_t least_bytes = 0);
 
   // Overwrites the gaps between tensors, which would otherwise hold a part of an earlier batch.
   void ClearGaps() const;

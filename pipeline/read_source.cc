@@ -10,10 +10,13 @@
 namespace feedbench {
 namespace {
 
-// What a batch counts against the budget. The floor keeps tiny batches from being read by the
-// hundred thousand.
-uint64_t Cost(const Batch& batch) {
-  return std::max<uint64_t>(batch.header.stored_bytes(), 64 << 10);
+// A buffer that nearly every batch fits, so that memory is the same in every epoch. The floor keeps
+// tiny batches from being read by the hundred thousand.
+uint64_t UsualBufferBytes(const DatasetSummary& dataset, const Recipe& recipe) {
+  constexpr double kHeadroom = 4.0 / 3;
+  const double mean =
+      dataset.bytes() / dataset.samples() * std::min(recipe.batch_size(), dataset.samples());
+  return std::clamp<uint64_t>(static_cast<uint64_t>(kHeadroom * mean), 64 << 10, kMaxBatchBytes);
 }
 
 class ReadSource final : public BatchSource {
@@ -23,6 +26,7 @@ class ReadSource final : public BatchSource {
         steps_(order.steps()),
         schedule_(index_.samples.size(), order.recipe()),
         budget_(ReadAheadBytes(order)),
+        usual_bytes_(UsualBufferBytes(dataset.summary, order.recipe())),
         credit_(credit),
         reader_(dataset.store->NewReader(order.reads_in_flight() > 0
                                              ? order.reads_in_flight()
@@ -52,6 +56,11 @@ class ReadSource final : public BatchSource {
   }
 
  private:
+  // What a batch counts against the budget.
+  uint64_t Cost(const Batch& batch) const {
+    return std::max(batch.header.payload_bytes(), usual_bytes_);
+  }
+
   // The header of the next batch to submit, if there is one.
   std::optional<Batch> Plan() const {
     const std::optional<uint64_t> step = StepAt(steps_, submitted_);
@@ -85,7 +94,7 @@ class ReadSource final : public BatchSource {
   }
 
   void Submit(uint64_t position, const std::shared_ptr<Batch>& batch) {
-    if (Status status = batch->Allocate(buffers_); !status.ok()) {
+    if (Status status = batch->Allocate(buffers_, usual_bytes_); !status.ok()) {
       return read_.Put(position, std::move(status));
     }
     batch->ClearGaps();
@@ -109,6 +118,7 @@ class ReadSource final : public BatchSource {
   const Steps steps_;
   const Schedule schedule_;
   const uint64_t budget_;
+  const uint64_t usual_bytes_;
   Credit& credit_;
 
   std::optional<Batch> upcoming_;
