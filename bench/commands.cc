@@ -61,17 +61,16 @@ Status DumpCommand(const std::string& command, const Arguments& arguments) {
   for (const std::string& reason : dumped.skipped) {
     RETURN_IF_ERROR(Print(fmt::format("skipped {}\n", Printable(reason))));
   }
-  return Print(fmt::format("wrote {} samples to images.npy, labels.npy and keys.txt in {}\n",
-                           FormatCount(static_cast<double>(dumped.samples)), output.out()));
+  return Print(fmt::format("wrote {} to images.npy, labels.npy and keys.txt in {}\n",
+                           Counted(static_cast<double>(dumped.samples), "sample"), output.out()));
 }
 
 Status GenerateCommand(const std::string& /*command*/, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const GenerateOptions options, arguments.Get<GenerateOptions>());
   if (options.out().empty()) return UsageError("generate needs --out URL");
   ASSIGN_OR_RETURN(const uint64_t bytes, Generate(options, Progress()));
-  return Print(fmt::format("wrote {} images in {} classes, {}, to {}\n",
-                           FormatCount(options.samples()),
-                           FormatCount(std::min(options.classes(), options.samples())),
+  return Print(fmt::format("wrote {} in {}, {}, to {}\n", Counted(options.samples(), "image"),
+                           Counted(std::min(options.classes(), options.samples()), "class"),
                            FormatBytes(static_cast<double>(bytes)), options.out()));
 }
 
@@ -105,7 +104,8 @@ std::vector<Command> Commands() {
 
 std::string Overview(const std::vector<Command>& commands) {
   std::string text =
-      "Benchmarks local against remote data loading.\nUsage: feedbench COMMAND [OPTIONS]\n\n";
+      "Benchmarks local against remote data loading.\nUsage: feedbench COMMAND [OPTIONS], or "
+      "feedbench --version\n\n";
   for (const Command& command : commands) {
     text += fmt::format("  {:<10}{}\n", command.syntax.command, command.syntax.summary);
   }
@@ -119,6 +119,7 @@ std::string Overview(const std::vector<Command>& commands) {
 Status RunCommand(const std::vector<std::string>& words) {
   const std::vector<Command> commands = Commands();
   const std::string name = words.empty() ? "" : words.front();
+  if (name == "help" && words.size() == 2) return RunCommand({words.back(), "--help"});
   if (name == "--help" || name == "-h" || name == "help") return Print(Overview(commands));
   if (name == "--version") return Print(fmt::format("feedbench {}\n", Version()));
 

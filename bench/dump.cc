@@ -125,6 +125,9 @@ StatusOr<Dumped> Dump(Scenario scenario, const std::filesystem::path& folder,
     progress.Show("dumping", static_cast<double>(files.samples()) / trial.samples());
     RETURN_IF_ERROR(CheckInterrupt());
   }
+  if (files.samples() == 0 && !dumped.skipped.empty()) {
+    return Error(StatusCode::kDataLoss, "every sample was bad, such as {}", dumped.skipped.front());
+  }
   RETURN_IF_ERROR(files.Commit());
   dumped.samples = files.samples();
   return dumped;

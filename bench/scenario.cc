@@ -33,7 +33,8 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
   scenario.clear_server_workers();
   scenario.clear_connections();
   scenario.clear_link();
-  if (scenario.has_throttle()) scenario.mutable_throttle()->clear_network();
+  scenario.mutable_throttle()->clear_network();
+  if (scenario.throttle().ByteSizeLong() == 0) scenario.clear_throttle();
   return {};
 }
 

@@ -20,6 +20,17 @@ std::map<std::string, std::string> Shipped() {
   };
 }
 
+// Undoes what editors and web pages do to text: no-break spaces, and carriage returns alone.
+std::string Tidied(std::string yaml) {
+  for (const auto& [odd, plain] :
+       {std::pair<std::string_view, char>("\xc2\xa0", ' '), {"\r\n", '\n'}, {"\r", '\n'}}) {
+    for (size_t at = 0; (at = yaml.find(odd, at)) != std::string::npos;) {
+      yaml.replace(at, odd.size(), 1, plain);
+    }
+  }
+  return yaml;
+}
+
 // A scalar, a list of them, or a map of them as `key=value`. Nothing nests deeper, so aliases
 // cannot multiply the work.
 StatusOr<std::vector<std::string>> Values(const YAML::Node& node) {
@@ -74,14 +85,16 @@ StatusOr<std::vector<Assignment>> ParseScenarioText(const std::string& yaml,
                                                     std::string_view name) {
   try {
     std::vector<YAML::Node> documents;
-    for (const YAML::Node& document : YAML::LoadAll(yaml)) {
+    for (const YAML::Node& document : YAML::LoadAll(Tidied(yaml))) {
       if (!document.IsNull()) documents.push_back(document);
     }
     if (documents.size() == 1) return Assignments(documents.front(), name);
     return UsageError("{} holds {}", name,
                       documents.empty() ? "no settings" : "more than one YAML document");
   } catch (const YAML::Exception& error) {
-    return UsageError("{}:{}: not valid YAML: {}", name, error.mark.line + 1, error.msg);
+    const bool tabs = yaml.find("\n\t") != std::string::npos;
+    return UsageError("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, error.msg,
+                      tabs ? "\nIndent with spaces, not tabs." : "");
   }
 }
 

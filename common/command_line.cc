@@ -14,6 +14,8 @@ namespace {
 
 using Field = google::protobuf::FieldDescriptor;
 
+constexpr std::string_view kNegated = "{false}";
+
 std::string OptionName(const Field& field) {
   std::string name = "--" + SettingKey(field);
   std::ranges::replace(name, '_', '-');
@@ -37,7 +39,7 @@ CLI::Option* Declare(const Field& field, CLI::App& app) {
   const std::string help =
       rules.help() + (rules.preset().empty() ? "" : ". Default: " + rules.preset());
   if (field.cpp_type() == Field::CPPTYPE_BOOL) {
-    const std::string negation = ",--no-" + name.substr(2) + "{false}";
+    const std::string negation = ",--no-" + name.substr(2) + std::string(kNegated);
     return app.add_flag(rules.preset() == "true" ? name + negation : name, help);
   }
   return app.add_option(name)->description(help)->type_name(Placeholder(field, rules))->take_all();
@@ -77,7 +79,11 @@ StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
-    arguments.help_ = app.help();
+    std::string& help = arguments.help_.emplace(app.help());
+    // CLI11 shows how a negated flag was declared.
+    if (const size_t at = help.find(kNegated); at != std::string::npos) {
+      help.replace(at, kNegated.size(), kNegated.size(), ' ');
+    }
     return arguments;
   } catch (const CLI::Error& error) {
     return UsageError("{}", error.what());

@@ -126,4 +126,9 @@ std::string FormatCount(double count) {
   return digits;
 }
 
+std::string Counted(double count, std::string_view noun) {
+  const std::string_view ending = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
+  return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : ending);
+}
+
 }  // namespace feedbench

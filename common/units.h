@@ -26,4 +26,7 @@ std::string FormatNumber(double number);
 // Every digit: "1,281,167".
 std::string FormatCount(double count);
 
+// "1 class", "2 classes".
+std::string Counted(double count, std::string_view noun);
+
 }  // namespace feedbench

@@ -100,8 +100,9 @@ class GrpcStream final : public Stream {
         std::exchange(started_, true) ? received_.Wait() : received_.WaitOrCancel(call_);
     if (!ok) return std::nullopt;
     LoadRequest request;
-    if (grpc::SerializationTraits<LoadRequest>::Deserialize(&message, &request).ok())
+    if (grpc::SerializationTraits<LoadRequest>::Deserialize(&message, &request).ok()) {
       return request;
+    }
     return UsageError("a request is not a LoadRequest");
   }
 

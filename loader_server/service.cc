@@ -6,6 +6,7 @@
 
 #include "common/machine.h"
 #include "common/text.h"
+#include "common/units.h"
 
 namespace feedbench {
 namespace {
@@ -75,8 +76,9 @@ StatusOr<LoaderService::Membership> LoaderService::Start(const LoadRequest& requ
     RETURN_IF_ERROR(allowed(request.open()));
     return OpenSession(request.open());
   }
-  if (!request.has_join())
+  if (!request.has_join()) {
     return UsageError("a stream's first request must open or join a session");
+  }
   ASSIGN_OR_RETURN(Membership member, JoinSession(request.join()));
   RETURN_IF_ERROR(allowed(member.session->open()));
   return member;
@@ -101,8 +103,8 @@ StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open)
 Status LoaderService::CheckRoom() {
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
   if (sessions_.size() < max_clients_) return {};
-  return Error(StatusCode::kResourceExhausted, "the server is at its limit of {} client(s)",
-               max_clients_);
+  return Error(StatusCode::kResourceExhausted, "the server is at its limit of {}",
+               Counted(static_cast<double>(max_clients_), "client"));
 }
 
 StatusOr<LoaderService::Membership> LoaderService::JoinSession(uint64_t id) {

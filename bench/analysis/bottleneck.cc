@@ -32,8 +32,9 @@ std::string Bottleneck(const Run& run, const Result& result) {
   if (run.stages().empty()) return "harness";
   // Stages that compete for full cores queue by the scheduler's whim, so the costliest is named.
   const std::vector<const Stage*> crowded = StagesOnFullCores(run, result);
-  if (!crowded.empty() && crowded.front()->has_cpu_seconds_per_sample())
+  if (!crowded.empty() && crowded.front()->has_cpu_seconds_per_sample()) {
     return crowded.front()->name();
+  }
   if (run.prefetch_stall_share() >= kPrefetchShare) return "prefetch";
   const Stage& blamed = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
   return blamed.stall_share() > run.harness_stall_share() ? blamed.name() : "harness";
@@ -55,8 +56,9 @@ void NameBottlenecks(Result& result) {
     run.set_bottleneck(Bottleneck(run, result));
     const Stage* named = FindStage(run, run.bottleneck());
     for (const Stage& stage : run.stages()) {
-      if (named != nullptr && &stage != named && Tied(*named, stage))
+      if (named != nullptr && &stage != named && Tied(*named, stage)) {
         run.add_also_limiting(stage.name());
+      }
     }
   }
 }

@@ -33,19 +33,25 @@ std::string Subject(const Run& run, const std::string& name, const Result& resul
 
 // `whom` is the run's name, or "both".
 std::string Limit(const Run& run, std::string_view whom, const Result& result) {
-  if (!run.has_bottleneck())
+  if (!run.has_bottleneck()) {
     return fmt::format("{} was too short to measure.", Capitalized(std::string(whom)));
-  if (run.bottleneck() == "step")
-    return fmt::format("Loading keeps up with the emulated step in {}.", whom);
-  if (run.bottleneck() == "prefetch") {
-    return fmt::format("The prefetch of {} limits {}: credit ran out with no stage saturated.",
-                       run.prefetch(), whom);
   }
-  if (run.bottleneck() == "harness")
+  if (run.bottleneck() == "step") {
+    return fmt::format("Loading keeps up with the emulated step in {}.", whom);
+  }
+  if (run.bottleneck() == "prefetch") {
+    return fmt::format(
+        "The prefetch of {} limits {}: credit ran out with no stage saturated, so raise "
+        "--prefetch.",
+        run.prefetch(), whom);
+  }
+  if (run.bottleneck() == "harness") {
     return fmt::format("feedbench's own overhead limits {}.", whom);
+  }
   std::vector<std::string> subjects = {Subject(run, run.bottleneck(), result)};
-  for (const std::string& name : run.also_limiting())
+  for (const std::string& name : run.also_limiting()) {
     subjects.push_back(Subject(run, name, result));
+  }
   return fmt::format("{} {} {}.", Capitalized(JoinWords(subjects, "and")),
                      subjects.size() > 1 ? "are within noise of each other, and limit" : "limits",
                      whom);
@@ -60,12 +66,27 @@ std::string CoreShares(const Run& run, const Result& result) {
   std::vector<std::string> shares;
   for (const Stage* stage : crowded) {
     const double share = stage->cpu_seconds_per_sample() / total;
-    if (share >= kNotableCpuShare)
+    if (share >= kNotableCpuShare) {
       shares.push_back(fmt::format("{} {:.0f}%", stage->name(), 100 * share));
+    }
   }
   if (shares.size() < 2) return "";
   return fmt::format("In the {} run, stages fill the cores together: {}.", run.name(),
                      Join(shares, ", "));
+}
+
+// Empty unless the stages alone point to another stage than the stalls do.
+std::string Dissent(const Run& run) {
+  const auto ceiling = [](const Stage& stage) { return stage.alone_samples_per_second().median(); };
+  const Stage* named = FindStage(run, run.bottleneck());
+  if (named == nullptr || named->name() == "step") return "";
+  const Stage* lowest = named;
+  for (const Stage& stage : run.stages()) {
+    if (stage.has_alone_samples_per_second() && ceiling(stage) < ceiling(*lowest)) lowest = &stage;
+  }
+  if (lowest == named || std::ranges::count(run.also_limiting(), lowest->name()) > 0) return "";
+  return fmt::format("Alone, though, {} has the {} run's lowest ceiling: {} samples/s.",
+                     lowest->name(), run.name(), FormatNumber(ceiling(*lowest)));
 }
 
 std::string NoiseRemark(const Range& a, const Range& b) {
@@ -85,8 +106,8 @@ std::string CpuRemark(const Run& local, const Run& remote) {
                      FormatSeconds(std::abs(freed)), plain ? "" : NoiseRemark(before, after));
 }
 
-std::string Threads(const Run& run) {
-  return std::to_string(std::max(run.trainer().workers(), run.server().workers()));
+uint32_t Threads(const Run& run) {
+  return std::max(run.trainer().workers(), run.server().workers());
 }
 
 std::string Comparison(const Run& local, const Run& remote, const Result& result) {
@@ -107,10 +128,9 @@ std::string Comparison(const Run& local, const Run& remote, const Result& result
   }
   const Run& winner = change > 0 ? remote : local;
   const Run& loser = change > 0 ? local : remote;
-  return fmt::format(
-      "{} loading wins, at {:.2f} times the rate, with {} decode thread(s) against {}. {}",
-      Capitalized(winner.name()), Rate(winner) / Rate(loser), Threads(winner), Threads(loser),
-      cpu_sentence);
+  return fmt::format("{} loading wins, at {:.2f} times the rate, with {} against {}. {}",
+                     Capitalized(winner.name()), Rate(winner) / Rate(loser),
+                     Counted(Threads(winner), "decode thread"), Threads(loser), cpu_sentence);
 }
 
 std::vector<std::string> LoadingSentences(const Result& result) {
@@ -121,12 +141,15 @@ std::vector<std::string> LoadingSentences(const Result& result) {
   if (two && Limit(first, "", result) == Limit(last, "", result)) {
     sentences.push_back(Limit(first, "both", result));
   } else {
-    for (const Run& run : result.runs())
+    for (const Run& run : result.runs()) {
       sentences.push_back(Limit(run, "the " + run.name() + " run", result));
+    }
   }
+  for (const Run& run : result.runs()) sentences.push_back(Dissent(run));
   sentences.push_back(CoreShares(last, result));
-  if (two && first.has_bottleneck() && last.has_bottleneck())
+  if (two && first.has_bottleneck() && last.has_bottleneck()) {
     sentences.push_back(Comparison(first, last, result));
+  }
   sentences.push_back(
       fmt::format("This covers feedbench's loader with the {} transform and {} payload.",
                   result.scenario().transform(), result.scenario().payload()));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr double kFewSteps = 10;
 constexpr double kFewSeconds = 0.5;
+constexpr double kFullBatches = 0.9;
 constexpr double kNoisySpread = 0.15;
 // The two methods disagree if the blamed stage alone is this many times faster than the run.
 constexpr double kSuspectHeadroom = 2;
@@ -32,7 +34,8 @@ struct Rule {
 
 Evidence SharedCores(const Run& run, const Result& result) {
   if (!run.has_server() || !SharesCores(result)) return std::nullopt;
-  return fmt::format("server and trainer shared {:g} core(s)", result.hosts(0).cores());
+  return fmt::format("the server shared the trainer's {}",
+                     Counted(result.hosts(0).cpus_size(), "core"));
 }
 
 double Total(const Result& result, double (Reading::*figure)() const) {
@@ -42,8 +45,9 @@ double Total(const Result& result, double (Reading::*figure)() const) {
 }
 
 Evidence PageCache(const Run& run, const Result& result) {
-  if (!run.reading().has_device_bytes() || run.reading().cache_state() == "cold")
+  if (!run.reading().has_device_bytes() || run.reading().cache_state() == "cold") {
     return std::nullopt;
+  }
   return fmt::format("data came from the page cache: {} of the {} read touched a disk",
                      FormatBytes(Total(result, &Reading::device_bytes)),
                      FormatBytes(Total(result, &Reading::stored_bytes)));
@@ -64,10 +68,12 @@ Evidence TooShort(const Run& run, const Result& /*result*/) {
   if (const int lost = run.series_size() - run.samples_per_second().values_size(); lost > 0) {
     return fmt::format("{} of the {} run's repeats ended during warm-up", lost, run.name());
   }
-  if (run.measured_steps() >= kFewSteps && run.measured_seconds() >= kFewSeconds)
+  if (run.measured_steps() >= kFewSteps && run.measured_seconds() >= kFewSeconds) {
     return std::nullopt;
-  return fmt::format("the {} run measured only {} batches in {}", run.name(),
-                     FormatCount(run.measured_steps()), FormatSeconds(run.measured_seconds()));
+  }
+  return fmt::format("a repeat of the {} run measured only {}", run.name(),
+                     run.measured_steps() < kFewSteps ? Counted(run.measured_steps(), "batch")
+                                                      : FormatSeconds(run.measured_seconds()));
 }
 
 Evidence Noisy(const Run& run, const Result& /*result*/) {
@@ -86,8 +92,7 @@ Evidence Unoptimized(const Run& /*run*/, const Result& result) {
 
 Evidence HarnessLimit(const Run& run, const Result& /*result*/) {
   if (run.bottleneck() != "harness") return std::nullopt;
-  return fmt::format("the {} run measured feedbench's own cost per batch, and not loading",
-                     run.name());
+  return fmt::format("the {} run measured feedbench's own cost per batch", run.name());
 }
 
 Evidence EmulatorLimit(const Run& run, const Result& result) {
@@ -116,9 +121,24 @@ Evidence CpuFeed(const Run& /*run*/, const Result& result) {
   return "the feed ran on the CPU, so its figures say nothing about a GPU";
 }
 
-Evidence Skipped(const Run& run, const Result& /*result*/) {
-  if (run.skipped().empty()) return std::nullopt;
-  return fmt::format("bad samples were skipped, such as {}", Printable(run.skipped(0)));
+Evidence Skipped(const Run& /*run*/, const Result& result) {
+  for (const Run& run : result.runs()) {
+    if (!run.skipped().empty()) {
+      return "bad samples were skipped, such as " + Printable(run.skipped(0));
+    }
+  }
+  return std::nullopt;
+}
+
+// Each epoch ends with a short batch, which still gets a whole step.
+Evidence ShortBatches(const Run& /*run*/, const Result& result) {
+  const double samples = result.dataset().samples();
+  const double batch_size = result.scenario().batch_size();
+  if (samples == 0) return std::nullopt;
+  const double mean = samples / std::ceil(samples / batch_size);
+  if (mean >= kFullBatches * batch_size) return std::nullopt;
+  return fmt::format("with so few samples, batches held {} on average and not {}",
+                     FormatNumber(mean), batch_size);
 }
 
 Evidence NoBaseline(const Run& /*run*/, const Result& result) {
@@ -132,18 +152,19 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(Split(Message(delivery), '\n').front());
 }
 
-constexpr std::array<Rule, 13> kRules = {{
+constexpr std::array<Rule, 14> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
-    {"too_short", TooShort, "Raise --duration or --epochs."},
+    {"too_short", TooShort, "Measure at least 10 batches and half a second after warm-up."},
+    {"short_batches", ShortBatches, "Use more data, or a smaller batch."},
     {"noisy", Noisy, "Stop other work, or raise --duration and --repeats."},
-    {"harness_limit", HarnessLimit, "Raise --batch-size."},
+    {"harness_limit", HarnessLimit, "Use larger batches, or a longer step."},
     {"link_emulator_limit", EmulatorLimit, "Use more cores, or a real link."},
     {"methods_disagree", MethodsDisagree,
      "Look for other load, or raise --prefetch and --duration."},
     {"skipped_samples", Skipped, "The JSON result names more of them."},
     {"no_tcp_baseline", NoBaseline, "Start it with --raw-tcp-port."},
-    {"shared_cores", SharedCores, "Pass --server to measure a loader on another host."},
+    {"shared_cores", SharedCores, "Name one on another host with --server."},
     {"page_cache", PageCache, "To measure storage, use more data than memory."},
     {"store_cache", StoreCache, "To measure storage, use more data than all repeats read."},
     {"cpu_feed", CpuFeed, "--device none leaves it out."},
@@ -170,8 +191,12 @@ Status CheckDelivery(const Result& result) {
   for (const Run& run : result.runs()) {
     const Audit& audit = run.audit();
     if (audit.missing() > 0 || audit.repeated() > 0) {
-      return Error(StatusCode::kDataLoss, "the {} run lost {} sample(s) and repeated {}",
-                   run.name(), FormatCount(audit.missing()), FormatCount(audit.repeated()));
+      return Error(StatusCode::kDataLoss, "the {} run lost {} and repeated {}", run.name(),
+                   Counted(audit.missing(), "sample"), FormatCount(audit.repeated()));
+    }
+    if (audit.delivered() == 0 && !run.skipped().empty()) {
+      return Error(StatusCode::kDataLoss, "every sample was bad, such as {}",
+                   Printable(run.skipped(0)));
     }
     if (audit.digest() != result.runs(0).audit().digest()) {
       return Error(StatusCode::kDataLoss,

@@ -10,7 +10,7 @@ namespace feedbench {
 // Reasons not to take the figures at face value. The bottlenecks must have been named.
 std::vector<Warning> Warnings(const Result& result);
 
-// Fails if a sample was lost or repeated, or if the runs' digests differ.
+// Fails if a sample was lost or repeated, if all were skipped, or if the runs' digests differ.
 Status CheckDelivery(const Result& result);
 
 }  // namespace feedbench

@@ -27,8 +27,9 @@ std::vector<std::string> CommandLine(std::string_view program,
 
 std::vector<std::string> ChildEnvironment() {
   std::vector<std::string> variables = {fmt::format("{}={}", kParentVariable, getpid())};
-  for (char** variable = environ; *variable != nullptr; ++variable)
+  for (char** variable = environ; *variable != nullptr; ++variable) {
     variables.emplace_back(*variable);
+  }
   return variables;
 }
 
@@ -87,8 +88,9 @@ std::optional<std::string> Child::Fate() {
   }
   if (!wait_status_) return std::nullopt;
   const int status = *wait_status_;
-  if (WIFEXITED(status))
+  if (WIFEXITED(status)) {
     return fmt::format("{} exited with status {}", program_, WEXITSTATUS(status));
+  }
   return fmt::format("{} was killed by signal {} ({})", program_, WTERMSIG(status),
                      strsignal(WTERMSIG(status)));
 }

@@ -120,8 +120,9 @@ class Experiment {
 
   void ShowProgress(const std::string& name, uint64_t steps_done, uint64_t steps) const {
     size_t trials = 0;
-    for (const Arm& arm : arms_)
+    for (const Arm& arm : arms_) {
       trials += 1 + (scenario_.isolate() ? Isolable(arm.trial).size() : 0);
+    }
     const double of_trial =
         steps > 0 ? static_cast<double>(steps_done) / static_cast<double>(steps) : 0;
     progress_.Show(fmt::format("repeat {} of {}: {}, batch {}", repeat_ + 1, scenario_.repeats(),

@@ -36,8 +36,9 @@ StatusOr<DatasetSummary> ChooseDataset(const ServerDescription& server, const st
     offers.push_back(fmt::format("'{}' ({} samples)", Printable(offer.name()), offer.samples()));
     const bool named =
         name.empty() ? local != nullptr || server.datasets_size() == 1 : offer.name() == name;
-    if (named && (local == nullptr || offer.fingerprint() == local->summary.fingerprint()))
+    if (named && (local == nullptr || offer.fingerprint() == local->summary.fingerprint())) {
       return offer;
+    }
   }
   const std::string offered = "It offers " + (offers.empty() ? "none" : JoinWords(offers, "and"));
   if (local != nullptr) {
@@ -75,8 +76,9 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
     RETURN_IF_ERROR(testbed->PrepareServer(scenario));
   }
   if (!scenario.has_workers()) scenario.set_workers(UsableCores());
-  if (!scenario.has_reads_in_flight())
+  if (!scenario.has_reads_in_flight()) {
     scenario.set_reads_in_flight(DefaultReadsInFlight(summary.store()));
+  }
   return testbed;
 }
 

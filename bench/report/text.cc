@@ -39,23 +39,26 @@ std::string Heading(const Result& result) {
   std::vector<std::string> facts;
   if (result.command() == "net") {
     facts = {"blank batches of " + FormatBytes(scenario.batch_bytes()),
-             fmt::format("{} connection(s)", scenario.connections())};
+             Counted(scenario.connections(), "connection")};
   } else {
     data = Paragraph(
-        fmt::format("{}: {} images, {} classes, {}, indexed in {}",
+        fmt::format("{}: {}, {}, {}, indexed in {}",
                     Printable(scenario.data().empty() ? dataset.name() : scenario.data()),
-                    FormatCount(dataset.samples()), FormatCount(dataset.classes()),
+                    Counted(dataset.samples(), "image"), Counted(dataset.classes(), "class"),
                     FormatBytes(dataset.bytes()), FormatSeconds(dataset.index_seconds())));
     facts = {fmt::format("batch {}", scenario.batch_size()), "transform " + scenario.transform(),
              scenario.payload(), "device " + scenario.device()};
   }
-  if (scenario.has_step_seconds())
+  if (scenario.has_step_seconds()) {
     facts.push_back("emulated step " + FormatSeconds(scenario.step_seconds()));
-  if (scenario.has_link())
+  }
+  if (scenario.has_link()) {
     facts.push_back("emulated round trip " + FormatSeconds(scenario.link().rtt_seconds()));
-  if (scenario.has_throttle())
+  }
+  if (scenario.has_throttle()) {
     facts.push_back("emulated throttle " + scenario.throttle().ShortDebugString());
-  facts.push_back(fmt::format("median (range) of {} repeat(s)", result.runs(0).series_size()));
+  }
+  facts.push_back("median (range) of " + Counted(result.runs(0).series_size(), "repeat"));
   return data + Paragraph(Join(facts, ", "));
 }
 
@@ -105,8 +108,9 @@ std::string ClockError(const Run& run) {
 
 std::string Passes(const Run& run) {
   const Reading& reading = run.reading();
-  if (!reading.has_first_pass_samples_per_second() || reading.cache_state() == "warm")
+  if (!reading.has_first_pass_samples_per_second() || reading.cache_state() == "warm") {
     return kNotMeasured;
+  }
   return FormatNumber(reading.first_pass_samples_per_second()) + ", " +
          FormatNumber(reading.later_passes_samples_per_second());
 }
@@ -156,7 +160,7 @@ std::string Overview(const Result& result) {
                        run.prefetch());
   });
   add("error bound of network times", ClockError);
-  add("audit", AuditSummary);
+  add("audit of one repeat", AuditSummary);
   add("digest", [](const Run& run) {
     return run.audit().has_digest() ? run.audit().digest() : kNotMeasured;
   });
@@ -193,8 +197,9 @@ std::string Stages(const Result& result) {
     if (!stalls_matter) continue;
     for (const auto& [share, name] : {std::pair(run.prefetch_stall_share(), "(prefetch)"),
                                       {run.harness_stall_share(), "(harness)"}}) {
-      if (share >= kNotableShare)
+      if (share >= kNotableShare) {
         rows.push_back({name, "", "", "", "", Percent(share), Bar(share)});
+      }
     }
   }
   return rows.empty() ? "" : Table(rows) + "\n";

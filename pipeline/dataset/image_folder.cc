@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "common/text.h"
+#include "common/units.h"
 
 namespace feedbench {
 namespace {
@@ -52,9 +53,9 @@ StatusOr<Index> IndexImageFolder(std::vector<Object> listing) {
       std::erase_if(index.objects, [](const Object& object) { return !IsImage(object.key); });
   if (index.objects.empty()) {
     return Error(StatusCode::kNotFound,
-                 "it holds no images, only {} other file(s) such as {}\n"
+                 "it holds no images, only {} such as {}\n"
                  "The layout to use is CLASS/NAME.jpg or CLASS/NAME.png.",
-                 index.ignored_files, example);
+                 Counted(static_cast<double>(index.ignored_files), "other file"), example);
   }
   const bool labelled = std::ranges::any_of(index.objects, InFolder);
   if (labelled) index.ignored_files += std::erase_if(index.objects, std::not_fn(InFolder));

@@ -154,8 +154,9 @@ Status S3Client::Explain(const HttpReply& reply) const {
                  "access without keys is denied\nSet AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.");
   }
   const auto* known = std::ranges::find(kKnownErrors, error.code, &KnownError::code);
-  if (known != kKnownErrors.end())
+  if (known != kKnownErrors.end()) {
     return Error(known->status, "{} ({})", known->meaning, error.code);
+  }
   return Error(StatusCode::kUnavailable, "the endpoint {}//{} answered {} {}", scheme_, host_,
                reply.status,
                error.code.empty() ? "with no S3 error" : error.code + ": " + error.message);

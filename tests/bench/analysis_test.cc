@@ -59,7 +59,7 @@ class AnalysisTest : public testing::Test {
 TEST_F(AnalysisTest, SeparateHostsHaveAWinner) {
   EXPECT_EQ(Judge(),
             "Decode limits both. Remote loading wins, at 2.00 times the rate, with 16 decode "
-            "thread(s) against 4. Going remote frees 900 µs of trainer CPU per sample. This covers "
+            "threads against 4. Going remote frees 900 µs of trainer CPU per sample. This covers "
             "feedbench's loader with the train transform and uint8 payload.");
   EXPECT_THAT(WarningCodes(), ElementsAre());
 }
@@ -98,6 +98,8 @@ TEST_F(AnalysisTest, TwoStagesWithinNoiseAreBothNamed) {
 TEST_F(AnalysisTest, StagesThatFillTheCoresAreJudgedByTheirCpuTime) {
   local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(7.9e-3);
   local.mutable_stages(0)->set_cpu_seconds_per_sample(3e-3);
+  *local.mutable_stages(1)->mutable_alone_samples_per_second() =
+      FromText<Range>("median: 1e5 low: 1e5 high: 1e5");
   result.mutable_runs()->RemoveLast();
   EXPECT_THAT(Judge(), HasSubstr("Storage limits the local run. In the local run, stages fill the "
                                  "cores together: storage 75%, decode 25%."));
@@ -131,6 +133,20 @@ TEST_F(AnalysisTest, TimeLostToOversleepingIsNotKeepingUp) {
   local.mutable_accelerator_utilization()->set_median(0.7);
   local.set_stalled(0.01);
   EXPECT_THAT(Judge(), HasSubstr("own overhead limits the local run"));
+}
+
+TEST_F(AnalysisTest, TheVerdictSaysWhenTheStagesAlonePointElsewhere) {
+  *local.mutable_stages(0)->mutable_alone_samples_per_second() =
+      FromText<Range>("median: 700 low: 690 high: 710");
+  EXPECT_THAT(Judge(), HasSubstr("Alone, though, storage has the local run's lowest ceiling: 700"));
+}
+
+TEST_F(AnalysisTest, ADatasetThatCannotFillItsBatchesGetsAWarning) {
+  result.mutable_scenario()->set_batch_size(256);
+  result.mutable_dataset()->set_samples(300);
+  EXPECT_THAT(WarningCodes(), ElementsAre("short_batches"));
+  result.mutable_dataset()->set_samples(3000);
+  EXPECT_THAT(WarningCodes(), ElementsAre());
 }
 
 TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {

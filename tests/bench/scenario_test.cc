@@ -41,6 +41,7 @@ TEST(ScenarioTest, FilesMeanTheSameHoweverTheyAreTyped) {
       const char* yaml :
       {"\xef\xbb\xbf# note\r\nBatch-Size: 8 # few\r\nstep: 0.05 s\r\ntransform: Eval\r\nlink:\r\n  "
        "rtt: 17 ms\r\n",
+       "batch_size:\u00a08\rstep: 50ms\rtransform: eval\rlink: rtt=17ms",
        R"({"batch_size": "8", "step_seconds": 0.05, "transform": "eval", "link": {"rtt_seconds": 0.017}})"}) {
     EXPECT_EQ(Must(ResolveFile(yaml)).DebugString(), expected);
   }
@@ -57,6 +58,7 @@ TEST(ScenarioTest, MistakesInAFileComeWithTheirLine) {
   EXPECT_THAT(ResolveFile("seed: [1, 2]"), FailsWith("takes one value"));
   EXPECT_THAT(ResolveFile("seed: [1"), FailsWith("not valid YAML"));
   EXPECT_THAT(ResolveFile("seed: 1\n---\nseed: 2"), FailsWith("more than one YAML document"));
+  EXPECT_THAT(ResolveFile("link:\n\trtt: 1ms"), FailsWith("not tabs"));
   EXPECT_THAT(ResolveFile(""), FailsWith("holds no settings"));
 }
 
@@ -83,6 +85,7 @@ TEST(ScenarioTest, TheModeDefaultsToWhatTheOptionsAllow) {
 TEST(ScenarioTest, AResultDoesNotClaimSettingsThatPlayedNoPart) {
   EXPECT_FALSE(Must(ResolveFile("step: 50ms", {}, "net")).has_step_seconds());
   EXPECT_FALSE(Must(Resolve({"--mode", "local", "--link", "rtt=1ms"})).has_link());
+  EXPECT_FALSE(Must(Resolve({"--mode", "local", "--throttle", "network=1"})).has_throttle());
   EXPECT_EQ(Must(ResolveFile("epochs: 2", {}, "net")).duration_seconds(), 3);
 }
 

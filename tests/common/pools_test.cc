@@ -32,8 +32,9 @@ TEST(BufferPoolTest, ARareLargeSizeDoesNotInflateEveryBlock) {
     return AllocateResident(bytes);
   });
   std::vector<Buffer> ring(50);
-  for (size_t i = 0; i < 10'000; ++i)
+  for (size_t i = 0; i < 10'000; ++i) {
     ring[i % ring.size()] = pool.Acquire(i % 101 == 0 ? 1'000'000 : 1000);
+  }
   EXPECT_LT(allocated, 2'000'000);
 }
 

@@ -48,6 +48,7 @@ TEST(UnitsTest, FiguresKeepThreeDigits) {
   EXPECT_EQ(FormatBytes(9'633'792), "9.63 MB");
   EXPECT_EQ(FormatNumber(1281167), "1,281,167");
   EXPECT_EQ(FormatNumber(0.0123), "0.0123");
+  EXPECT_EQ(Counted(1, "class") + ", " + Counted(2000, "batch"), "1 class, 2,000 batches");
 }
 
 TEST(TextTest, NamesCannotSteerATerminalOrBreakAProto) {

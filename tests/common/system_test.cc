@@ -10,8 +10,9 @@ namespace {
 TEST(HistogramTest, MergedPercentilesAreWithinOnePercent) {
   Durations odd;
   Durations even;
-  for (int ms = 1; ms <= 1000; ++ms)
+  for (int ms = 1; ms <= 1000; ++ms) {
     Record(std::chrono::milliseconds(ms), ms % 2 == 1 ? odd : even);
+  }
   Merge(odd, even);
   const Latency latency = Percentiles(even);
   EXPECT_NEAR(latency.p50(), 0.5, 0.005);

@@ -53,6 +53,14 @@ def test_a_bad_image(feedbench, images, tmp_path, options):
     assert "--on-bad-sample skip" in error
 
 
+@pytest.mark.parametrize("command", [["run", "--epochs", 1, *QUICK], ["dump", "--out", "out"]])
+def test_skipping_every_sample_is_a_failure(feedbench, tmp_path, command):
+    (tmp_path / "bad").mkdir()
+    (tmp_path / "bad" / "1.jpg").touch()
+    error = feedbench(*command, "--data", "bad", "--on-bad-sample", "skip", status=1)
+    assert "every sample was bad, such as 1.jpg: the file is empty" in error
+
+
 def test_a_file_name_cannot_steer_the_terminal(feedbench, tmp_path):
     (tmp_path / "odd").mkdir()
     (tmp_path / "odd" / os.fsdecode(b"\x1b[2J\xff.jpg")).touch()

@@ -32,8 +32,9 @@ std::vector<uint64_t> EpochIds(uint64_t samples, const Recipe& recipe, uint64_t 
   const Schedule schedule(samples, recipe);
   std::vector<uint64_t> ids;
   for (uint64_t index = 0; index < schedule.steps_per_epoch(); ++index) {
-    for (const auto& pick : schedule.Picks(epoch * schedule.steps_per_epoch() + index))
+    for (const auto& pick : schedule.Picks(epoch * schedule.steps_per_epoch() + index)) {
       ids.push_back(pick.id);
+    }
   }
   return ids;
 }
@@ -60,7 +61,7 @@ TEST(ImageFolderTest, AFlatFolderIsUnlabelled) {
 TEST(ImageFolderTest, SaysWhyThereAreNoSamples) {
   EXPECT_THAT(IndexOf({}), FailsWith("it is empty"));
   EXPECT_THAT(IndexOf({"shard-0.tar"}),
-              FailsWith("no images, only 1 other file(s) such as shard-0.tar"));
+              FailsWith("no images, only 1 other file such as shard-0.tar"));
   EXPECT_THAT(IndexOf({"train/cat/1.jpg", "val/cat/1.jpg"}),
               FailsWith("splits, not classes: train and val"));
   EXPECT_THAT(IndexImageFolder({{"huge.png", 3ULL << 30}}), FailsWith("2 GiB"));

@@ -55,8 +55,9 @@ class StoreTest : public testing::TestWithParam<std::string> {
 
   static void Write(const std::string& url, const Files& files) {
     const std::unique_ptr<Writer> writer = Must(OpenWriter(url));
-    for (const auto& [key, contents] : files)
+    for (const auto& [key, contents] : files) {
       ASSERT_EQ(writer->Write(key, AsBytes(contents)), Status());
+    }
   }
 
   std::unique_ptr<Store> StoreWith(const Files& files) const {
@@ -80,8 +81,9 @@ TEST_P(StoreTest, ListsEveryObjectWithItsSize) {
 
 TEST_P(StoreTest, ListsAndReadsMoreThanAPageOfObjects) {
   Files files;
-  for (int i = 0; i < 1100; ++i)
+  for (int i = 0; i < 1100; ++i) {
     files[fmt::format("{} +/{:04}", i % 3, i)] = fmt::format("{:04}", i);
+  }
   const auto store = StoreWith(files);
   const std::vector<Object> objects = Must(store->List());
   ASSERT_EQ(objects.size(), files.size());
@@ -142,8 +144,9 @@ TEST_P(StoreTest, ADestroyedReaderCallsNothingMore) {
   const auto token = std::make_shared<int>();
   {
     const std::unique_ptr<Reader> reader = store->NewReader(4);
-    for (auto& buffer : buffers)
+    for (auto& buffer : buffers) {
       reader->Submit({{&object, 0, buffer}}, [token](const Status&, Instant) {});
+    }
   }
   EXPECT_EQ(token.use_count(), 1);
 }

@@ -27,7 +27,7 @@ c10::Device ChooseDevice(const std::string& name) {
       name.empty() ? 0 : std::max<c10::DeviceIndex>(c10::Device(name).index(), 0);
   if (index < gpus) return {c10::kCUDA, index};
   throw std::runtime_error(c10::impl::hasDeviceGuardImpl(c10::kCUDA)
-                               ? "CUDA reports " + std::to_string(gpus) + " GPU(s)"
+                               ? "the number of GPUs is " + std::to_string(gpus)
                                : "this build's libtorch has no CUDA");
 }
 

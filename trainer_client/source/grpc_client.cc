@@ -75,8 +75,9 @@ class Assembly {
 
   Status AddPlain(grpc::ByteBuffer& message) {
     LoadReply reply;
-    if (!grpc::SerializationTraits<LoadReply>::Deserialize(&message, &reply).ok())
+    if (!grpc::SerializationTraits<LoadReply>::Deserialize(&message, &reply).ok()) {
       return Malformed();
+    }
     RETURN_IF_ERROR(Begin(std::move(*reply.mutable_header())));
     if (reply.chunk().size() != unfilled_.size()) return Malformed();
     std::ranges::copy(AsBytes(reply.chunk()), std::exchange(unfilled_, {}).begin());
