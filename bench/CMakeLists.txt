@@ -12,6 +12,8 @@ file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/shipped_scenarios.inc
 
 add_library(feedbench_bench
   analysis/bottleneck.cc
+  analysis/reading.cc
+  analysis/saturation.cc
   analysis/summary.cc
   analysis/verdict.cc
   analysis/warnings.cc
@@ -20,16 +22,23 @@ add_library(feedbench_bench
   experiment/child.cc
   experiment/experiment.cc
   experiment/link_emulator.cc
+  experiment/offers.cc
+  experiment/read_load.cc
+  experiment/storage.cc
   experiment/testbed.cc
   experiment/trials.cc
-  generate.cc
-  progress.cc
+  generate/generate.cc
+  generate/layouts.cc
+  generate/sample_maker.cc
+  generate/synthetic_photo.cc
+  inspect.cc
+  npy_file.cc
+  report/data_text.cc
   report/json.cc
   report/layout.cc
   report/text.cc
   scenario.cc
-  scenario_file.cc
-  synthetic_photo.cc)
+  scenario_file.cc)
 target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE yaml-cpp)
 
 add_executable(feedbench main.cc)

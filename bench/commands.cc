@@ -4,12 +4,15 @@
 #include <filesystem>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/saturation.h"
 #include "bench/analysis/verdict.h"
 #include "bench/analysis/warnings.h"
 #include "bench/dump.h"
 #include "bench/experiment/child.h"
 #include "bench/experiment/experiment.h"
-#include "bench/generate.h"
+#include "bench/generate/generate.h"
+#include "bench/inspect.h"
+#include "bench/report/data_text.h"
 #include "bench/report/json.h"
 #include "bench/report/text.h"
 #include "bench/scenario.h"
@@ -19,6 +22,8 @@
 #include "common/program.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "pipeline/dataset/open.h"
+#include "pipeline/storage/location.h"
 
 namespace feedbench {
 namespace {
@@ -30,10 +35,11 @@ Status CheckWritable(const std::string& json) {
   return AtomicFile::Create(json).status();
 }
 
-Status Publish(const Result& result, const std::string& json) {
-  if (json == "-") return Print(RenderJson(result));
-  Status status = json.empty() ? Status() : WriteFile(json, AsBytes(RenderJson(result)));
-  status.Update(Print(RenderText(result)));
+Status Publish(const google::protobuf::Message& found, const std::string& text,
+               const std::string& json) {
+  if (json == "-") return Print(RenderJson(found));
+  Status status = json.empty() ? Status() : WriteFile(json, AsBytes(RenderJson(found)));
+  status.Update(Print(text));
   return status;
 }
 
@@ -43,12 +49,14 @@ Status MeasureCommand(const std::string& command, const Arguments& arguments) {
   RETURN_IF_ERROR(CheckWritable(output.json()));
 
   Result result;
-  Status status = (command == "net" ? CompareTransports : CompareLoading)(scenario, result);
+  Status status = (command == "net"       ? CompareTransports
+                   : command == "storage" ? SweepStorage
+                                          : CompareLoading)(scenario, result);
   if (result.runs().empty()) return status;
-  NameBottlenecks(result);
+  (command == "storage" ? MarkSaturation : NameBottlenecks)(result);
   result.set_verdict(Verdict(result));
   for (Warning& warning : Warnings(result)) *result.add_warnings() = std::move(warning);
-  status.Update(Publish(result, output.json()));
+  status.Update(Publish(result, RenderText(result), output.json()));
   status.Update(CheckDelivery(result));
   return status;
 }
@@ -61,17 +69,59 @@ Status DumpCommand(const std::string& command, const Arguments& arguments) {
   for (const std::string& reason : dumped.skipped) {
     RETURN_IF_ERROR(Print(fmt::format("skipped {}\n", Printable(reason))));
   }
-  return Print(fmt::format("wrote {} to images.npy, labels.npy and keys.txt in {}\n",
-                           Counted(static_cast<double>(dumped.samples), "sample"), output.out()));
+  return Print(fmt::format("wrote {} to {} in {}\n",
+                           Counted(static_cast<double>(dumped.samples), "sample"),
+                           JoinWords(dumped.files, "and"), output.out()));
 }
 
 Status GenerateCommand(const std::string& /*command*/, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const GenerateOptions options, arguments.Get<GenerateOptions>());
   if (options.out().empty()) return UsageError("generate needs --out URL");
   ASSIGN_OR_RETURN(const uint64_t bytes, Generate(options, Progress()));
-  return Print(fmt::format("wrote {} in {}, {}, to {}\n", Counted(options.samples(), "image"),
-                           Counted(std::min(options.classes(), options.samples()), "class"),
-                           FormatBytes(static_cast<double>(bytes)), options.out()));
+  const std::string what =
+      options.format() == "records"
+          ? Counted(options.samples(), "record")
+          : fmt::format("{} in {}", Counted(options.samples(), "image"),
+                        Counted(std::min(options.classes(), options.samples()), "class"));
+  const bool packed = options.format() == "records" && options.shard_samples() > 1;
+  return Print(fmt::format(
+      "wrote {}, {}, to {}\n{}", what, FormatBytes(static_cast<double>(bytes)), options.out(),
+      packed ? fmt::format("Read them with --record-bytes {}.\n", bytes / options.samples()) : ""));
+}
+
+// It replaces an earlier index, and nothing else.
+Status WriteIndexTo(const std::string& url, const Dataset& dataset, const Scenario& scenario) {
+  const StoreOptions options = StoreOptionsOf(scenario);
+  const auto [folder, name] = SplitLastPart(url);
+  if (name.empty()) return UsageError("--write-index needs the name of a file");
+  ASSIGN_OR_RETURN(const std::unique_ptr<Writer> writer, OpenWriter(folder, options));
+  if (const Status earlier = IndexFile::Open(url, options).status();
+      !earlier.ok() && !absl::IsNotFound(earlier)) {
+    return Error(StatusCode::kAlreadyExists, "not replacing {}: {}\nName a new file.",
+                 Printable(url), Split(Message(earlier), '\n').front());
+  }
+  std::string contents;
+  RETURN_IF_ERROR(ExportIndex(dataset, AppendTo(contents)));
+  return writer->Write(name, AsBytes(contents));
+}
+
+Status InspectCommand(const std::string& command, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(command, arguments));
+  ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
+  ASSIGN_OR_RETURN(const InspectOptions options, arguments.Get<InspectOptions>());
+  if (scenario.data().empty()) return UsageError("inspect needs --data URL");
+  RETURN_IF_ERROR(CheckWritable(output.json()));
+  ASSIGN_OR_RETURN(const Dataset dataset, OpenDataset(scenario, Progress()));
+  if (!options.write_index().empty())
+    RETURN_IF_ERROR(WriteIndexTo(options.write_index(), dataset, scenario));
+  ASSIGN_OR_RETURN(const Inspection inspection, Inspect(dataset, options.check(), Progress()));
+  std::string text = RenderInspection(scenario.data(), inspection);
+  if (!options.write_index().empty())
+    text += fmt::format("Wrote the index to {}.\n", options.write_index());
+  RETURN_IF_ERROR(Publish(inspection, text, output.json()));
+  if (!options.check() || inspection.bad().empty()) return {};
+  return Error(StatusCode::kDataLoss, "the check found {}, such as {}",
+               Counted(inspection.bad_size(), "bad sample"), inspection.bad(0));
 }
 
 struct Command {
@@ -91,12 +141,22 @@ std::vector<Command> Commands() {
       {{"net", "Measures the transport alone: raw TCP, our gRPC stream, and plain gRPC.",
         "feedbench net --batch-bytes 250MB --connections 4", measuring, true},
        MeasureCommand},
+      {{"storage", "Measures the store alone, and finds the concurrency that saturates it.",
+        "feedbench storage --data s3://bucket/shards --concurrency 8,32,128 --read-bytes 8MiB",
+        measuring, true},
+       MeasureCommand},
+      {{"inspect",
+        "Describes a dataset, checks its samples, or writes its index.",
+        "feedbench inspect --data '/data/train-{000..127}.tar' --check",
+        {Scenario::descriptor(), OutputOptions::descriptor(), InspectOptions::descriptor()},
+        true},
+       InspectCommand},
       {{"dump", "Writes one unshuffled epoch as NumPy arrays.",
         "feedbench dump --data /data/imagenet/val --transform eval --out arrays", measuring, true},
        DumpCommand},
       {{"generate",
-        "Writes synthetic JPEGs that cost what photographs do.",
-        "feedbench generate --out s3://bucket/synthetic --samples 50000",
+        "Writes a synthetic dataset: images that cost what photographs do, noise, or records.",
+        "feedbench generate --out s3://bucket/synthetic --format webdataset --samples 50000",
         {GenerateOptions::descriptor()}},
        GenerateCommand},
   };

@@ -1,11 +1,12 @@
 #include "bench/dump.h"
 
+#include <array>
+#include <map>
 #include <utility>
-
-#include <fmt/format.h>
 
 #include "bench/experiment/testbed.h"
 #include "bench/experiment/trials.h"
+#include "bench/npy_file.h"
 #include "common/file.h"
 #include "common/interrupt.h"
 #include "pipeline/image/image.h"
@@ -16,84 +17,101 @@ namespace {
 
 constexpr uint32_t kPrefetch = 4;
 
-// Of one length for any shape, so that it can be written again once the shape is known.
-std::string NpyHeader(Tensor::Type type, const std::vector<uint64_t>& shape) {
-  using std::string_view_literals::operator""sv;
-  const std::string_view code = type == Tensor::UINT8     ? "|u1"
-                                : type == Tensor::FLOAT32 ? "<f4"
-                                                          : "<i8";
-  const std::string fields = fmt::format(
-      "{{'descr': '{}', 'fortran_order': False, 'shape': ({},)}}", code, fmt::join(shape, ", "));
-  // Version 1.0, then the length of the rest: 118 bytes, which make 128 in all.
-  return fmt::format("{}{:<117}\n", "\x93NUMPY\x01\x00\x76\x00"sv, fields);
-}
+// The ragged tensors that are written flat, each with the file of its row splits.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kSplitFiles = {
+    {{kBoxes, "box_splits"}, {kRecords, "record_splits"}}};
 
-Size SampleSize(const Batch& batch, const Tensor& images, int sample) {
-  const Tensor* ragged = batch.Find(kImageSizes);
-  const std::span<const int64_t> sides = ragged != nullptr
-                                             ? batch.Integers(*ragged).subspan(2UL * sample)
-                                             : std::span(images.shape().data() + 1, 2);
-  return {.width = static_cast<int>(sides[1]), .height = static_cast<int>(sides[0])};
-}
-
+// An array for each of the batches' tensors, and the samples' keys.
 class Files {
  public:
-  static StatusOr<Files> Create(const std::filesystem::path& folder, Tensor::Type type) {
+  static StatusOr<Files> Create(const std::filesystem::path& folder) {
     RETURN_IF_ERROR(CreateEmptyFolder(folder));
-    ASSIGN_OR_RETURN(AtomicFile images, AtomicFile::Create(folder / "images.npy"));
-    ASSIGN_OR_RETURN(AtomicFile labels, AtomicFile::Create(folder / "labels.npy"));
     ASSIGN_OR_RETURN(AtomicFile keys, AtomicFile::Create(folder / "keys.txt"));
-    RETURN_IF_ERROR(images.Append(AsBytes(NpyHeader(type, {0}))));
-    RETURN_IF_ERROR(labels.Append(AsBytes(NpyHeader(Tensor::INT64, {0}))));
-    return Files(std::move(images), std::move(labels), std::move(keys), type);
+    return Files(folder, std::move(keys));
   }
 
   uint64_t samples() const { return samples_; }
 
   Status Add(const Batch& batch) {
-    const Tensor* images = batch.Find(kImages);
-    const Tensor* labels = batch.Find(kLabels);
-    if (images == nullptr || labels == nullptr) {
-      return Error(StatusCode::kDataLoss, "a batch lacks its images or labels");
+    for (const Tensor& tensor : batch.header.tensors()) {
+      if (tensor.name() == kImageSizes) continue;
+      const bool unshaped = tensor.name() == kImages && !tensor.row_splits().empty();
+      RETURN_IF_ERROR(unshaped ? AddEqualImages(batch, tensor) : AddTensor(batch, tensor));
     }
-    for (int i = 0; i < batch.header.keys_size(); ++i, ++samples_) {
-      const Size size = SampleSize(batch, *images, i);
-      if (samples_ == 0) size_ = size;
-      if (size != size_) {
-        return Error(StatusCode::kFailedPrecondition,
-                     "{} is {}x{} and the images before it are {}x{}, so they make no array\n"
-                     "Pass --transform eval.",
-                     batch.header.keys(i), size.width, size.height, size_.width, size_.height);
-      }
-      RETURN_IF_ERROR(keys_.Append(AsBytes(batch.header.keys(i) + "\n")));
-    }
-    RETURN_IF_ERROR(images_.Append(batch.Bytes(*images)));
-    return labels_.Append(batch.Bytes(*labels));
+    for (const std::string& key : batch.header.keys())
+      RETURN_IF_ERROR(keys_.Append(AsBytes(key + "\n")));
+    samples_ += batch.samples();
+    return {};
   }
 
-  Status Commit() {
-    const std::vector<uint64_t> shape = {samples_, static_cast<uint64_t>(size_.height),
-                                         static_cast<uint64_t>(size_.width), kChannels};
-    RETURN_IF_ERROR(images_.RewriteStart(AsBytes(NpyHeader(type_, shape))));
-    RETURN_IF_ERROR(labels_.RewriteStart(AsBytes(NpyHeader(Tensor::INT64, {samples_}))));
-    RETURN_IF_ERROR(images_.Commit());
-    RETURN_IF_ERROR(labels_.Commit());
-    return keys_.Commit();
+  // Returns the files' names.
+  StatusOr<std::vector<std::string>> Commit() {
+    std::vector<std::string> names;
+    for (auto& [name, array] : arrays_) {
+      RETURN_IF_ERROR(array.Commit());
+      names.push_back(name);
+    }
+    RETURN_IF_ERROR(keys_.Commit());
+    names.emplace_back("keys.txt");
+    return names;
   }
 
  private:
-  Files(AtomicFile images, AtomicFile labels, AtomicFile keys, Tensor::Type type)
-      : images_(std::move(images)),
-        labels_(std::move(labels)),
-        keys_(std::move(keys)),
-        type_(type) {}
+  Files(std::filesystem::path folder, AtomicFile keys)
+      : folder_(std::move(folder)), keys_(std::move(keys)) {}
 
-  AtomicFile images_;
-  AtomicFile labels_;
+  StatusOr<NpyFile*> Array(std::string_view tensor, Tensor::Type type) {
+    // The name may be a server's.
+    if (tensor.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string_view::npos) {
+      return Error(StatusCode::kDataLoss, "a batch has a tensor with an odd name");
+    }
+    const std::string name = fmt::format("{}.npy", tensor);
+    if (const auto known = arrays_.find(name); known != arrays_.end()) return &known->second;
+    ASSIGN_OR_RETURN(NpyFile array, NpyFile::Create(folder_ / name, type));
+    return &arrays_.emplace(name, std::move(array)).first->second;
+  }
+
+  Status AddTensor(const Batch& batch, const Tensor& tensor) {
+    ASSIGN_OR_RETURN(NpyFile * array, Array(tensor.name(), tensor.type()));
+    for (const auto& [name, file] : kSplitFiles) {
+      if (tensor.name() != name) continue;
+      ASSIGN_OR_RETURN(NpyFile * splits, Array(file, Tensor::INT64));
+      for (int i = splits->rows() == 0 ? 0 : 1; i < tensor.row_splits_size(); ++i) {
+        std::string split;
+        Append(array->rows() + tensor.row_splits(i), split);
+        RETURN_IF_ERROR(splits->Append(AsBytes(split), 1, {}));
+      }
+    }
+    return array->Append(batch.Bytes(tensor), tensor.shape(0),
+                         std::span(tensor.shape().data(), tensor.shape_size()).subspan(1));
+  }
+
+  // Images that kept their own sizes make an array only if those are equal.
+  Status AddEqualImages(const Batch& batch, const Tensor& images) {
+    const Tensor* sizes = batch.Find(kImageSizes);
+    const int count = batch.header.keys_size();
+    if (sizes == nullptr || std::ssize(batch.Values<int64_t>(*sizes)) != 2L * count) {
+      return Error(StatusCode::kDataLoss, "a batch lacks its images' sizes");
+    }
+    for (int i = 0; i < count; ++i) {
+      const std::span<const int64_t> sides = batch.Values<int64_t>(*sizes).subspan(2UL * i);
+      const std::array<int64_t, 3> shape = {sides[0], sides[1], kChannels};
+      if (samples_ + i == 0) shape_ = shape;
+      if (shape == shape_) continue;
+      return Error(StatusCode::kFailedPrecondition,
+                   "{} is {}x{} and the images before it are {}x{}, so they make no array\n"
+                   "Pass --transform eval.",
+                   batch.header.keys(i), shape[1], shape[0], shape_[1], shape_[0]);
+    }
+    ASSIGN_OR_RETURN(NpyFile * array, Array(kImages, images.type()));
+    return array->Append(batch.Bytes(images), count, shape_);
+  }
+
+  std::filesystem::path folder_;
+  std::map<std::string, NpyFile> arrays_;
   AtomicFile keys_;
-  Tensor::Type type_;
   uint64_t samples_ = 0;
-  Size size_;
+  std::array<int64_t, 3> shape_{};
 };
 
 }  // namespace
@@ -108,7 +126,7 @@ StatusOr<Dumped> Dump(Scenario scenario, const std::filesystem::path& folder,
   order.set_keep_keys(true);
 
   CatchInterrupts();
-  ASSIGN_OR_RETURN(Files files, Files::Create(folder, PixelType(order.recipe())));
+  ASSIGN_OR_RETURN(Files files, Files::Create(folder));
   BufferPool buffers;
   ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source,
                    TrialSource::Create(trial, testbed->dataset(), buffers));
@@ -122,13 +140,13 @@ StatusOr<Dumped> Dump(Scenario scenario, const std::filesystem::path& folder,
     for (const SkippedSample& sample : batch->header.skipped()) {
       dumped.skipped.push_back(sample.reason());
     }
-    progress.Show("dumping", static_cast<double>(files.samples()) / trial.samples());
+    progress.Show("dumping", static_cast<double>(files.samples()) / trial.dataset().samples());
     RETURN_IF_ERROR(CheckInterrupt());
   }
   if (files.samples() == 0 && !dumped.skipped.empty()) {
     return Error(StatusCode::kDataLoss, "every sample was bad, such as {}", dumped.skipped.front());
   }
-  RETURN_IF_ERROR(files.Commit());
+  ASSIGN_OR_RETURN(dumped.files, files.Commit());
   dumped.samples = files.samples();
   return dumped;
 }

@@ -5,6 +5,7 @@
 #include "bench/scenario_file.h"
 #include "common/socket.h"
 #include "common/text.h"
+#include "pipeline/transform/transform.h"
 
 namespace feedbench {
 namespace {
@@ -16,7 +17,7 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
   bool local = HasMode(scenario, "local");
   bool remote = HasMode(scenario, "remote");
   if (scenario.mode().empty()) {
-    remote = command != "dump" || !scenario.server().empty();
+    remote = command == "run" || command == "net" || !scenario.server().empty();
     local = command == "run" ? !server_has_data : !remote;
   }
   if (command == "dump" && local && remote) return UsageError("dump takes one --mode");
@@ -38,11 +39,31 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
   return {};
 }
 
+// Without --data, only the server reads, and it was told how when it started.
+Status CheckNothingReadsHere(const Scenario& scenario) {
+  Scenario rest = scenario;
+  rest.clear_classes();
+  rest.clear_max_samples();
+  rest.clear_cache();
+  rest.clear_direct_io();
+  const std::vector<std::string> options = AsOptions(rest, "serve");
+  if (options.empty()) return {};
+  return UsageError("without --data, {} belongs to `feedbench serve`",
+                    Split(options.front(), '=').front());
+}
+
+Status ResolveTransform(Scenario& scenario) {
+  const StatusOr<Transform> transform = Transform::Parse(scenario.transform());
+  if (transform.ok()) scenario.set_transform(transform->text);
+  return transform.status();
+}
+
 Status CheckServer(const Scenario& scenario) {
   if (scenario.server_size() > 1) return UsageError("--server takes one address in this version");
   if (scenario.server().empty()) {
     return scenario.dataset().empty() ? Status() : UsageError("--dataset needs --server");
   }
+  if (scenario.data().empty()) RETURN_IF_ERROR(CheckNothingReadsHere(scenario));
   return Annotate(Address::Parse(scenario.server(0)).status(), "--server");
 }
 
@@ -70,13 +91,21 @@ Status ResolveDevice(Scenario& scenario) {
 StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments) {
   Scenario scenario;
   ApplyPresets(scenario);
+  // It has a dozen or more runs.
+  if (command == "storage") scenario.set_duration_seconds(1);
   if (!arguments.scenario().empty()) {
     ASSIGN_OR_RETURN(const std::vector<Assignment> file, LoadScenarioFile(arguments.scenario()));
     RETURN_IF_ERROR(ApplySettings(file, scenario));
+    const auto key = [](const Assignment& assignment) { return NormalKey(assignment.key); };
+    if (const auto given = std::ranges::find(file, "transform", key); given != file.end()) {
+      RETURN_IF_ERROR(Annotate(ResolveTransform(scenario), given->origin));
+    }
     ApplyPresets(scenario, /*sparing=*/command);
   }
   RETURN_IF_ERROR(arguments.ApplyTo(scenario));
   if (scenario.step_seconds() == 0) scenario.clear_step_seconds();
+  RETURN_IF_ERROR(Annotate(ResolveTransform(scenario), "--transform"));
+
   RETURN_IF_ERROR(ResolveMode(command, scenario));
   RETURN_IF_ERROR(CheckServer(scenario));
   RETURN_IF_ERROR(ResolveDevice(scenario));

@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMaxScenarioBytes = 1 << 20;
 constexpr size_t kMaxItems = 1024;
+constexpr size_t kMaxItemBytes = 4096;
+constexpr int kMaxDepth = 3;
 
 std::map<std::string, std::string> Shipped() {
   return {
@@ -31,22 +33,48 @@ std::string Tidied(std::string yaml) {
   return yaml;
 }
 
-// A scalar, a list of them, or a map of them as `key=value`. Nothing nests deeper, so aliases
-// cannot multiply the work.
-StatusOr<std::vector<std::string>> Values(const YAML::Node& node) {
-  if (node.IsScalar()) return std::vector{node.Scalar()};
-  if (node.IsNull()) return UsageError("has no value");
-  if (node.size() > kMaxItems) return UsageError("has more than {} items", kMaxItems);
-  std::vector<std::string> values;
-  for (const auto& item : node) {
-    if (node.IsMap() ? !item.first.IsScalar() || !item.second.IsScalar() : !item.IsScalar()) {
-      return UsageError("each of its items must be one value");
-    }
-    values.push_back(node.IsMap() ? item.first.Scalar() + "=" + item.second.Scalar()
-                                  : item.Scalar());
+// Writes nested values on one line, as an option would have them. Aliases can multiply a small
+// file, so the depth and the count of values are bounded.
+class Flattener {
+ public:
+  // A scalar, a list, or a map as `key=value`. In a list, `name: arguments` becomes a call.
+  StatusOr<std::vector<std::string>> Values(const YAML::Node& node) {
+    if (node.IsScalar()) return std::vector{node.Scalar()};
+    if (node.IsNull()) return UsageError("has no value");
+    return Items(node, 0);
   }
-  return values;
-}
+
+ private:
+  StatusOr<std::vector<std::string>> Items(const YAML::Node& node, int depth) {
+    if (depth > kMaxDepth) return UsageError("is nested too deeply");
+    std::vector<std::string> items;
+    for (const auto& item : node) {
+      if (++count_ > kMaxItems) return UsageError("has more than {} items", kMaxItems);
+      ASSIGN_OR_RETURN(items.emplace_back(),
+                       node.IsMap() ? Entry(item.first, item.second, depth) : Text(item, depth));
+    }
+    return items;
+  }
+
+  StatusOr<std::string> Entry(const YAML::Node& key, const YAML::Node& value, int depth) {
+    if (!key.IsScalar()) return UsageError("each of its keys must be one word");
+    if (value.IsNull()) return key.Scalar();
+    ASSIGN_OR_RETURN(const std::string text, Text(value, depth));
+    const bool call = depth == 1 || value.IsMap();
+    return call ? fmt::format("{}({})", key.Scalar(), text)
+                : fmt::format("{}={}", key.Scalar(), text);
+  }
+
+  StatusOr<std::string> Text(const YAML::Node& node, int depth) {
+    if (node.IsNull()) return UsageError("one of its items has no value");
+    if (node.Scalar().size() > kMaxItemBytes) return UsageError("one of its items is too long");
+    if (node.IsScalar()) return node.Scalar();
+    ASSIGN_OR_RETURN(const std::vector<std::string> items, Items(node, depth + 1));
+    return node.IsMap() ? Join(items, ",") : fmt::format("[{}]", Join(items, ","));
+  }
+
+  size_t count_ = 0;
+};
 
 StatusOr<std::vector<Assignment>> Assignments(const YAML::Node& document, std::string_view name) {
   if (!document.IsMap()) {
@@ -59,7 +87,7 @@ StatusOr<std::vector<Assignment>> Assignments(const YAML::Node& document, std::s
     const std::string& key = entry.first.Scalar();
     const std::string origin =
         fmt::format("{}:{}: {}", name, entry.first.Mark().line + 1, Printable(key));
-    StatusOr<std::vector<std::string>> values = Values(entry.second);
+    StatusOr<std::vector<std::string>> values = Flattener().Values(entry.second);
     if (!values.ok()) return Annotate(values.status(), origin);
     assignments.push_back({key, *std::move(values), origin});
   }

@@ -5,10 +5,13 @@ add_library(feedbench_common
   file.cc
   histogram.cc
   interrupt.cc
+  json.cc
   machine.cc
   pacer.cc
   program.cc
+  progress.cc
   settings.cc
+  shell.cc
   socket.cc
   streaming_copy.cc
   text.cc
@@ -16,6 +19,6 @@ add_library(feedbench_common
   worker_pool.cc)
 target_link_libraries(feedbench_common
   PUBLIC feedbench_buffers feedbench_protos absl::status absl::statusor fmt::fmt Threads::Threads
-  PRIVATE absl::synchronization CLI11::CLI11)
+  PRIVATE absl::synchronization CLI11::CLI11 simdjson::simdjson)
 set_source_files_properties(machine.cc PROPERTIES
   COMPILE_DEFINITIONS FEEDBENCH_VERSION="${PROJECT_VERSION}")

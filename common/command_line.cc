@@ -5,6 +5,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <google/protobuf/reflection.h>
 
 #include "common/text.h"
 #include "protos/setting.pb.h"
@@ -30,7 +31,8 @@ std::string Placeholder(const Field& field, const Setting& rules) {
   }
   if (field.cpp_type() == Field::CPPTYPE_MESSAGE) return "KEY=VALUE,...";
   if (field.name().ends_with("_seconds")) return "TIME";
-  return field.name().ends_with("_bytes") ? "SIZE" : "N";
+  return fmt::format("{}{}", field.name().ends_with("_bytes") ? "SIZE" : "N",
+                     field.is_repeated() ? ",..." : "");
 }
 
 CLI::Option* Declare(const Field& field, CLI::App& app) {
@@ -109,6 +111,32 @@ Status Arguments::ApplyTo(google::protobuf::Message& message) const {
     }
   }
   return ApplySettings(assignments, message);
+}
+
+std::vector<std::string> AsOptions(const google::protobuf::Message& message,
+                                   std::string_view command) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const Field*> fields;
+  reflection.ListFields(message, &fields);
+  std::vector<std::string> words;
+  for (const Field* field : fields) {
+    if (!CommandTakes(command, *field)) continue;
+    const auto add = [&](const auto& value) {
+      words.push_back(fmt::format("{}={}", OptionName(*field), value));
+    };
+    if (field->is_repeated()) {
+      for (const std::string& value : reflection.GetRepeatedFieldRef<std::string>(message, field)) {
+        add(value);
+      }
+    } else if (field->cpp_type() == Field::CPPTYPE_STRING) {
+      add(reflection.GetString(message, field));
+    } else if (field->cpp_type() == Field::CPPTYPE_BOOL) {
+      add(reflection.GetBool(message, field));
+    } else {
+      add(reflection.GetUInt32(message, field));
+    }
+  }
+  return words;
 }
 
 }  // namespace feedbench

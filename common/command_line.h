@@ -58,4 +58,9 @@ class Arguments {
   std::vector<Option> options_;
 };
 
+// The options that give `command` what it takes of `message`: texts, lists of texts, flags and
+// counts.
+std::vector<std::string> AsOptions(const google::protobuf::Message& message,
+                                   std::string_view command);
+
 }  // namespace feedbench

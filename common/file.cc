@@ -23,6 +23,15 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
 
+Status WriteAll(const Descriptor& file, Bytes bytes, const fs::path& name) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
+    if (written < 0) return Failed("writing", name);
+    bytes = bytes.subspan(written);
+  }
+  return {};
+}
+
 StatusOr<std::string> ReadFile(const fs::path& path, size_t max_bytes) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return Failed("reading", path);
@@ -61,14 +70,7 @@ AtomicFile::~AtomicFile() {
   if (file_ && !temporary_.empty()) unlink(temporary_.c_str());
 }
 
-Status AtomicFile::Append(std::span<const uint8_t> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0) return Failed("writing", path_);
-    bytes = bytes.subspan(written);
-  }
-  return {};
-}
+Status AtomicFile::Append(Bytes bytes) { return WriteAll(file_, bytes, path_); }
 
 Status AtomicFile::RewriteStart(std::span<const uint8_t> bytes) {
   if (pwrite(file_.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) {
@@ -91,14 +93,30 @@ Status WriteFile(const fs::path& path, std::span<const uint8_t> bytes) {
   return file.Commit();
 }
 
-Status CreateEmptyFolder(const fs::path& path) {
+Status CreateFolder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
-  const bool empty = !error && fs::is_empty(path, error);
-  if (error) return Failed("creating the folder", path, error.value());
+  return error ? Failed("creating the folder", path, error.value()) : Status();
+}
+
+Status CreateEmptyFolder(const fs::path& path) {
+  RETURN_IF_ERROR(CreateFolder(path));
+  std::error_code error;
+  const bool empty = fs::is_empty(path, error);
+  if (error) return Failed("listing", path, error.value());
   if (empty) return {};
   return Error(StatusCode::kAlreadyExists, "{} is not empty\nName a new or empty folder.",
                Printable(path.native()));
+}
+
+StatusOr<fs::path> CacheFolder() {
+  if (const std::optional<std::string> cache = Environment("XDG_CACHE_HOME")) {
+    return fs::path(*cache) / "feedbench";
+  }
+  if (const std::optional<std::string> home = Environment("HOME")) {
+    return fs::path(*home) / ".cache" / "feedbench";
+  }
+  return Error(StatusCode::kFailedPrecondition, "there is no cache folder\nSet XDG_CACHE_HOME.");
 }
 
 }  // namespace feedbench

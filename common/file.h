@@ -7,17 +7,10 @@
 #include <string_view>
 #include <utility>
 
+#include "common/bytes.h"
 #include "common/status.h"
 
 namespace feedbench {
-
-inline std::span<const uint8_t> AsBytes(std::string_view text) {
-  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
-}
-
-inline std::string_view AsText(std::span<const uint8_t> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 // Owns a file descriptor, or none.
 class Descriptor {
@@ -36,6 +29,9 @@ class Descriptor {
  private:
   int fd_;
 };
+
+// `name` stands for the file in a failure.
+Status WriteAll(const Descriptor& file, Bytes bytes, const std::filesystem::path& name);
 
 // Refuses a file of more than `max_bytes`.
 StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_bytes);
@@ -64,7 +60,13 @@ class AtomicFile {
 
 Status WriteFile(const std::filesystem::path& path, std::span<const uint8_t> bytes);
 
-// Makes the folder and its parents, and refuses one that already holds anything.
+// And its parents.
+Status CreateFolder(const std::filesystem::path& path);
+
+// The same, but refuses one that already holds anything.
 Status CreateEmptyFolder(const std::filesystem::path& path);
+
+// Where this user's generated data and indexes are kept. It may not exist yet.
+StatusOr<std::filesystem::path> CacheFolder();
 
 }  // namespace feedbench

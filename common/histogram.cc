@@ -29,6 +29,21 @@ void Merge(const Durations& from, Durations& into) {
   into.set_max_ns(std::max(into.max_ns(), from.max_ns()));
 }
 
+void Merge(const Traffic& from, Traffic& into) {
+  into.set_requests(into.requests() + from.requests());
+  into.set_read_bytes(into.read_bytes() + from.read_bytes());
+  into.set_device_bytes(into.device_bytes() + from.device_bytes());
+  into.set_spent_bytes(into.spent_bytes() + from.spent_bytes());
+  into.set_useful_bytes(into.useful_bytes() + from.useful_bytes());
+  into.set_retries(into.retries() + from.retries());
+  into.set_throttles(into.throttles() + from.throttles());
+  into.set_lost_seconds(into.lost_seconds() + from.lost_seconds());
+  if (from.has_first_byte()) Merge(from.first_byte(), *into.mutable_first_byte());
+  if (!into.has_resident_share() && from.has_resident_share()) {
+    into.set_resident_share(from.resident_share());
+  }
+}
+
 Latency Percentiles(const Durations& histogram) {
   std::map<uint32_t, uint64_t> at_or_below(histogram.buckets().begin(), histogram.buckets().end());
   uint64_t total = 0;

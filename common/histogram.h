@@ -3,7 +3,8 @@
 #pragma once
 
 #include "common/clock.h"
-#include "protos/trial.pb.h"
+#include "protos/batch.pb.h"
+#include "protos/result.pb.h"
 
 namespace feedbench {
 
@@ -11,6 +12,9 @@ namespace feedbench {
 void Record(Duration duration, Durations& histogram);
 
 void Merge(const Durations& from, Durations& into);
+
+// Adds its counts and times. The first resident share is kept.
+void Merge(const Traffic& from, Traffic& into);
 
 // Percentiles within 1%, and the exact maximum. Something must have been recorded.
 Latency Percentiles(const Durations& histogram);

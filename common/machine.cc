@@ -66,12 +66,18 @@ double Cores() {
 
 std::string_view Version() { return FEEDBENCH_VERSION; }
 
+std::string HostName() {
+  utsname system{};
+  uname(&system);
+  return Printable(system.nodename);
+}
+
 Host DescribeHost(std::string_view role) {
   utsname system{};
   uname(&system);
   Host host;
   host.set_role(std::string(role));
-  host.set_name(Printable(system.nodename));
+  host.set_name(HostName());
   host.set_machine_id(Contents("/proc/sys/kernel/random/boot_id"));
   host.set_cpu_model(Property("/proc/cpuinfo", "model name"));
   for (const uint32_t cpu : AllowedCpus()) host.add_cpus(cpu);

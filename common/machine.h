@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "protos/batch.pb.h"
@@ -14,6 +15,8 @@
 namespace feedbench {
 
 std::string_view Version();
+
+std::string HostName();
 
 Host DescribeHost(std::string_view role);
 

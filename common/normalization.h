@@ -1,5 +1,3 @@
-// ImageNet's normalisation, which the loader and the feed both apply as value * scale + shift.
-
 #pragma once
 
 #include <array>
@@ -7,15 +5,18 @@
 
 namespace feedbench {
 
-inline constexpr std::array<double, 3> kChannelMean = {0.485, 0.456, 0.406};
-inline constexpr std::array<double, 3> kChannelDeviation = {0.229, 0.224, 0.225};
+// The loader and the feed both apply it to a byte as value * scale + shift. The default is
+// ImageNet's.
+struct Normalization {
+  constexpr float Scale(size_t channel) const {
+    return static_cast<float>(1 / (255 * deviation[channel]));
+  }
+  constexpr float Shift(size_t channel) const {
+    return static_cast<float>(-mean[channel] / deviation[channel]);
+  }
 
-constexpr float ChannelScale(size_t channel) {
-  return static_cast<float>(1 / (255 * kChannelDeviation[channel]));
-}
-
-constexpr float ChannelShift(size_t channel) {
-  return static_cast<float>(-kChannelMean[channel] / kChannelDeviation[channel]);
-}
+  std::array<double, 3> mean = {0.485, 0.456, 0.406};
+  std::array<double, 3> deviation = {0.229, 0.224, 0.225};
+};
 
 }  // namespace feedbench

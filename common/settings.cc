@@ -19,21 +19,6 @@ constexpr std::string_view kSecondsSuffix = "_seconds";
 
 const Setting& SettingOf(const Field& field) { return field.options().GetExtension(setting); }
 
-std::string NormalKey(std::string_view key) {
-  std::string normal = Lowercase(Trim(key));
-  std::ranges::replace(normal, '-', '_');
-  std::ranges::replace(normal, ' ', '_');
-  return normal;
-}
-
-// Refuses `word`, and offers the nearest of `valid`, or all of them.
-Status Unknown(std::string_view what, std::string_view word, std::span<const std::string> valid) {
-  const std::optional<std::string> nearest = Nearest(NormalKey(word), valid);
-  return UsageError("unknown {} '{}'; {}", what, Printable(word),
-                    nearest ? fmt::format("did you mean '{}'?", *nearest)
-                            : fmt::format("expected {}", JoinWords(valid, "or")));
-}
-
 StatusOr<const Field*> FindField(std::string_view key, const Proto& message) {
   const std::string normal = NormalKey(key);
   std::vector<std::string> keys;
@@ -58,9 +43,9 @@ StatusOr<std::string> ParseString(std::string_view text, const Field& field) {
   if (rules.path()) return ExpandHome(text);
   if (rules.choices().empty()) return std::string(Trim(text));
   const std::vector<std::string> choices(rules.choices().begin(), rules.choices().end());
-  std::string word = Lowercase(Trim(text));
-  if (std::ranges::count(choices, word) == 0) return Unknown("value", text, choices);
-  return word;
+  const auto chosen = std::ranges::find(choices, NormalKey(text), NormalKey);
+  if (chosen == choices.end()) return Unknown("value", text, choices);
+  return *chosen;
 }
 
 StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, const Field& field) {
@@ -82,7 +67,10 @@ Status SetNumber(std::string_view key, std::string_view text, const Field& field
   if (field.cpp_type() == Field::CPPTYPE_DOUBLE) {
     message.GetReflection()->SetDouble(&message, &field, value);
   } else if (value == std::floor(value)) {
-    message.GetReflection()->SetUInt32(&message, &field, static_cast<uint32_t>(value));
+    using Reflection = google::protobuf::Reflection;
+    (message.GetReflection()->*(field.is_repeated() ? &Reflection::AddUInt32
+                                                    : &Reflection::SetUInt32))(
+        &message, &field, static_cast<uint32_t>(value));
   } else {
     return UsageError("{} is not a whole number", Trim(text));
   }
@@ -121,13 +109,19 @@ Status SetField(const Assignment& assignment, const Field& field, Proto& message
   if (field.cpp_type() == Field::CPPTYPE_MESSAGE) return SetNested(assignment, field, message);
   if (field.is_repeated()) {
     for (const std::string_view item : ListItems(assignment, field)) {
+      if (field.cpp_type() != Field::CPPTYPE_STRING) {
+        RETURN_IF_ERROR(SetNumber(assignment.key, item, field, message));
+        continue;
+      }
       ASSIGN_OR_RETURN(std::string value, ParseString(item, field));
       reflection.AddString(&message, &field, std::move(value));
     }
     return {};
   }
-  if (assignment.values.size() != 1) return UsageError("takes one value");
-  const std::string& text = assignment.values.front();
+  if (assignment.values.size() != 1 && !SettingOf(field).joined()) {
+    return UsageError("takes one value");
+  }
+  const std::string text = Join(assignment.values, ",");
   if (field.cpp_type() == Field::CPPTYPE_BOOL) {
     ASSIGN_OR_RETURN(const bool value, ParseBool(text));
     reflection.SetBool(&message, &field, value);

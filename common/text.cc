@@ -117,6 +117,31 @@ std::optional<std::string> Nearest(std::string_view word, std::span<const std::s
   return nearest;
 }
 
+Status Unknown(std::string_view what, std::string_view word, std::span<const std::string> valid) {
+  constexpr size_t kMostListed = 32;
+  const std::optional<std::string> nearest = Nearest(NormalKey(word), valid);
+  std::vector<std::string> listed(valid.begin(), valid.end());
+  if (listed.size() > kMostListed) {
+    listed.resize(kMostListed);
+    listed.push_back(fmt::format("one of {} more", valid.size() - kMostListed));
+  }
+  return UsageError("unknown {} '{}'; {}", what, Printable(word),
+                    Printable(nearest ? fmt::format("did you mean '{}'?", *nearest)
+                                      : fmt::format("expected {}", JoinWords(listed, "or"))));
+}
+
+std::string NormalKey(std::string_view key) {
+  std::string normal = Lowercase(Trim(key));
+  std::ranges::replace(normal, '-', '_');
+  std::ranges::replace(normal, ' ', '_');
+  return normal;
+}
+
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 std::optional<std::string> Environment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;

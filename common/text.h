@@ -1,16 +1,29 @@
 #pragma once
 
+#include <charconv>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/status.h"
+
 namespace feedbench {
 
 std::string Lowercase(std::string_view text);
 std::string Uppercase(std::string_view text);
 std::string_view Trim(std::string_view text);
+std::string_view WithoutByteOrderMark(std::string_view text);
+
+// Decimal digits and nothing else, but for a minus sign if the type has one.
+template <typename Integer>
+std::optional<Integer> ParseInteger(std::string_view text) {
+  Integer value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
 
 // Keeps empty parts, so the result is never empty.
 std::vector<std::string_view> Split(std::string_view text, char separator);
@@ -26,6 +39,12 @@ std::string Printable(std::string_view name);
 
 // The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates);
+
+// Refuses `word`, and offers the nearest of `valid`, or the first few of them.
+Status Unknown(std::string_view what, std::string_view word, std::span<const std::string> valid);
+
+// A name as it is compared: in lower case, with underscores for dashes and spaces.
+std::string NormalKey(std::string_view key);
 
 // The value of an environment variable. An empty one counts as unset.
 std::optional<std::string> Environment(const char* name);

@@ -79,6 +79,14 @@ class Methods final : public Loader::WithRawMethod_Load<Loader::Service> {
     return grpc::Status::OK;
   }
 
+  grpc::Status Select(grpc::ServerContext* /*call*/, const SelectRequest* request,
+                      DatasetSummary* summary) override {
+    const StatusOr<DatasetSummary> selected = service_.Describe(*request);
+    if (selected.ok()) *summary = *selected;
+    return {static_cast<grpc::StatusCode>(selected.status().code()),
+            std::string(Message(selected.status()))};
+  }
+
  private:
   const LoaderService& service_;
 };

@@ -11,12 +11,13 @@ Status Serve(const std::vector<std::string>& words) {
       .command = "serve",
       .summary = "Runs a loader server until it is interrupted.",
       .example = "feedbench serve --data train=/data/imagenet/train --listen 127.0.0.1:50051",
-      .settings = {ServeOptions::descriptor()}};
+      .settings = {ServeOptions::descriptor(), Scenario::descriptor()}};
   ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, words));
   if (arguments.help()) return Print(*arguments.help());
   ASSIGN_OR_RETURN(const ServeOptions options, arguments.Get<ServeOptions>());
+  ASSIGN_OR_RETURN(const Scenario reading, arguments.Get<Scenario>());
   ASSIGN_OR_RETURN(const std::unique_ptr<LoaderServer> server,
-                   StartingThreads([&] { return LoaderServer::Start(options); }));
+                   StartingThreads([&] { return LoaderServer::Start(options, reading); }));
 
   CatchInterrupts();
   RETURN_IF_ERROR(Print(fmt::format("listening on {}\n", server->address().ToString())));

@@ -10,6 +10,8 @@
 #include "common/text.h"
 #include "loader_server/grpc_front.h"
 #include "loader_server/tcp_front.h"
+#include "pipeline/dataset/cache_control.h"
+#include "pipeline/dataset/open.h"
 
 namespace feedbench {
 namespace {
@@ -29,7 +31,9 @@ Offer ParseOffer(std::string_view text) {
   return {std::string(Split(trimmed, '/').back()), std::string(text)};
 }
 
-StatusOr<std::vector<Dataset>> OpenDatasets(const ServeOptions& options) {
+StatusOr<std::vector<Dataset>> OpenDatasets(const ServeOptions& options, Scenario reading) {
+  if (reading.has_index() && options.data_size() != 1)
+    return UsageError("--index needs exactly one --data");
   std::vector<Offer> offers;
   for (const std::string& text : options.data()) {
     const Offer offer = ParseOffer(text);
@@ -40,7 +44,10 @@ StatusOr<std::vector<Dataset>> OpenDatasets(const ServeOptions& options) {
   }
   std::vector<Dataset> datasets;
   for (const Offer& offer : offers) {
-    ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(offer.url));
+    reading.set_data(offer.url);
+    ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(reading, Progress()));
+    // So that the first client does not wait for it.
+    RETURN_IF_ERROR(PrepareCache(dataset).status());
     dataset.summary.set_name(offer.name);
     datasets.push_back(std::move(dataset));
   }
@@ -69,12 +76,13 @@ Limits LimitsOf(const ServeOptions& options) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& options) {
+StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& options,
+                                                            const Scenario& reading) {
   auto server = std::make_unique<LoaderServer>();
   Address& address = server->address_;
   ASSIGN_OR_RETURN(address, Address::Parse(options.listen()));
   RETURN_IF_ERROR(CheckAddress(address, options.insecure()));
-  ASSIGN_OR_RETURN(std::vector<Dataset> datasets, OpenDatasets(options));
+  ASSIGN_OR_RETURN(std::vector<Dataset> datasets, OpenDatasets(options, reading));
   server->service_ = std::make_unique<LoaderService>(std::move(datasets), LimitsOf(options));
   if (options.has_raw_tcp_port()) {
     const Address raw{address.host, static_cast<uint16_t>(options.raw_tcp_port())};

@@ -6,6 +6,7 @@
 #include "loader_server/service.h"
 #include "loader_server/stream.h"
 #include "protos/options.pb.h"
+#include "protos/scenario.pb.h"
 
 namespace feedbench {
 
@@ -13,7 +14,9 @@ namespace feedbench {
 class LoaderServer {
  public:
   // Returns once the datasets are indexed and the ports are open.
-  static StatusOr<std::unique_ptr<LoaderServer>> Start(const ServeOptions& options);
+  // Each dataset is opened as `reading` says, with its own URL.
+  static StatusOr<std::unique_ptr<LoaderServer>> Start(const ServeOptions& options,
+                                                       const Scenario& reading = {});
 
   // With the port that was picked, if the options left that open.
   const Address& address() const { return address_; }

@@ -44,9 +44,14 @@ LoaderService::LoaderService(std::vector<Dataset> datasets, const Limits& limits
 ServerDescription LoaderService::Describe() const {
   ServerDescription description = description_;
   description.set_peak_resident_bytes(PeakResidentBytes());
-  *description.mutable_usage() = ProcessUsage();
+
   description.set_clock_ns(ToNanos(Now()));
   return description;
+}
+
+StatusOr<DatasetSummary> LoaderService::Describe(const SelectRequest& request) const {
+  ASSIGN_OR_RETURN(const Dataset dataset, Selected(request.dataset(), request.selection()));
+  return dataset.summary;
 }
 
 void LoaderService::Serve(Stream& stream, bool blank_only) {
@@ -85,13 +90,16 @@ StatusOr<LoaderService::Membership> LoaderService::Start(const LoadRequest& requ
 }
 
 StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open) {
-  ASSIGN_OR_RETURN(const Dataset* dataset, FindDataset(open));
   // Before, so that a refusal costs nothing, and after, because others may have opened meanwhile.
   std::unique_lock lock(mutex_);
   RETURN_IF_ERROR(CheckRoom());
   lock.unlock();
+  std::optional<Dataset> dataset;
+  if (open.order().scope() != Order::BLANK) {
+    ASSIGN_OR_RETURN(dataset, Selected(open.dataset(), open.order().recipe().selection()));
+  }
   ASSIGN_OR_RETURN(std::shared_ptr<Session> session, StartingThreads([&] {
-                     return Session::Create(open, dataset, workers_, memory_);
+                     return Session::Create(open, std::move(dataset), workers_, memory_);
                    }));
   lock.lock();
   RETURN_IF_ERROR(CheckRoom());
@@ -121,14 +129,14 @@ StatusOr<LoaderService::Membership> LoaderService::JoinSession(uint64_t id) {
                "If a load balancer spreads connections over servers, pass --connections 1.");
 }
 
-StatusOr<const Dataset*> LoaderService::FindDataset(const Open& open) const {
-  if (open.order().scope() == Order::BLANK) return nullptr;
-  if (open.dataset().empty() && datasets_.size() == 1) return &datasets_.front();
+StatusOr<Dataset> LoaderService::Selected(const std::string& name,
+                                          const Selection& selection) const {
   for (const Dataset& dataset : datasets_) {
-    if (dataset.summary.name() == open.dataset()) return &dataset;
+    if (dataset.summary.name() == name || (name.empty() && datasets_.size() == 1))
+      return Select(dataset, selection);
   }
   return Error(StatusCode::kNotFound, "the server offers no dataset named '{}'",
-               Printable(open.dataset().substr(0, 100)));
+               Printable(name.substr(0, 100)));
 }
 
 }  // namespace feedbench

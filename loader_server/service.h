@@ -28,6 +28,7 @@ class LoaderService {
   void Advertise(uint16_t raw_tcp_port) { description_.set_raw_tcp_port(raw_tcp_port); }
 
   ServerDescription Describe() const;
+  StatusOr<DatasetSummary> Describe(const SelectRequest& request) const;
 
   // Runs one stream to its end, on the calling thread and one more. If `blank_only`, the stream
   // gets no data from any dataset.
@@ -44,7 +45,7 @@ class LoaderService {
   StatusOr<Membership> Start(const LoadRequest& request, bool blank_only);
   // Needs `mutex_`.
   Status CheckRoom();
-  StatusOr<const Dataset*> FindDataset(const Open& open) const;
+  StatusOr<Dataset> Selected(const std::string& name, const Selection& selection) const;
 
   const std::vector<Dataset> datasets_;
   const size_t max_clients_;

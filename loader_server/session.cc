@@ -16,11 +16,12 @@ constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
 
 }  // namespace
 
-Session::Session(const Open& open, const Dataset* dataset, MemoryBudget& memory)
+Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory)
     : open_(open),
-      read_ahead_bytes_(dataset != nullptr ? ReadAheadBytes(open.order()) : 0),
+      dataset_(std::move(dataset)),
+      reading_bytes_(dataset_ ? ReadingBytes(*dataset_, open.order()) : 0),
       claim_(memory),
-      batch_bytes_(ExpectedBatchBytes(dataset, open.order())),
+      batch_bytes_(ExpectedBatchBytes(this->dataset(), open.order())),
       buffers_([this](size_t bytes) -> Buffer {
         // Untransformed images can be far larger than expected.
         std::unique_lock lock(mutex_);
@@ -31,7 +32,7 @@ Session::Session(const Open& open, const Dataset* dataset, MemoryBudget& memory)
       }),
       pacer_(open.order().network_limit()) {}
 
-StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, const Dataset* dataset,
+StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, std::optional<Dataset> dataset,
                                                    WorkerPool& workers, MemoryBudget& memory) {
   RETURN_IF_ERROR(CheckOrder(open.order()));
   if (open.chunk_bytes() > kMaxChunkBytes) return UsageError("a chunk may be at most 64 MiB");
@@ -39,9 +40,9 @@ StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, const Datas
       (open.order().scope() != Order::BLANK || open.order().blank_bytes() > kMaxPlainBatchBytes)) {
     return UsageError("plain messages carry only blank batches of at most 2 GB");
   }
-  std::shared_ptr<Session> session(new Session(open, dataset, memory));
+  std::shared_ptr<Session> session(new Session(open, std::move(dataset), memory));
   RETURN_IF_ERROR(session->ClaimMemory());
-  ASSIGN_OR_RETURN(session->source_, OpenPipeline(dataset, open.order(),
+  ASSIGN_OR_RETURN(session->source_, OpenPipeline(session->dataset(), open.order(),
                                                   {session->credit_, workers, session->buffers_}));
   return session;
 }
@@ -98,11 +99,11 @@ Status Session::ClaimMemory() {
                  kMaxOutstandingBatches);
   }
   // One more is being sent.
-  const uint64_t bytes = read_ahead_bytes_ + (outstanding + 1) * batch_bytes_;
+  const uint64_t bytes = reading_bytes_ + (outstanding + 1) * batch_bytes_;
   if (claim_.GrowTo(bytes)) return {};
   return Error(StatusCode::kResourceExhausted,
                "the server's memory budget has no room for {}\n"
-               "Lower --prefetch or --batch-size, or raise the server's --memory-bytes.",
+               "Lower --prefetch, --batch-size or --lanes, or raise the server's --memory-bytes.",
                FormatBytes(static_cast<double>(bytes)));
 }
 

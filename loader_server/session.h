@@ -15,7 +15,7 @@ namespace feedbench {
 // share one.
 class Session {
  public:
-  static StatusOr<std::shared_ptr<Session>> Create(const Open& open, const Dataset* dataset,
+  static StatusOr<std::shared_ptr<Session>> Create(const Open& open, std::optional<Dataset> dataset,
                                                    WorkerPool& workers, MemoryBudget& memory);
 
   const Open& open() const { return open_; }
@@ -33,14 +33,18 @@ class Session {
   void Fail(const Status& reason);
 
  private:
-  Session(const Open& open, const Dataset* dataset, MemoryBudget& memory);
+  Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory);
+
+  const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
 
   // These need `mutex_`.
   Status ClaimMemory();
   NextBatch Ending() const { return end_->ok() ? NextBatch(std::nullopt) : *end_; }
 
   const Open open_;
-  const uint64_t read_ahead_bytes_;
+  // Empty for blank batches.
+  const std::optional<Dataset> dataset_;
+  const uint64_t reading_bytes_;
 
   std::mutex mutex_;
   MemoryBudget::Claim claim_;

@@ -1,32 +1,72 @@
 add_library(feedbench_pipeline
   batch.cc
   batch_source.cc
+  block_fetcher.cc
   collation.cc
+  dataset/block_shuffle.cc
+  dataset/cache_control.cc
   dataset/dataset.cc
-  dataset/image_folder.cc
+  dataset/index.cc
+  dataset/index_file.cc
+  dataset/open.cc
   dataset/schedule.cc
   decode_source.cc
+  formats/cifar.cc
+  formats/coco.cc
+  formats/coco_json.cc
+  formats/detection.cc
+  formats/file_kind.cc
+  formats/formats.cc
+  formats/image_folder.cc
+  formats/mds.cc
+  formats/records.cc
+  formats/shards.cc
+  formats/short_listing.cc
+  formats/tar.cc
+  formats/tfrecord.cc
+  formats/webdataset.cc
+  image/bmp.cc
   image/decoder.cc
   image/filter.cc
   image/jpeg.cc
   image/jpeg_encoder.cc
+  image/orientation.cc
   image/png.cc
+  image/pnm.cc
+  image/raw.cc
   image/resize.cc
-  image/transformer.cc
-  image/view.cc
+  image/tiff.cc
+  image/webp.cc
   pipeline.cc
   read_source.cc
+  sample_fetcher.cc
+  storage/decompressor.cc
   storage/file_store.cc
+  storage/file_walk.cc
   storage/http.cc
+  storage/location.cc
   storage/memory_store.cc
+  storage/object_stream.cc
+  storage/page_cache.cc
+  storage/pattern.cc
   storage/readers.cc
-  storage/s3_client.cc
-  storage/s3_reader.cc
-  storage/s3_store.cc
-  storage/sigv4.cc
+  storage/s3/client.cc
+  storage/s3/credential_services.cc
+  storage/s3/credentials.cc
+  storage/s3/profile.cc
+  storage/s3/reader.cc
+  storage/s3/sigv4.cc
+  storage/s3/store.cc
   storage/store.cc
+  transform/call.cc
+  transform/color.cc
+  transform/crops.cc
+  transform/transform.cc
+  transform/transformer.cc
+  transform/workpiece.cc
   trivial_sources.cc)
 target_link_libraries(feedbench_pipeline
   PUBLIC feedbench_common
-  PRIVATE CURL::libcurl hwy::hwy JPEG::JPEG OpenSSL::Crypto PkgConfig::xxhash PNG::PNG
-          pugixml::pugixml)
+  PRIVATE CURL::libcurl hwy::hwy JPEG::JPEG LibArchive::LibArchive OpenSSL::Crypto PkgConfig::webp
+          PkgConfig::xxhash PkgConfig::zstd PNG::PNG pugixml::pugixml simdjson::simdjson TIFF::TIFF
+          ZLIB::ZLIB)

@@ -39,11 +39,6 @@ std::span<uint8_t> Batch::Bytes(const Tensor& tensor) const {
   return bytes().subspan(tensor.offset(), TensorBytes(tensor));
 }
 
-std::span<int64_t> Batch::Integers(const Tensor& tensor) const {
-  const std::span<uint8_t> raw = Bytes(tensor);
-  return {reinterpret_cast<int64_t*>(raw.data()), raw.size() / sizeof(int64_t)};
-}
-
 const Tensor* Batch::Find(std::string_view name) const {
   for (const Tensor& tensor : header.tensors()) {
     if (tensor.name() == name) return &tensor;
@@ -60,6 +55,13 @@ Tensor& Batch::AddTensor(std::string_view name, Tensor::Type type,
   tensor.set_offset((header.payload_bytes() + kAlignment - 1) / kAlignment * kAlignment);
   header.set_payload_bytes(tensor.offset() + TensorBytes(tensor));
   return tensor;
+}
+
+void Batch::AddRaggedTensor(std::string_view name, Tensor::Type type,
+                            std::span<const uint64_t> splits, size_t columns) {
+  Tensor& tensor = columns > 0 ? AddTensor(name, type, {splits.back(), columns})
+                               : AddTensor(name, type, {splits.back()});
+  tensor.mutable_row_splits()->Add(splits.begin(), splits.end());
 }
 
 Status Batch::Allocate(BufferPool& pool, uint64_t least_bytes) {
@@ -85,6 +87,52 @@ void Batch::Leave(Visit::Stage stage, Instant began) {
   visit.set_stage(stage);
   visit.set_began_ns(ToNanos(began));
   visit.set_ended_ns(ToNanos(Now()));
+}
+
+void AddBoxTensors(const BoxLists& lists, Batch& batch) {
+  std::vector<uint64_t> splits = {0};
+  for (const std::span<const Box> list : lists) splits.push_back(splits.back() + list.size());
+  batch.AddRaggedTensor(kBoxes, Tensor::FLOAT32, splits, 4);
+  batch.AddRaggedTensor(kBoxLabels, Tensor::INT64, splits);
+  batch.AddRaggedTensor(kBoxCrowd, Tensor::UINT8, splits);
+}
+
+void WriteBoxes(const BoxLists& lists, const Batch& batch) {
+  float* coordinates = batch.Values<float>(*batch.Find(kBoxes)).data();
+  int64_t* labels = batch.Values<int64_t>(*batch.Find(kBoxLabels)).data();
+  uint8_t* crowd = batch.Bytes(*batch.Find(kBoxCrowd)).data();
+  for (const std::span<const Box> list : lists) {
+    for (const Box& box : list) {
+      for (const float value : {box.x, box.y, box.width, box.height}) *coordinates++ = value;
+      *labels++ = box.label;
+      *crowd++ = box.crowd ? 1 : 0;
+    }
+  }
+}
+
+StatusOr<std::vector<std::vector<Box>>> ReadBoxes(const Batch& batch) {
+  std::vector<std::vector<Box>> lists;
+  const Tensor* boxes = batch.Find(kBoxes);
+  if (boxes == nullptr) return lists;
+  const std::span<const float> at = batch.Values<float>(*boxes);
+  const Tensor* label_tensor = batch.Find(kBoxLabels);
+  const Tensor* crowd_tensor = batch.Find(kBoxCrowd);
+  const auto& splits = boxes->row_splits();
+  if (label_tensor == nullptr || crowd_tensor == nullptr || splits.empty() ||
+      *splits.rbegin() > std::min({at.size() / 4, batch.Values<int64_t>(*label_tensor).size(),
+                                   batch.Bytes(*crowd_tensor).size()})) {
+    return Error(StatusCode::kDataLoss, "the boxes of batch {} do not add up", batch.header.step());
+  }
+  const std::span<const int64_t> labels = batch.Values<int64_t>(*label_tensor);
+  const std::span<const uint8_t> crowd = batch.Bytes(*crowd_tensor);
+  for (int sample = 0; sample + 1 < splits.size(); ++sample) {
+    std::vector<Box>& list = lists.emplace_back();
+    for (uint64_t i = splits[sample]; i < splits[sample + 1]; ++i) {
+      list.push_back({at[4 * i], at[4 * i + 1], at[4 * i + 2], at[4 * i + 3],
+                      static_cast<int32_t>(labels[i]), crowd[i] != 0});
+    }
+  }
+  return lists;
 }
 
 size_t ElementBytes(Tensor::Type type) {

@@ -3,25 +3,32 @@
 #include <cstring>
 #include <utility>
 
-#include "pipeline/image/view.h"
-
 namespace feedbench {
 
-Collation::Collation(Batch encoded, const Order& order)
-    : order_(order), type_(PixelType(order.recipe())), encoded_(std::move(encoded)) {
+Collation::Collation(Batch encoded, const Order& order, const Transform& transform)
+    : order_(order),
+      fixed_size_(transform.fixed_size),
+      type_(PixelType(order.recipe())),
+      encoded_(std::move(encoded)) {
   const BatchHeader& header = encoded_.header;
   const int count = header.sample_ids_size();
   const Tensor* stored = encoded_.Find(kEncoded);
   const Tensor* labels = encoded_.Find(kLabels);
   if (count == 0 || stored == nullptr || labels == nullptr || stored->shape_size() != 1 ||
-      stored->row_splits_size() != count + 1 || std::ssize(encoded_.Integers(*labels)) != count ||
-      header.seeds_size() != count || header.keys_size() != count) {
+      stored->row_splits_size() != count + 1 ||
+      std::ssize(encoded_.Values<int64_t>(*labels)) != count || header.seeds_size() != count ||
+      header.keys_size() != count) {
     status_ = Error(StatusCode::kDataLoss, "batch {} is not an encoded batch", header.step());
     return;
   }
+  StatusOr<std::vector<std::vector<Box>>> boxes = ReadBoxes(encoded_);
+  status_ = boxes.status();
+  if (!boxes.ok()) return;
+  boxes->resize(count);
   for (int i = 0; i < count; ++i) {
-    const uint64_t begin = stored->row_splits(i);
-    slots_.push_back({encoded_.Bytes(*stored).subspan(begin, stored->row_splits(i + 1) - begin)});
+    const Bytes bytes =
+        encoded_.Bytes(*stored).first(stored->row_splits(i + 1)).subspan(stored->row_splits(i));
+    slots_.push_back({{bytes, header.encoding(), header.seeds(i)}, std::move((*boxes)[i])});
   }
 }
 
@@ -41,15 +48,14 @@ void Collation::Begin(const Transformer& transformer, BufferPool& buffers) {
 void Collation::Decode(size_t sample, Transformer& transformer) {
   Slot& slot = slots_[sample];
   if (!status_.ok() || !slot.status.ok()) return;
-  slot.status = transformer.Apply(slot.stored, encoded_.header.seeds(static_cast<int>(sample)),
-                                  decoded_.payload.get() + slot.offset);
+  slot.status = transformer.Apply(slot.stored, slot.boxes, decoded_.payload.get() + slot.offset);
 }
 
 StatusOr<Batch> Collation::Finish() {
   RETURN_IF_ERROR(status_);
   const BatchHeader& from = encoded_.header;
   BatchHeader& to = decoded_.header;
-  const std::span<const int64_t> stored_labels = encoded_.Integers(*encoded_.Find(kLabels));
+  const std::span<const int64_t> stored_labels = encoded_.Values<int64_t>(*encoded_.Find(kLabels));
   std::vector<int64_t> labels;
   std::vector<int64_t> sizes;
   size_t filled = 0;
@@ -76,14 +82,16 @@ StatusOr<Batch> Collation::Finish() {
     sizes.insert(sizes.end(), {slot.size.height, slot.size.width});
   }
 
-  LayOut();
+  const BoxLists boxes = LayOut();
   decoded_.ClearGaps();
-  std::ranges::copy(labels, decoded_.Integers(*decoded_.Find(kLabels)).begin());
+  if (decoded_.Find(kBoxes) != nullptr) WriteBoxes(boxes, decoded_);
+  std::ranges::copy(labels, decoded_.Values<int64_t>(*decoded_.Find(kLabels)).begin());
   if (const Tensor* tensor = decoded_.Find(kImageSizes)) {
-    std::ranges::copy(sizes, decoded_.Integers(*tensor).begin());
+    std::ranges::copy(sizes, decoded_.Values<int64_t>(*tensor).begin());
   }
   to.set_step(from.step());
   to.set_stored_bytes(from.stored_bytes());
+  if (from.has_traffic()) *to.mutable_traffic() = from.traffic();
   to.set_credited_ns(from.credited_ns());
   *to.mutable_visits() = from.visits();
   to.set_server_cpu_seconds(from.server_cpu_seconds());
@@ -96,23 +104,28 @@ size_t Collation::SlotBytes(const Slot& slot) const {
   return slot.size.pixels() * kChannels * ElementBytes(type_);
 }
 
-void Collation::LayOut() {
+BoxLists Collation::LayOut() {
   decoded_.header.clear_tensors();
   decoded_.header.set_payload_bytes(0);
   std::vector<uint64_t> splits = {0};
+  BoxLists boxes;
   for (const Slot& slot : slots_) {
-    if (slot.status.ok()) splits.push_back(splits.back() + slot.size.pixels());
+    if (!slot.status.ok()) continue;
+    splits.push_back(splits.back() + slot.size.pixels());
+    boxes.emplace_back(slot.boxes);
   }
-  const size_t count = splits.size() - 1;
-  if (order_.recipe().transform() == Recipe::NONE) {
-    decoded_.AddTensor(kImages, type_, {splits.back(), kChannels})
-        .mutable_row_splits()
-        ->Add(splits.begin(), splits.end());
-    decoded_.AddTensor(kImageSizes, Tensor::INT64, {count, 2});
+  const size_t count = boxes.size();
+  if (fixed_size_) {
+    const auto [width, height] = *fixed_size_;
+    decoded_.AddTensor(kImages, type_,
+                       {count, static_cast<size_t>(height), static_cast<size_t>(width), kChannels});
   } else {
-    decoded_.AddTensor(kImages, type_, {count, kCropSide, kCropSide, kChannels});
+    decoded_.AddRaggedTensor(kImages, type_, splits, kChannels);
+    decoded_.AddTensor(kImageSizes, Tensor::INT64, {count, 2});
   }
   decoded_.AddTensor(kLabels, Tensor::INT64, {count});
+  if (encoded_.Find(kBoxes) != nullptr) AddBoxTensors(boxes, decoded_);
+  return boxes;
 }
 
 }  // namespace feedbench

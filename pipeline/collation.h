@@ -7,7 +7,7 @@
 #include "common/buffer_pool.h"
 #include "common/status.h"
 #include "pipeline/batch.h"
-#include "pipeline/image/transformer.h"
+#include "pipeline/transform/transformer.h"
 
 namespace feedbench {
 
@@ -16,7 +16,7 @@ namespace feedbench {
 class Collation {
  public:
   // The order must outlive it.
-  Collation(Batch encoded, const Order& order);
+  Collation(Batch encoded, const Order& order, const Transform& transform);
 
   size_t samples() const { return slots_.size(); }
 
@@ -30,17 +30,19 @@ class Collation {
 
  private:
   struct Slot {
-    std::span<const uint8_t> stored;
+    StoredImage stored;
+    std::vector<Box> boxes;
     Size size;
     size_t offset = 0;
     Status status;
   };
 
   size_t SlotBytes(const Slot& slot) const;
-  // Describes the tensors of the samples that are still good.
-  void LayOut();
+  // Describes the tensors of the samples that are still good, and returns those samples' boxes.
+  BoxLists LayOut();
 
   const Order& order_;
+  const std::optional<Size> fixed_size_;
   const Tensor::Type type_;
   Batch encoded_;
   Batch decoded_;

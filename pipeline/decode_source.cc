@@ -13,12 +13,13 @@ namespace {
 
 class DecodeSource final : public BatchSource {
  public:
-  DecodeSource(std::unique_ptr<BatchSource> encoded, const Order& order, WorkerPool& workers,
-               BufferPool& buffers)
+  DecodeSource(std::unique_ptr<BatchSource> encoded, const Order& order, Transform transform,
+               WorkerPool& workers, BufferPool& buffers)
       : encoded_(std::move(encoded)),
         order_(order),
+        transform_(std::move(transform)),
         buffers_(buffers),
-        transformers_(workers.size(), Transformer(order.recipe())),
+        transformers_(workers.size(), Transformer(transform_, order.recipe())),
         pacer_(order.decode_limit()),
         queue_(workers, order.workers() > 0 ? order.workers() : workers.size()),
         intake_([this] { TakeIn(); }) {}
@@ -35,7 +36,8 @@ class DecodeSource final : public BatchSource {
 
  private:
   struct Job {
-    Job(Batch encoded, const Order& order) : collation(std::move(encoded), order) {}
+    Job(Batch encoded, const Order& order, const Transform& transform)
+        : collation(std::move(encoded), order, transform) {}
 
     Collation collation;
     std::once_flag begun;
@@ -47,7 +49,7 @@ class DecodeSource final : public BatchSource {
       if (!next.ok() || !*next) return decoded_.Put(position, std::move(next));
       // Here, so that a throttle holds no thread that other clients need.
       pacer_.Admit((*next)->samples());
-      Enqueue(position, std::make_shared<Job>(**std::move(next), order_));
+      Enqueue(position, std::make_shared<Job>(**std::move(next), order_, transform_));
     }
   }
 
@@ -68,6 +70,7 @@ class DecodeSource final : public BatchSource {
 
   const std::unique_ptr<BatchSource> encoded_;
   const Order order_;
+  const Transform transform_;
   BufferPool& buffers_;
   std::vector<Transformer> transformers_;
   Pacer pacer_;
@@ -78,10 +81,12 @@ class DecodeSource final : public BatchSource {
 
 }  // namespace
 
-std::unique_ptr<BatchSource> NewDecodeSource(std::unique_ptr<BatchSource> encoded,
-                                             const Order& order, WorkerPool& workers,
-                                             BufferPool& buffers) {
-  return std::make_unique<DecodeSource>(std::move(encoded), order, workers, buffers);
+StatusOr<std::unique_ptr<BatchSource>> NewDecodeSource(std::unique_ptr<BatchSource> encoded,
+                                                       const Order& order, WorkerPool& workers,
+                                                       BufferPool& buffers) {
+  ASSIGN_OR_RETURN(Transform transform, Transform::Parse(order.recipe().transform()));
+  return std::make_unique<DecodeSource>(std::move(encoded), order, std::move(transform), workers,
+                                        buffers);
 }
 
 }  // namespace feedbench

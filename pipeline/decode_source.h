@@ -11,8 +11,8 @@ namespace feedbench {
 // The decode stage. It takes each batch as soon as `encoded` has it, so that source's credit bounds
 // it too. All workers share one batch's samples, which keeps the latency low and few buffers in
 // use. The pools must outlive it.
-std::unique_ptr<BatchSource> NewDecodeSource(std::unique_ptr<BatchSource> encoded,
-                                             const Order& order, WorkerPool& workers,
-                                             BufferPool& buffers);
+StatusOr<std::unique_ptr<BatchSource>> NewDecodeSource(std::unique_ptr<BatchSource> encoded,
+                                                       const Order& order, WorkerPool& workers,
+                                                       BufferPool& buffers);
 
 }  // namespace feedbench

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "pipeline/decode_source.h"
-#include "pipeline/image/view.h"
 #include "pipeline/read_source.h"
+#include "pipeline/transform/transform.h"
 #include "pipeline/trivial_sources.h"
 
 namespace feedbench {
@@ -15,6 +15,7 @@ namespace {
 
 constexpr uint32_t kMaxBatchSize = 65536;
 constexpr uint32_t kMaxReadsInFlight = 1024;
+constexpr uint32_t kMaxLanes = 1024;
 constexpr uint64_t kMaxReadAheadBytes = uint64_t{2} << 30;
 constexpr double kLeastLimit = 0.01;
 
@@ -46,10 +47,11 @@ StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, O
 
 Status CheckOrder(const Order& order) {
   const Recipe& recipe = order.recipe();
-  if (!Recipe::Transform_IsValid(recipe.transform()) ||
-      !Recipe::Payload_IsValid(recipe.payload()) || !Order::Scope_IsValid(order.scope())) {
-    return UsageError("the transform, payload or scope is unknown to this version");
+  if (!Recipe::Payload_IsValid(recipe.payload()) || !Order::Scope_IsValid(order.scope())) {
+    return UsageError("the payload or scope is unknown to this version");
   }
+  RETURN_IF_ERROR(Annotate(Transform::Parse(recipe.transform()).status(), "the transform"));
+  if (recipe.lanes() > kMaxLanes) return UsageError("there may be at most {} lanes", kMaxLanes);
   if (recipe.batch_size() == 0 || recipe.batch_size() > kMaxBatchSize) {
     return UsageError("the batch size must be from 1 to {}", kMaxBatchSize);
   }
@@ -76,9 +78,11 @@ uint64_t ExpectedBatchBytes(const Dataset* dataset, const Order& order) {
   const Recipe& recipe = order.recipe();
   if (order.scope() == Order::BLANK) return order.blank_bytes();
   if (order.scope() == Order::STORAGE_ALONE) return 0;
-  if (recipe.transform() != Recipe::NONE && recipe.payload() != Recipe::ENCODED) {
-    return recipe.batch_size() * Size{kCropSide, kCropSide}.pixels() * kChannels *
-           ElementBytes(PixelType(recipe));
+  const std::optional<Size> size =
+      Transform::Parse(recipe.transform()).value_or(Transform()).fixed_size;
+  if (size && recipe.payload() != Recipe::ENCODED &&
+      (dataset == nullptr || !dataset->summary.opaque())) {
+    return recipe.batch_size() * size->pixels() * kChannels * ElementBytes(PixelType(recipe));
   }
   if (dataset == nullptr) return 0;
   return static_cast<uint64_t>(dataset->summary.bytes()) / dataset->summary.samples() *
@@ -92,9 +96,11 @@ StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, cons
     return NewBlankSource(order, resources.credit, resources.buffers);
   }
   const auto read = [dataset](const Order& encoded, Credit& credit) {
-    return NewReadSource(*dataset, encoded, credit);
+    return OpenReadSource(*dataset, encoded, credit);
   };
   if (order.scope() == Order::STORAGE_ALONE) return WithoutTensors(read(order, resources.credit));
+  if (dataset->summary.opaque())
+    return OpenReadSource(*dataset, order, resources.credit, &resources.buffers);
   if (order.recipe().payload() == Recipe::ENCODED) return read(order, resources.credit);
   return OpenDecoder(read, order, resources);
 }

@@ -27,11 +27,11 @@ struct Resources {
 // Refuses an order that is over a limit or makes no sense.
 Status CheckOrder(const Order& order);
 
-// About what one of the order's batches takes as it leaves the pipeline. With the transform `none`
-// it cannot be known before decoding, and this is the stored size.
+// About what one of the order's batches takes as it leaves the pipeline. If the transform fixes no
+// size it cannot be known before decoding, and this is the stored size.
 uint64_t ExpectedBatchBytes(const Dataset* dataset, const Order& order);
 
-// `dataset` may be null if the order's scope is BLANK.
+// `dataset` is what the recipe's selection chose. It may be null if the order's scope is BLANK.
 StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, const Order& order,
                                                     const Resources& resources);
 

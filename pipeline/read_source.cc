@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/text.h"
-#include "pipeline/dataset/schedule.h"
-#include "pipeline/storage/readers.h"
+#include "common/machine.h"
+#include "common/pacer.h"
+#include "common/worker_pool.h"
+#include "pipeline/dataset/block_shuffle.h"
+#include "pipeline/dataset/cache_control.h"
+#include "pipeline/fetcher.h"
 
 namespace feedbench {
 namespace {
@@ -19,33 +22,65 @@ uint64_t UsualBufferBytes(const DatasetSummary& dataset, const Recipe& recipe) {
   return std::clamp<uint64_t>(static_cast<uint64_t>(kHeadroom * mean), 64 << 10, kMaxBatchBytes);
 }
 
+// Unpacked. 0 if no shard is compressed.
+uint64_t LargestCompressedShard(const Dataset& dataset) {
+  uint64_t largest = 0;
+  for (uint32_t id = 0; dataset.summary.compressed_shards() > 0 && id < dataset.size(); ++id) {
+    const Sample& sample = dataset.sample(id);
+    if (dataset.index->IsCompressed(sample.object))
+      largest = std::max(largest, sample.offset + sample.length);
+  }
+  return largest;
+}
+
+// With less than two compressed shards, one could not be fetched while another is used.
+uint64_t ReadAheadBytes(const Dataset& dataset, const Order& order) {
+  return std::max<uint64_t>(order.read_ahead_bytes() > 0 ? order.read_ahead_bytes() : 64 << 20,
+                            2 * LargestCompressedShard(dataset));
+}
+
+std::unique_ptr<Fetcher> NewFetcher(const Dataset& dataset, const Order& order) {
+  const uint32_t reads = order.reads_in_flight() > 0
+                             ? order.reads_in_flight()
+                             : DefaultReadsInFlight(dataset.summary.store());
+  return (dataset.index->sharded ? NewBlockFetcher : NewSampleFetcher)(
+      dataset, order.recipe(), dataset.store->NewReader(reads));
+}
+
 class ReadSource final : public BatchSource {
  public:
-  ReadSource(const Dataset& dataset, const Order& order, Credit& credit)
-      : index_(dataset.index),
+  ReadSource(const Dataset& dataset, const Order& order, Credit& credit, BufferPool* buffers,
+             std::optional<double> resident_share)
+      : dataset_(dataset),
         steps_(order.steps()),
-        schedule_(index_.samples.size(), order.recipe()),
-        budget_(ReadAheadBytes(order)),
+        budget_(ReadAheadBytes(dataset, order)),
         usual_bytes_(UsualBufferBytes(dataset.summary, order.recipe())),
+        named_(!dataset.summary.opaque() || order.keep_keys()),
         credit_(credit),
-        reader_(dataset.store->NewReader(order.reads_in_flight() > 0
-                                             ? order.reads_in_flight()
-                                             : DefaultReadsInFlight(dataset.summary.store()))) {
-    if (order.storage_limit() > 0) {
-      reader_ = ThrottleReader(std::move(reader_), order.storage_limit());
-    }
+        resident_share_(resident_share),
+        buffers_(buffers != nullptr ? *buffers : own_buffers_),
+        fetcher_(NewFetcher(dataset, order)),
+        pacer_(order.storage_limit()) {
+    if (order.storage_limit() > 0) throttled_.emplace(throttle_.emplace(1, "throttle"), 1);
     upcoming_ = Plan();
   }
+
+  ~ReadSource() override { pacer_.Cancel(); }
 
   NextBatch Next() override {
     if (!StepAt(steps_, taken_++)) return std::nullopt;
     const std::optional<Instant> credited = credit_.Take();
     if (!credited) return std::nullopt;
     // Reading begins with the first credit, so that the first batch's time includes it.
-    if (submitted_ == 0) ReadAhead();
+    if (submitted_ == 0) {
+      device_bytes_ = ProcessUsage().device_bytes();
+      ReadAhead();
+    }
     ASSIGN_OR_RETURN(std::optional<Batch> batch, read_.Next());
     batch->header.set_credited_ns(ToNanos(*credited));
-    ahead_bytes_ -= Cost(*batch);
+    Account(*batch->header.mutable_traffic());
+    ahead_bytes_ -= costs_.front();
+    costs_.pop_front();
     ReadAhead();
     return batch;
   }
@@ -56,85 +91,124 @@ class ReadSource final : public BatchSource {
   }
 
  private:
-  // What a batch counts against the budget.
-  uint64_t Cost(const Batch& batch) const {
-    return std::max(batch.header.payload_bytes(), usual_bytes_);
+  struct Planned {
+    Batch batch;
+    Fetch fetch;
+    std::vector<std::span<const Box>> boxes;
+    // What it counts against the budget.
+    uint64_t cost = 0;
+  };
+
+  void Account(Traffic& traffic) {
+    fetcher_->TakeTraffic(traffic);
+    const uint64_t device_bytes = ProcessUsage().device_bytes();
+    traffic.set_device_bytes(device_bytes - std::exchange(device_bytes_, device_bytes));
+    if (taken_ == 1 && resident_share_) traffic.set_resident_share(*resident_share_);
   }
 
-  // The header of the next batch to submit, if there is one.
-  std::optional<Batch> Plan() const {
+  // The next batch to submit, with its header. Null if there is none.
+  std::shared_ptr<Planned> Plan() {
     const std::optional<uint64_t> step = StepAt(steps_, submitted_);
-    if (!step) return std::nullopt;
-    Batch batch;
+    if (!step) return nullptr;
+    auto planned = std::make_shared<Planned>();
+    planned->fetch = fetcher_->Plan(*step, !StepAt(steps_, submitted_ + 1));
+    Batch& batch = planned->batch;
     BatchHeader& header = batch.header;
     header.set_step(*step);
+    header.set_encoding(dataset_.index->encoding);
     std::vector<uint64_t> splits = {0};
-    for (const Schedule::Pick& pick : schedule_.Picks(*step)) {
-      const Sample& sample = index_.samples[pick.id];
+    for (const Schedule::Pick& pick : planned->fetch.picks) {
       header.add_sample_ids(pick.id);
-      header.add_seeds(pick.seed);
-      header.add_keys(Printable(index_.objects[sample.object].key));
-      splits.push_back(splits.back() + sample.length);
+      if (named_) header.add_keys(dataset_.Key(pick.id));
+      if (!dataset_.summary.opaque()) header.add_seeds(pick.seed);
+      if (dataset_.index->has_boxes()) planned->boxes.push_back(dataset_.Boxes(pick.id));
+      splits.push_back(splits.back() + dataset_.sample(pick.id).length);
     }
     header.set_stored_bytes(splits.back());
-    batch.AddTensor(kEncoded, Tensor::UINT8, {splits.back()})
-        .mutable_row_splits()
-        ->Add(splits.begin(), splits.end());
+    batch.AddRaggedTensor(dataset_.summary.opaque() ? kRecords : kEncoded, Tensor::UINT8, splits);
     batch.AddTensor(kLabels, Tensor::INT64, {batch.samples()});
-    return batch;
+    if (dataset_.index->has_boxes()) AddBoxTensors(planned->boxes, batch);
+    planned->cost = std::max({header.payload_bytes(), usual_bytes_, planned->fetch.block_bytes});
+    return planned;
   }
 
   // One batch is always allowed, however large.
   void ReadAhead() {
-    while (upcoming_ && (ahead_bytes_ == 0 || ahead_bytes_ + Cost(*upcoming_) <= budget_)) {
-      ahead_bytes_ += Cost(*upcoming_);
-      Submit(submitted_++, std::make_shared<Batch>(*std::move(upcoming_)));
+    while (upcoming_ && (ahead_bytes_ == 0 || ahead_bytes_ + upcoming_->cost <= budget_)) {
+      ahead_bytes_ += costs_.emplace_back(upcoming_->cost);
+      if (throttled_) {
+        throttled_->Push(
+            {1,
+             [this, samples = upcoming_->batch.samples()](size_t, size_t) {
+               pacer_.Admit(samples);
+             },
+             [this, position = submitted_, planned = upcoming_] { Submit(position, planned); }});
+      } else {
+        Submit(submitted_, upcoming_);
+      }
+      ++submitted_;
       upcoming_ = Plan();
     }
   }
 
-  void Submit(uint64_t position, const std::shared_ptr<Batch>& batch) {
-    if (Status status = batch->Allocate(buffers_, usual_bytes_); !status.ok()) {
+  void Submit(uint64_t position, const std::shared_ptr<Planned>& planned) {
+    const Fetch fetch = std::move(planned->fetch);
+    Batch& batch = planned->batch;
+    if (Status status = batch.Allocate(buffers_, usual_bytes_); !status.ok()) {
       return read_.Put(position, std::move(status));
     }
-    batch->ClearGaps();
-    const std::span<int64_t> labels = batch->Integers(*batch->Find(kLabels));
-    std::span<uint8_t> unfilled = batch->Bytes(*batch->Find(kEncoded));
-    std::vector<Read> reads;
-    for (const uint64_t id : batch->header.sample_ids()) {
-      const Sample& sample = index_.samples[id];
-      labels[reads.size()] = sample.label;
-      reads.push_back(
-          {&index_.objects[sample.object], sample.offset, unfilled.first(sample.length)});
-      unfilled = unfilled.subspan(sample.length);
-    }
-    reader_->Submit(std::move(reads), [this, position, batch](const Status& status, Instant began) {
-      batch->Leave(Visit::STORAGE, began);
-      read_.Put(position, status.ok() ? NextBatch(std::move(*batch)) : status);
-    });
+    batch.ClearGaps();
+    std::ranges::transform(batch.header.sample_ids(),
+                           batch.Values<int64_t>(*batch.Find(kLabels)).begin(),
+                           [this](uint64_t id) { return dataset_.sample(id).label; });
+    if (dataset_.index->has_boxes()) WriteBoxes(planned->boxes, batch);
+    fetch.start(batch.Bytes(batch.header.tensors(0)),
+                [this, position, planned](const Status& status, Instant began) {
+                  planned->batch.Leave(Visit::STORAGE, began);
+                  read_.Put(position, status.ok() ? NextBatch(std::move(planned->batch)) : status);
+                });
   }
 
-  const Index& index_;
+  const Dataset& dataset_;
   const Steps steps_;
-  const Schedule schedule_;
   const uint64_t budget_;
   const uint64_t usual_bytes_;
+  const bool named_;
   Credit& credit_;
+  const std::optional<double> resident_share_;
 
-  std::optional<Batch> upcoming_;
   uint64_t submitted_ = 0;
   uint64_t taken_ = 0;
+  // Of the batches submitted and not yet taken, and their sum.
+  std::deque<uint64_t> costs_;
   uint64_t ahead_bytes_ = 0;
-  BufferPool buffers_;
+  uint64_t device_bytes_ = 0;
+  BufferPool own_buffers_;
+  BufferPool& buffers_;
   Sequencer read_;
-  std::unique_ptr<Reader> reader_;
+  const std::unique_ptr<Fetcher> fetcher_;
+  std::shared_ptr<Planned> upcoming_;
+
+  Pacer pacer_;
+  std::optional<WorkerPool> throttle_;
+  std::optional<WorkerPool::Queue> throttled_;
 };
 
 }  // namespace
 
-std::unique_ptr<BatchSource> NewReadSource(const Dataset& dataset, const Order& order,
-                                           Credit& credit) {
-  return std::make_unique<ReadSource>(dataset, order, credit);
+uint64_t ReadingBytes(const Dataset& dataset, const Order& order) {
+  const uint64_t ahead = ReadAheadBytes(dataset, order);
+  if (!dataset.index->sharded) return ahead;
+  const BlockSettings settings(order.recipe());
+  const auto window = std::min(std::max(settings.window_bytes, settings.block_bytes),
+                               static_cast<uint64_t>(2 * dataset.summary.bytes()));
+  return 2 * ahead + settings.lanes * std::max(window, LargestCompressedShard(dataset));
+}
+
+StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const Order& order,
+                                                      Credit& credit, BufferPool* buffers) {
+  ASSIGN_OR_RETURN(const std::optional<double> resident_share, PrepareCache(dataset));
+  return std::make_unique<ReadSource>(dataset, order, credit, buffers, resident_share);
 }
 
 }  // namespace feedbench

@@ -7,14 +7,15 @@
 
 namespace feedbench {
 
-inline uint64_t ReadAheadBytes(const Order& order) {
-  return order.read_ahead_bytes() > 0 ? order.read_ahead_bytes() : 64 << 20;
-}
+// About the most memory that the storage stage takes: what it reads ahead, and its shuffle windows.
+uint64_t ReadingBytes(const Dataset& dataset, const Order& order);
 
-// The storage stage: batches of stored bytes, which are also the `encoded` payload. It reads ahead
-// within the order's byte budget, and needs credit only to hand a batch on.
-// The dataset and the credit must outlive it.
-std::unique_ptr<BatchSource> NewReadSource(const Dataset& dataset, const Order& order,
-                                           Credit& credit);
+// The storage stage: batches of stored bytes, which are also the `encoded` payload, or for opaque
+// records the batches themselves. It reads ahead within the order's byte budget, and needs credit
+// only to hand a batch on. It first prepares the page cache as the dataset says.
+// The dataset, the credit and the pool must outlive it. With no pool, it has its own.
+StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const Order& order,
+                                                      Credit& credit,
+                                                      BufferPool* buffers = nullptr);
 
 }  // namespace feedbench

@@ -67,7 +67,12 @@ std::unique_ptr<BatchSource> NewBlankSource(const Order& order, Credit& credit,
   const Tensor::Type type = PixelType(order.recipe());
   Batch model;
   model.header.mutable_sample_ids()->Resize(static_cast<int>(order.recipe().batch_size()), 0);
-  model.AddTensor(kImages, type, {order.blank_bytes() / ElementBytes(type) / kChannels, kChannels});
+  if (order.blank_records()) {
+    model.AddTensor(kRecords, Tensor::UINT8, {order.blank_bytes()});
+  } else {
+    model.AddTensor(kImages, type,
+                    {order.blank_bytes() / ElementBytes(type) / kChannels, kChannels});
+  }
   model.header.set_payload_bytes(order.blank_bytes());
   return std::make_unique<MadeOnDemand>(order.steps(), credit,
                                         [model, &buffers](uint64_t) -> StatusOr<Batch> {
@@ -81,6 +86,7 @@ std::unique_ptr<BatchSource> NewReplaySource(std::vector<Batch> batches, const S
                                              Credit& credit) {
   for (Batch& batch : batches) {
     batch.header.clear_visits();
+    batch.header.clear_traffic();
     batch.header.clear_server_cpu_seconds();
   }
   return std::make_unique<MadeOnDemand>(steps, credit,
@@ -89,8 +95,10 @@ std::unique_ptr<BatchSource> NewReplaySource(std::vector<Batch> batches, const S
                                         });
 }
 
-std::unique_ptr<BatchSource> WithoutTensors(std::unique_ptr<BatchSource> source) {
-  return std::make_unique<Emptied>(std::move(source));
+StatusOr<std::unique_ptr<BatchSource>> WithoutTensors(
+    StatusOr<std::unique_ptr<BatchSource>> source) {
+  RETURN_IF_ERROR(source.status());
+  return std::make_unique<Emptied>(*std::move(source));
 }
 
 }  // namespace feedbench

@@ -10,7 +10,7 @@
 
 namespace feedbench {
 
-// Batches of the order's `blank_bytes`, shaped as pixels of its payload's type.
+// Batches of the order's `blank_bytes`, shaped as records or as pixels of its payload's type.
 std::unique_ptr<BatchSource> NewBlankSource(const Order& order, Credit& credit,
                                             BufferPool& buffers);
 
@@ -18,7 +18,8 @@ std::unique_ptr<BatchSource> NewBlankSource(const Order& order, Credit& credit,
 std::unique_ptr<BatchSource> NewReplaySource(std::vector<Batch> batches, const Steps& steps,
                                              Credit& credit);
 
-// The batches of `source` without their tensors.
-std::unique_ptr<BatchSource> WithoutTensors(std::unique_ptr<BatchSource> source);
+// The batches of `source`, if it opened, without their tensors.
+StatusOr<std::unique_ptr<BatchSource>> WithoutTensors(
+    StatusOr<std::unique_ptr<BatchSource>> source);
 
 }  // namespace feedbench

@@ -9,7 +9,8 @@ function(add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*_test.cc")
   add_executable(${folder}-tests ${sources})
   target_link_libraries(${folder}-tests PRIVATE feedbench_fixtures ${ARGN})
-  gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+    PROPERTIES ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
 
 add_tests(common)
@@ -17,3 +18,12 @@ add_tests(pipeline hwy::hwy)
 add_tests(loader_server feedbench_server feedbench_source)
 add_tests(trainer_client feedbench_trainer)
 add_tests(bench feedbench_bench)
+
+add_library(feedbench_fuzz_targets fuzz/seeds.cc fuzz/targets.cc ../bench/generate/layouts.cc)
+target_link_libraries(feedbench_fuzz_targets
+  PUBLIC feedbench_pipeline PRIVATE PkgConfig::xxhash ZLIB::ZLIB)
+add_tests(fuzz feedbench_fuzz_targets)
+
+# Only the `fuzz` preset can link it.
+add_executable(feedbench-fuzz EXCLUDE_FROM_ALL fuzz/main.cc)
+target_link_libraries(feedbench-fuzz PRIVATE feedbench_fuzz_targets -fsanitize=fuzzer)

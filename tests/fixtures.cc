@@ -4,6 +4,8 @@
 #include <fstream>
 
 #include "common/file.h"
+#include "pipeline/dataset/open.h"
+#include "pipeline/formats/formats.h"
 #include "pipeline/image/jpeg_encoder.h"
 #include "pipeline/random.h"
 
@@ -33,6 +35,15 @@ Files SmallJpegs(int count) {
     files[fmt::format("class{}/{:04}.jpg", i % 3, i)] = EncodeJpeg(Noise(size, i), size, {});
   }
   return files;
+}
+
+StatusOr<Dataset> InMemory(const Files& files, const std::string& scenario) {
+  const auto settings = FromText<Scenario>(scenario);
+  const Location location(NewMemoryStore(files));
+  const Progress progress;
+  ASSIGN_OR_RETURN(Survey survey, SurveyData(location, settings, progress));
+  ASSIGN_OR_RETURN(Index index, IndexData(std::move(survey)));
+  return Select(WholeDataset(location.store(), std::move(index)), SelectionOf(settings));
 }
 
 StatusOr<std::vector<Batch>> Drain(BatchSource& source) {

@@ -13,7 +13,9 @@
 
 #include "common/status.h"
 #include "pipeline/batch_source.h"
+#include "pipeline/dataset/dataset.h"
 #include "pipeline/image/image.h"
+#include "pipeline/storage/memory_store.h"
 
 namespace feedbench {
 
@@ -37,6 +39,9 @@ std::vector<uint8_t> Noise(Size size, uint64_t seed);
 
 // An image folder of small JPEGs of varied sizes, in three classes.
 Files SmallJpegs(int count);
+
+// A dataset of these files, opened as the text of a Scenario says.
+StatusOr<Dataset> InMemory(const Files& files, const std::string& scenario = "");
 
 // All of a source's batches. It must have the credit for them.
 StatusOr<std::vector<Batch>> Drain(BatchSource& source);

@@ -15,10 +15,11 @@ std::string_view FirstLine(const std::exception& error) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Feed>> OpenFeed(const std::string& device) {
+StatusOr<std::unique_ptr<Feed>> OpenFeed(const std::string& device,
+                                         const Normalization& normalization) {
   if (device == "none") return nullptr;
   try {
-    return std::make_unique<Feed>(device);
+    return std::make_unique<Feed>(device, normalization);
   } catch (const std::exception& error) {
     return Error(StatusCode::kFailedPrecondition,
                  "the device {} cannot be used: {}\nPass --device cpu or --device none.", device,
@@ -63,12 +64,14 @@ FeedStage::Outcome FeedStage::FeedNext() {
 
 StatusOr<Buffer> FeedStage::Push(Batch& batch) {
   const Tensor* images = batch.Find(kImages);
-  if (images == nullptr) return Error(StatusCode::kDataLoss, "a batch has no images");
+
   pacer_.Admit(batch.samples());
   try {
     const Instant began = Now();
     DeviceBatch fed =
-        feed_->Push({batch.bytes(), batch.Bytes(*images), images->type() == Tensor::FLOAT32});
+        feed_->Push(images != nullptr ? HostBatch{batch.bytes(), batch.Bytes(*images),
+                                                  images->type() == Tensor::FLOAT32}
+                                      : HostBatch{batch.bytes(), batch.bytes().first(0)});
     batch.Leave(Visit::FEED, began);
     return std::move(fed.payload);
   } catch (const std::exception& error) {

@@ -15,7 +15,8 @@
 namespace feedbench {
 
 // Null for the device "none".
-StatusOr<std::unique_ptr<Feed>> OpenFeed(const std::string& device);
+StatusOr<std::unique_ptr<Feed>> OpenFeed(const std::string& device,
+                                         const Normalization& normalization);
 
 // A batch that a step can use.
 struct UsableBatch {

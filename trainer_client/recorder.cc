@@ -38,8 +38,10 @@ void Recorder::Add(const BatchHeader& header, const Turn& turn) {
   ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr);
   if (opened_) {
     measurement_.set_steps(measurement_.steps() + 1);
+    measurement_.set_requests(measurement_.requests() + header.traffic().requests());
     if (stepping_) Record(turn.stepped - turn.usable, *measurement_.mutable_step());
   }
+  if (header.has_traffic()) Merge(header.traffic(), *measurement_.mutable_traffic());
   AddToSeries(turn.usable, header.sample_ids_size());
   for (const SkippedSample& sample : header.skipped()) {
     const auto& named = measurement_.skipped();

@@ -33,6 +33,9 @@ class Recorder {
 
   // Of the window so far.
   uint64_t steps() const { return measurement_.steps(); }
+  uint64_t stored_bytes() const {
+    return opened_ ? latest_.stored_bytes - opened_->stored_bytes : 0;
+  }
   Duration elapsed() const;
 
   Measurement Finish(double cpu_seconds);

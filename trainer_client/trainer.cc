@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "common/machine.h"
+#include "pipeline/dataset/open.h"
+#include "pipeline/transform/transform.h"
 #include "trainer_client/auditor.h"
 #include "trainer_client/emulated_step.h"
 #include "trainer_client/feed_stage.h"
@@ -16,15 +18,18 @@ namespace {
 
 // Batches can arrive in trains as long as the prefetch, so a window spans at least one.
 bool MeasuredEnough(const Trial& trial, const Recorder& recorder, uint32_t prefetch) {
-  return trial.duration_seconds() > 0 && recorder.steps() >= std::max(prefetch, 2U) &&
-         ToSeconds(recorder.elapsed()) >= trial.duration_seconds();
+  constexpr double kLongestExtension = 20;
+  if (trial.duration_seconds() == 0 || recorder.steps() < std::max(prefetch, 2U)) return false;
+  const double extension =
+      recorder.stored_bytes() < trial.least_stored_bytes() ? kLongestExtension : 1;
+  return ToSeconds(recorder.elapsed()) >= extension * trial.duration_seconds();
 }
 
 // The training loop.
 StatusOr<Measurement> Train(const Trial& trial, TrialSource& source, Feed* feed,
                             std::atomic<uint64_t>& steps_done) {
   const Order& order = trial.open().order();
-  const Schedule schedule(std::max(trial.samples(), 1U), order.recipe());
+  const Schedule schedule(std::max(trial.dataset().samples(), 1U), order.recipe());
   const bool audited = order.scope() == Order::WHOLE;
   const bool hashed = audited && order.steps().count() > 0;
   const Duration round_trip = source.server().value_or(ServerProbe{}).round_trip;
@@ -52,9 +57,8 @@ StatusOr<Measurement> Train(const Trial& trial, TrialSource& source, Feed* feed,
     ++steps_done;
   }
 
-  const Usage after = ProcessUsage();
-  Measurement measurement = recorder.Finish(after.cpu_seconds());
-  measurement.set_device_bytes(after.device_bytes() - before.device_bytes());
+  Measurement measurement = recorder.Finish(ProcessUsage().cpu_seconds());
+
   measurement.set_prefetch(warm_up.prefetch());
   if (audited) *measurement.mutable_audit() = auditor.Finish(order.steps());
   return measurement;
@@ -64,8 +68,6 @@ StatusOr<Measurement> Train(const Trial& trial, TrialSource& source, Feed* feed,
 Status AddServerFacts(const Route& route, const ServerProbe& before, Measurement& measurement) {
   ASSIGN_OR_RETURN(const ServerProbe after, ProbeServer(route.address()));
   measurement.set_server_peak_resident_bytes(after.description.peak_resident_bytes());
-  measurement.set_device_bytes(after.description.usage().device_bytes() -
-                               before.description.usage().device_bytes());
   const Duration drift = std::chrono::abs(after.clock_offset - before.clock_offset);
   ClockSync& clock = *measurement.mutable_clock();
   clock.set_round_trip_seconds(ToSeconds(std::min(before.round_trip, after.round_trip)));
@@ -79,7 +81,10 @@ Status AddServerFacts(const Route& route, const ServerProbe& before, Measurement
 StatusOr<Measurement> Trainer::Run(const Trial& trial) {
   steps_done_ = 0;
   const Instant began = Now();
-  ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed, OpenFeed(trial.device()));
+  ASSIGN_OR_RETURN(const Transform transform,
+                   Transform::Parse(trial.open().order().recipe().transform()));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed,
+                   OpenFeed(trial.device(), transform.normalization.value_or(Normalization())));
   ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(trial));
   BufferPool host_buffers;
   ASSIGN_OR_RETURN(std::unique_ptr<TrialSource> source,
@@ -98,12 +103,12 @@ StatusOr<Measurement> Trainer::Run(const Trial& trial) {
 
 StatusOr<const Dataset*> Trainer::DatasetFor(const Trial& trial) {
   if (trial.has_route() || trial.open().order().scope() == Order::BLANK) return nullptr;
-  if (!dataset_ || dataset_->summary.fingerprint() != trial.fingerprint()) {
-    ASSIGN_OR_RETURN(dataset_, OpenDataset(trial.data()));
+  if (!dataset_ || dataset_->summary.fingerprint() != trial.dataset().fingerprint()) {
+    ASSIGN_OR_RETURN(dataset_, OpenDataset(trial.data(), Progress()));
   }
-  if (dataset_->summary.fingerprint() == trial.fingerprint()) return &*dataset_;
+  if (dataset_->summary.fingerprint() == trial.dataset().fingerprint()) return &*dataset_;
   return Error(StatusCode::kAborted, "the dataset at {} changed after it was indexed",
-               trial.data());
+               trial.data().data());
 }
 
 }  // namespace feedbench

@@ -3,30 +3,18 @@
 #include <algorithm>
 #include <functional>
 
+#include "bench/analysis/range.h"
+#include "bench/analysis/reading.h"
 #include "common/histogram.h"
 #include "common/text.h"
+#include "common/units.h"
+#include "pipeline/transform/transform.h"
 
 namespace feedbench {
 namespace {
 
 using Repeats = std::vector<Measurement>;
 using Figure = std::function<double(const Measurement&)>;
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-Range RangeOf(const Repeats& repeats, const Figure& figure) {
-  std::vector<double> values(repeats.size());
-  std::ranges::transform(repeats, values.begin(), figure);
-  Range range;
-  range.set_median(Median(values));
-  range.set_low(std::ranges::min(values));
-  range.set_high(std::ranges::max(values));
-  range.mutable_values()->Add(values.begin(), values.end());
-  return range;
-}
 
 double Sum(const Repeats& repeats, const Figure& figure) {
   double sum = 0;
@@ -51,7 +39,9 @@ double Stall(const Measurement& m) {
 bool Emulated(std::string_view stage, const Scenario& scenario) {
   const Throttle& throttle = scenario.throttle();
   if (stage == "storage") return throttle.has_storage();
-  if (stage == "decode") return throttle.has_decode();
+  if (stage == "decode")
+    return throttle.has_decode() ||
+           Transform::Parse(scenario.transform()).value_or(Transform()).emulated;
   if (stage == "network") return throttle.has_network() || scenario.has_link();
   return stage == "step" || throttle.has_feed();
 }
@@ -145,10 +135,18 @@ void AddAlone(const std::string& name, const Repeats& measured, Run& run) {
                                    }).median());
 }
 
-Reading ReadingOf(const Observations& observed, const DatasetSummary& dataset) {
+Reading ReadingOfRun(const Observations& observed, const DatasetSummary& dataset,
+                     const Host& reader) {
   const Repeats& repeats = observed.together;
   const Measurement& first = repeats.front();
-  Reading reading;
+  std::vector<Traffic> traffic(repeats.size());
+  std::ranges::transform(repeats, traffic.begin(), &Measurement::traffic);
+  Reading reading = ReadingOf(traffic, dataset, reader);
+  if (const Repeats measured = Measured(repeats); !measured.empty()) {
+    *reading.mutable_requests_per_second() = RangeOf(measured, [](const Measurement& m) {
+      return static_cast<double>(m.requests()) / m.elapsed_seconds();
+    });
+  }
   if (observed.read_first && first.has_first_pass_samples_per_second()) {
     reading.set_first_pass_samples_per_second(first.first_pass_samples_per_second());
     reading.set_later_passes_samples_per_second(first.later_passes_samples_per_second());
@@ -158,11 +156,6 @@ Reading ReadingOf(const Observations& observed, const DatasetSummary& dataset) {
                                 ? Sum(observed.alone.at("storage"), &Measurement::stored_bytes)
                                 : 0;
   reading.set_passes((reading.stored_bytes() + read_alone) / std::max(dataset.bytes(), 1.0));
-  reading.set_cache_state("unknown");
-  if (dataset.store() != "file" || reading.stored_bytes() == 0) return reading;
-  reading.set_device_bytes(Sum(repeats, &Measurement::device_bytes));
-  const double uncached = reading.device_bytes() / reading.stored_bytes();
-  reading.set_cache_state(uncached < 0.1 ? "warm" : uncached > 0.9 ? "cold" : "mixed");
   return reading;
 }
 
@@ -186,6 +179,14 @@ void AddWholeTrials(const Repeats& repeats, Run& run) {
   }
 }
 
+void AddWorkers(const Scenario& scenario, Run& run) {
+  if (run.has_server() && scenario.payload() != "encoded") {
+    run.mutable_server()->set_workers(scenario.server_workers());
+  } else {
+    run.mutable_trainer()->set_workers(scenario.workers());
+  }
+}
+
 void AddAudit(const Repeats& repeats, Run& run) {
   const auto faulty = std::ranges::find_if(repeats, [](const Measurement& m) {
     return m.audit().missing() > 0 || m.audit().repeated() > 0;
@@ -197,19 +198,15 @@ void AddAudit(const Repeats& repeats, Run& run) {
 
 }  // namespace
 
-Run Summarize(const Observations& observed, const Scenario& scenario,
-              const DatasetSummary& dataset) {
+Run Summarize(const Observations& observed, const Scenario& scenario, const DatasetSummary& dataset,
+              const Host& reader) {
   Run run;
   run.set_name(observed.name);
   AddWholeTrials(observed.together, run);
   if (observed.together.front().has_audit()) {
     AddAudit(observed.together, run);
-    *run.mutable_reading() = ReadingOf(observed, dataset);
-    if (run.has_server() && scenario.payload() != "encoded") {
-      run.mutable_server()->set_workers(scenario.server_workers());
-    } else {
-      run.mutable_trainer()->set_workers(scenario.workers());
-    }
+    *run.mutable_reading() = ReadingOfRun(observed, dataset, reader);
+    if (!dataset.opaque()) AddWorkers(scenario, run);
   }
   if (const Repeats measured = Measured(observed.together); !measured.empty()) {
     AddWindows(measured, run);
@@ -224,6 +221,32 @@ Run Summarize(const Observations& observed, const Scenario& scenario,
   if (!observed.link_emulator_cores.empty()) {
     run.set_link_emulator_cores(Median(observed.link_emulator_cores));
   }
+  return run;
+}
+
+Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>& repeats,
+                   const DatasetSummary& dataset, const Host& reader) {
+  Run run;
+  run.set_name(fmt::format("{} x {}", point.concurrency(), FormatBytes(point.read_bytes())));
+  *run.mutable_point() = point;
+  *run.mutable_samples_per_second() = RangeOf(repeats, &ReadMeasurement::reads_per_second);
+  *run.mutable_bytes_per_second() = RangeOf(repeats, &ReadMeasurement::bytes_per_second);
+  *run.mutable_trainer()->mutable_cpu_seconds_per_sample() =
+      RangeOf(repeats, &ReadMeasurement::cpu_seconds_per_read);
+  Durations latency;
+  std::vector<Traffic> traffic;
+  for (const ReadMeasurement& repeat : repeats) {
+    Merge(repeat.latency, latency);
+    traffic.push_back(repeat.traffic);
+  }
+  *StageNamed("storage", run).mutable_latency_seconds() = Percentiles(latency);
+  Reading& reading = *run.mutable_reading() = ReadingOf(traffic, dataset, reader);
+  reading.set_stored_bytes(reading.read_bytes());
+  reading.set_passes(reading.read_bytes() / dataset.bytes());
+  *reading.mutable_requests_per_second() = RangeOf(repeats, [](const ReadMeasurement& m) {
+    return m.reads_per_second * static_cast<double>(m.traffic.requests()) /
+           static_cast<double>(m.reads);
+  });
   return run;
 }
 

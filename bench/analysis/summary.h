@@ -19,8 +19,24 @@ struct Observations {
   std::vector<double> link_emulator_cores;
 };
 
-// The run's figures, without its bottleneck. There must be at least one repeat.
-Run Summarize(const Observations& observed, const Scenario& scenario,
-              const DatasetSummary& dataset);
+// The run's figures, without its bottleneck. There must be at least one repeat. `reader` is the
+// host that read the data.
+Run Summarize(const Observations& observed, const Scenario& scenario, const DatasetSummary& dataset,
+              const Host& reader);
+
+// One repeat of the store alone.
+struct ReadMeasurement {
+  // Over the window.
+  double reads_per_second = 0;
+  double bytes_per_second = 0;
+  Durations latency;
+  // Warm-up included.
+  uint64_t reads = 0;
+  double cpu_seconds_per_read = 0;
+  Traffic traffic;
+};
+
+Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>& repeats,
+                   const DatasetSummary& dataset, const Host& reader);
 
 }  // namespace feedbench

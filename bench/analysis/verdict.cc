@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/saturation.h"
 #include "bench/analysis/warnings.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -128,9 +129,23 @@ std::string Comparison(const Run& local, const Run& remote, const Result& result
   }
   const Run& winner = change > 0 ? remote : local;
   const Run& loser = change > 0 ? local : remote;
-  return fmt::format("{} loading wins, at {:.2f} times the rate, with {} against {}. {}",
-                     Capitalized(winner.name()), Rate(winner) / Rate(loser),
-                     Counted(Threads(winner), "decode thread"), Threads(loser), cpu_sentence);
+  const std::string threads =
+      result.dataset().opaque()
+          ? ""
+          : fmt::format(", with {} against {}", Counted(Threads(winner), "decode thread"),
+                        Threads(loser));
+  return fmt::format("{} loading wins, at {:.2f} times the rate{}. {}", Capitalized(winner.name()),
+                     Rate(winner) / Rate(loser), threads, cpu_sentence);
+}
+
+std::string Coverage(const Result& result) {
+  if (result.dataset().opaque())
+    return "This covers feedbench's loader on records that it does not decode.";
+  const std::string& transform = result.scenario().transform();
+  const bool list = transform.find_first_of("(,") != std::string::npos;
+  return fmt::format("This covers feedbench's loader with the {} and {} payload.",
+                     list ? fmt::format("transform [{}]", transform) : transform + " transform",
+                     result.scenario().payload());
 }
 
 std::vector<std::string> LoadingSentences(const Result& result) {
@@ -150,9 +165,7 @@ std::vector<std::string> LoadingSentences(const Result& result) {
   if (two && first.has_bottleneck() && last.has_bottleneck()) {
     sentences.push_back(Comparison(first, last, result));
   }
-  sentences.push_back(
-      fmt::format("This covers feedbench's loader with the {} transform and {} payload.",
-                  result.scenario().transform(), result.scenario().payload()));
+  sentences.push_back(Coverage(result));
   return sentences;
 }
 
@@ -178,9 +191,11 @@ std::string Verdict(const Result& result) {
   if (const Status delivery = CheckDelivery(result); !delivery.ok()) {
     return fmt::format("No verdict: {}.", Split(Message(delivery), '\n').front());
   }
-  if (std::ranges::none_of(result.runs(), &Run::has_bottleneck)) return "Too short to measure.";
-  std::vector<std::string> sentences =
-      result.command() == "net" ? TransportSentences(result) : LoadingSentences(result);
+  if (std::ranges::none_of(result.runs(), &Run::has_samples_per_second))
+    return "Too short to measure.";
+  std::vector<std::string> sentences = result.command() == "net"       ? TransportSentences(result)
+                                       : result.command() == "storage" ? StorageSentences(result)
+                                                                       : LoadingSentences(result);
   if (result.partial()) sentences.insert(sentences.begin(), "This result is partial.");
   std::erase(sentences, "");
   return Join(sentences, " ");

@@ -7,6 +7,8 @@
 #include <string>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/reading.h"
+#include "bench/analysis/saturation.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -17,6 +19,7 @@ constexpr double kFewSteps = 10;
 constexpr double kFewSeconds = 0.5;
 constexpr double kFullBatches = 0.9;
 constexpr double kNoisySpread = 0.15;
+constexpr double kBusyShare = 0.85;
 // The two methods disagree if the blamed stage alone is this many times faster than the run.
 constexpr double kSuspectHeadroom = 2;
 // The emulator matters if it takes this much of one core, or this share of cores that are full.
@@ -45,12 +48,53 @@ double Total(const Result& result, double (Reading::*figure)() const) {
 }
 
 Evidence PageCache(const Run& run, const Result& result) {
-  if (!run.reading().has_device_bytes() || run.reading().cache_state() == "cold") {
+  if (!run.reading().has_device_bytes() || run.reading().cache_state() == "cold" ||
+      result.dataset().cache() == "cold") {
     return std::nullopt;
   }
   return fmt::format("data came from the page cache: {} of the {} read touched a disk",
                      FormatBytes(Total(result, &Reading::device_bytes)),
-                     FormatBytes(Total(result, &Reading::stored_bytes)));
+                     FormatBytes(Total(result, &Reading::read_bytes)));
+}
+
+Evidence NotCold(const Run& run, const Result& result) {
+  const Reading& reading = run.reading();
+  if (result.dataset().cache() != "cold" || !reading.has_device_bytes() ||
+      reading.cache_state() == "cold")
+    return std::nullopt;
+  return fmt::format("the cache was to be cold, yet only {} of the {} read touched a disk",
+                     FormatBytes(Total(result, &Reading::device_bytes)),
+                     FormatBytes(Total(result, &Reading::read_bytes)));
+}
+
+Evidence Retries(const Run& /*run*/, const Result& result) {
+  if (Total(result, &Reading::retries) == 0) return std::nullopt;
+  return fmt::format(
+      "{} had to be made again, {} after throttling, and reads waited {} for that in all",
+      Counted(Total(result, &Reading::retries), "request"),
+      FormatCount(Total(result, &Reading::throttles)),
+      FormatSeconds(Total(result, &Reading::lost_seconds)));
+}
+
+Evidence FewWindows(const Run& run, const Result& result) {
+  const DatasetSummary& dataset = result.dataset();
+  if (run.bottleneck() != "storage" || dataset.shards() == 0 ||
+      result.scenario().throttle().has_storage())
+    return std::nullopt;
+  const double bytes = run.measured_seconds() * run.samples_per_second().median() *
+                       dataset.bytes() / dataset.samples();
+  if (bytes >= static_cast<double>(SteadyBytes(result.scenario(), dataset))) return std::nullopt;
+  return fmt::format(
+      "a repeat of the {} run used only {} of shards, which arrive a shuffle window at a time",
+      run.name(), FormatBytes(bytes));
+}
+
+Evidence BusyClient(const Run& run, const Result& result) {
+  if (!run.has_point()) return std::nullopt;
+  const double cores =
+      run.trainer().cpu_seconds_per_sample().median() * run.samples_per_second().median();
+  if (cores < kBusyShare * result.hosts(0).cores()) return std::nullopt;
+  return "reading kept this host's cores busy, so they may be the limit and not the store";
 }
 
 Evidence StoreCache(const Run& run, const Result& result) {
@@ -61,6 +105,7 @@ Evidence StoreCache(const Run& run, const Result& result) {
 }
 
 Evidence TooShort(const Run& run, const Result& /*result*/) {
+  if (run.has_point()) return std::nullopt;
   if (!run.has_samples_per_second()) {
     return fmt::format("the {} run was too short to measure: warm-up takes at least {} batches",
                        run.name(), run.prefetch() + 1);
@@ -131,10 +176,10 @@ Evidence Skipped(const Run& /*run*/, const Result& result) {
 }
 
 // Each epoch ends with a short batch, which still gets a whole step.
-Evidence ShortBatches(const Run& /*run*/, const Result& result) {
+Evidence ShortBatches(const Run& run, const Result& result) {
   const double samples = result.dataset().samples();
   const double batch_size = result.scenario().batch_size();
-  if (samples == 0) return std::nullopt;
+  if (samples == 0 || run.has_point()) return std::nullopt;
   const double mean = samples / std::ceil(samples / batch_size);
   if (mean >= kFullBatches * batch_size) return std::nullopt;
   return fmt::format("with so few samples, batches held {} on average and not {}",
@@ -152,10 +197,11 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(Split(Message(delivery), '\n').front());
 }
 
-constexpr std::array<Rule, 14> kRules = {{
+constexpr std::array<Rule, 18> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
     {"too_short", TooShort, "Measure at least 10 batches and half a second after warm-up."},
+    {"few_windows", FewWindows, "Raise --duration, or lower --window-bytes."},
     {"short_batches", ShortBatches, "Use more data, or a smaller batch."},
     {"noisy", Noisy, "Stop other work, or raise --duration and --repeats."},
     {"harness_limit", HarnessLimit, "Use larger batches, or a longer step."},
@@ -165,7 +211,11 @@ constexpr std::array<Rule, 14> kRules = {{
     {"skipped_samples", Skipped, "The JSON result names more of them."},
     {"no_tcp_baseline", NoBaseline, "Start it with --raw-tcp-port."},
     {"shared_cores", SharedCores, "Name one on another host with --server."},
-    {"page_cache", PageCache, "To measure storage, use more data than memory."},
+    {"store_retries", Retries,
+     "The rates include that. Fewer reads in flight may be throttled less."},
+    {"busy_client", BusyClient, "Use more cores, or larger reads."},
+    {"not_cold", NotCold, "A file system in memory cannot be cold; elsewhere, try --direct-io."},
+    {"page_cache", PageCache, "To measure storage, pass --cache cold."},
     {"store_cache", StoreCache, "To measure storage, use more data than all repeats read."},
     {"cpu_feed", CpuFeed, "--device none leaves it out."},
 }};
@@ -173,10 +223,13 @@ constexpr std::array<Rule, 14> kRules = {{
 }  // namespace
 
 std::vector<Warning> Warnings(const Result& result) {
+  // Of a sweep's many runs, those that the verdict names.
+  std::vector<const Run*> runs(result.runs().pointer_begin(), result.runs().pointer_end());
+  if (result.command() == "storage") runs = Knees(result);
   std::vector<Warning> warnings;
   for (const Rule& rule : kRules) {
-    for (const Run& run : result.runs()) {
-      const Evidence evidence = rule.evidence(run, result);
+    for (const Run* run : runs) {
+      const Evidence evidence = rule.evidence(*run, result);
       if (!evidence || std::ranges::count(warnings, *evidence, &Warning::evidence) > 0) continue;
       Warning& warning = warnings.emplace_back();
       warning.set_code(std::string(rule.code));

@@ -37,20 +37,18 @@ class Experiment {
   }
 
   Status Run(Result& result) {
-    result.set_format_version(kFormatVersion);
-    result.set_started_at(fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))));
-    CatchInterrupts();
     Status status;
     for (; status.ok() && repeat_ < scenario_.repeats(); ++repeat_) status = RunRepeat();
 
     result.set_partial(!status.ok());
     *result.mutable_scenario() = scenario_;
-    *result.add_hosts() = DescribeHost("trainer");
+
     if (testbed_.site().server.has_host()) *result.add_hosts() = testbed_.site().server.host();
     for (const Arm& arm : arms_) {
       if (arm.observed.together.empty()) continue;
       result.mutable_scenario()->set_device(arm.observed.together.front().device());
-      *result.add_runs() = Summarize(arm.observed, scenario_, testbed_.site().dataset);
+      *result.add_runs() = Summarize(arm.observed, scenario_, testbed_.site().dataset,
+                                     result.hosts(arm.trial.has_route() ? 1 : 0));
     }
     return status;
   }
@@ -140,6 +138,14 @@ class Experiment {
 
 }  // namespace
 
+void BeginResult(std::string_view command, Result& result) {
+  result.set_format_version(kFormatVersion);
+  result.set_command(std::string(command));
+  result.set_started_at(fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))));
+  *result.add_hosts() = DescribeHost("trainer");
+  CatchInterrupts();
+}
+
 Status CompareLoading(Scenario scenario, Result& result) {
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForData(scenario, progress));
@@ -147,7 +153,7 @@ Status CompareLoading(Scenario scenario, Result& result) {
   for (const std::string& mode : scenario.mode()) {
     experiment.AddArm(mode, LoadingTrial(scenario, testbed->site(), mode));
   }
-  result.set_command("run");
+  BeginResult("run", result);
   *result.mutable_dataset() = testbed->site().dataset;
   return experiment.Run(result);
 }
@@ -164,7 +170,7 @@ Status CompareTransports(Scenario scenario, Result& result) {
     if (transport == "tcp" && site.raw_tcp_address.empty()) continue;
     experiment.AddArm(transport, TransportTrial(scenario, site, transport));
   }
-  result.set_command("net");
+  BeginResult("net", result);
   return experiment.Run(result);
 }
 

@@ -16,4 +16,10 @@ Status CompareLoading(Scenario scenario, Result& result);
 // `feedbench net`
 Status CompareTransports(Scenario scenario, Result& result);
 
+// `feedbench storage`
+Status SweepStorage(Scenario scenario, Result& result);
+
+// Stamps a result, adds this host to it, and from then on lets Ctrl-C leave it partial.
+void BeginResult(std::string_view command, Result& result);
+
 }  // namespace feedbench

@@ -1,14 +1,18 @@
 #include "bench/experiment/testbed.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "bench/generate.h"
+#include "bench/experiment/offers.h"
+#include "bench/generate/generate.h"
 #include "bench/scenario.h"
 #include "common/machine.h"
 #include "common/text.h"
+#include "pipeline/dataset/cache_control.h"
+#include "pipeline/dataset/open.h"
 #include "pipeline/pipeline.h"
 #include "trainer_client/source/grpc_client.h"
 
@@ -28,30 +32,16 @@ uint32_t DefaultConnections(const ServerProbe& server, const Scenario& scenario)
   return std::clamp(static_cast<uint32_t>(cores / 2), 1U, kMost);
 }
 
-// The server's dataset that the scenario means. `local` is null without --data.
-StatusOr<DatasetSummary> ChooseDataset(const ServerDescription& server, const std::string& name,
-                                       const Dataset* local) {
-  std::vector<std::string> offers;
-  for (const DatasetSummary& offer : server.datasets()) {
-    offers.push_back(fmt::format("'{}' ({} samples)", Printable(offer.name()), offer.samples()));
-    const bool named =
-        name.empty() ? local != nullptr || server.datasets_size() == 1 : offer.name() == name;
-    if (named && (local == nullptr || offer.fingerprint() == local->summary.fingerprint())) {
-      return offer;
-    }
+// Opaque records are delivered as they are.
+Status FitToData(const DatasetSummary& dataset, Scenario& scenario) {
+  if (!dataset.opaque()) return {};
+  if ((scenario.transform() != "train" && scenario.transform() != "none") ||
+      scenario.payload() == "float32") {
+    return UsageError("opaque records take no transform, and no float32 payload");
   }
-  const std::string offered = "It offers " + (offers.empty() ? "none" : JoinWords(offers, "and"));
-  if (local != nullptr) {
-    return Error(StatusCode::kFailedPrecondition,
-                 "the server has no dataset{} with the same files as --data ({} samples)\n{}.",
-                 name.empty() ? "" : fmt::format(" named '{}'", name), local->summary.samples(),
-                 offered);
-  }
-  if (name.empty() && !offers.empty()) {
-    return UsageError("the server has several datasets; choose one with --dataset\n{}.", offered);
-  }
-  return Error(StatusCode::kNotFound, "the server has no dataset{}\n{}.",
-               name.empty() ? "" : fmt::format(" named '{}'", name), offered);
+  scenario.set_transform("none");
+  scenario.set_payload("uint8");
+  return {};
 }
 
 }  // namespace
@@ -67,14 +57,13 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
     ASSIGN_OR_RETURN(*scenario.mutable_data(), DefaultDataset(progress));
   }
   if (!scenario.data().empty()) {
-    progress.Show("indexing " + scenario.data());
-    ASSIGN_OR_RETURN(testbed->dataset_, OpenDataset(scenario.data()));
-    summary = testbed->dataset_->summary;
+    RETURN_IF_ERROR(testbed->OpenData(scenario, progress));
   }
   if (HasMode(scenario, "remote")) {
     progress.Show("starting a loader server");
     RETURN_IF_ERROR(testbed->PrepareServer(scenario));
   }
+  RETURN_IF_ERROR(FitToData(summary, scenario));
   if (!scenario.has_workers()) scenario.set_workers(UsableCores());
   if (!scenario.has_reads_in_flight()) {
     scenario.set_reads_in_flight(DefaultReadsInFlight(summary.store()));
@@ -105,19 +94,38 @@ Status Testbed::Explain(const Status& failure) {
   return {failure.code(), message};
 }
 
+Status Testbed::OpenData(const Scenario& scenario, const Progress& progress) {
+  progress.Show("indexing " + scenario.data());
+  ASSIGN_OR_RETURN(dataset_, OpenDataset(scenario, progress));
+  site_.dataset = dataset_->summary;
+  if (scenario.has_cache()) {
+    progress.Show(fmt::format("making the cache {}", scenario.cache()));
+    RETURN_IF_ERROR(PrepareCache(*dataset_).status());
+  }
+  index_file_ = Descriptor(memfd_create("feedbench-index", 0));
+  if (!index_file_) return SystemError(errno, "making a memory file for the index");
+  site_.data = scenario;
+  site_.data.clear_format();
+  site_.data.clear_image_field();
+  site_.data.clear_label_field();
+  site_.data.clear_record_bytes();
+  site_.data.set_index(fmt::format("/proc/self/fd/{}", index_file_.get()));
+  return ExportIndex(*dataset_,
+                     [this](Bytes bytes) { return WriteAll(index_file_, bytes, "the index"); });
+}
+
 Status Testbed::PrepareServer(Scenario& scenario) {
   const uint32_t asked =
       scenario.has_server_workers() ? scenario.server_workers() : scenario.workers();
   if (scenario.server().empty()) {
-    RETURN_IF_ERROR(Reach(scenario, {"--data", "data=" + scenario.data(), "--workers",
-                                     std::to_string(asked > 0 ? asked : UsableCores())}));
-  }
-  ASSIGN_OR_RETURN(const DatasetSummary offer,
-                   ChooseDataset(site_.server, scenario.dataset(), dataset()));
-  // A server started here only listed again what was just listed, from a warm cache.
-  if (!scenario.server().empty()) {
-    site_.dataset = offer;
-    scenario.set_dataset(offer.name());
+    std::vector<std::string> arguments = AsOptions(site_.data, "serve");
+    arguments.insert(arguments.end(), {"--data", "data=" + scenario.data(), "--workers",
+                                       std::to_string(asked > 0 ? asked : UsableCores())});
+    RETURN_IF_ERROR(Reach(scenario, std::move(arguments)));
+  } else {
+    ASSIGN_OR_RETURN(site_.dataset, ChooseOffer(server_address_.ToString(), site_.server, scenario,
+                                                dataset_ ? &dataset_->summary : nullptr));
+    scenario.set_dataset(site_.dataset.name());
   }
   const uint32_t limit = site_.server.workers();
   scenario.set_server_workers(asked > 0 ? std::min(asked, limit) : limit);

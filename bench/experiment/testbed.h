@@ -8,7 +8,7 @@
 #include "bench/experiment/child.h"
 #include "bench/experiment/link_emulator.h"
 #include "bench/experiment/trials.h"
-#include "bench/progress.h"
+#include "common/progress.h"
 #include "pipeline/dataset/dataset.h"
 #include "protos/scenario.pb.h"
 
@@ -31,6 +31,7 @@ class Testbed {
   Status Explain(const Status& failure);
 
  private:
+  Status OpenData(const Scenario& scenario, const Progress& progress);
   // One that offers the scenario's dataset.
   Status PrepareServer(Scenario& scenario);
   // Starts a server with these arguments, unless the scenario names one.
@@ -41,6 +42,8 @@ class Testbed {
 
   Site site_;
   std::optional<Dataset> dataset_;
+  // Its index, in a memory file that children inherit.
+  Descriptor index_file_;
   Address server_address_;
   std::unique_ptr<Child> server_;
   std::vector<std::unique_ptr<LinkEmulator>> links_;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bench/analysis/reading.h"
 #include "common/text.h"
+#include "pipeline/dataset/open.h"
 #include "pipeline/dataset/schedule.h"
-#include "pipeline/image/view.h"
+#include "pipeline/transform/transform.h"
 
 namespace feedbench {
 namespace {
@@ -25,7 +27,8 @@ void SetRoute(const Scenario& scenario, const Site& site, Trial& trial) {
 }
 
 uint64_t StepsPerEpoch(const Trial& trial) {
-  return Schedule(std::max(trial.samples(), 1U), trial.open().order().recipe()).steps_per_epoch();
+  return Schedule(std::max(trial.dataset().samples(), 1U), trial.open().order().recipe())
+      .steps_per_epoch();
 }
 
 }  // namespace
@@ -37,9 +40,12 @@ Order OrderOf(const Scenario& scenario) {
   recipe.set_seed(scenario.seed());
   recipe.set_shuffle(true);
   recipe.set_skip_bad_samples(scenario.on_bad_sample() == "skip");
-  Recipe::Transform transform{};
-  Recipe::Transform_Parse(Uppercase(scenario.transform()), &transform);
-  recipe.set_transform(transform);
+  recipe.set_transform(scenario.transform());
+  recipe.set_apply_orientation(scenario.apply_orientation());
+  *recipe.mutable_selection() = SelectionOf(scenario);
+  recipe.set_lanes(scenario.lanes());
+  recipe.set_window_bytes(scenario.window_bytes());
+  recipe.set_block_bytes(scenario.block_bytes());
   Recipe::Payload payload{};
   Recipe::Payload_Parse(Uppercase(scenario.payload()), &payload);
   recipe.set_payload(payload);
@@ -60,11 +66,10 @@ Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view 
     trial.mutable_open()->set_dataset(site.dataset.name());
     order.set_workers(scenario.server_workers());
   } else {
-    trial.set_data(scenario.data());
+    *trial.mutable_data() = site.data;
   }
   trial.set_trainer_workers(scenario.workers());
-  trial.set_samples(site.dataset.samples());
-  trial.set_fingerprint(site.dataset.fingerprint());
+  *trial.mutable_dataset() = site.dataset;
   trial.set_prefetch(scenario.prefetch());
   trial.set_device(scenario.device());
   trial.set_feed_limit(scenario.throttle().feed());
@@ -97,7 +102,8 @@ Trial TransportTrial(const Scenario& scenario, const Site& site, std::string_vie
 }
 
 std::vector<std::string> Isolable(const Trial& whole) {
-  std::vector<std::string> stages = {"storage", "decode"};
+  std::vector<std::string> stages = {"storage"};
+  if (!whole.dataset().opaque()) stages.emplace_back("decode");
   if (whole.has_route()) stages.emplace_back("network");
   if (whole.device() != "none") stages.emplace_back("feed");
   stages.emplace_back("harness");
@@ -119,7 +125,7 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
     trial.set_device("none");
   }
 
-  const uint32_t batch_size = std::min(scenario.batch_size(), trial.samples());
+  const uint32_t batch_size = std::min(scenario.batch_size(), trial.dataset().samples());
   order.mutable_recipe()->set_batch_size(batch_size);
   order.set_scope(stage == "storage"  ? Order::STORAGE_ALONE
                   : stage == "decode" ? Order::DECODE_ALONE
@@ -128,6 +134,8 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
                                   : stage == "feed"  ? together.host_bytes_per_sample()
                                                      : 0;
   order.set_blank_bytes(std::llround(bytes_per_sample * batch_size));
+  order.set_blank_records(trial.dataset().opaque());
+  if (stage == "storage") trial.set_least_stored_bytes(SteadyBytes(scenario, trial.dataset()));
   return trial;
 }
 

@@ -15,6 +15,8 @@ namespace feedbench {
 // What was found out about where a scenario runs.
 struct Site {
   DatasetSummary dataset;
+  // How a process of ours on this host opens the data, with no need to index it again.
+  Scenario data;
   ServerDescription server;
   // What the trainer connects to: the server, or the emulated link before it.
   std::string address;

@@ -6,8 +6,9 @@
 #include "common/machine.h"
 #include "pipeline/image/decoder.h"
 #include "pipeline/image/resize.h"
-#include "pipeline/image/transformer.h"
-#include "pipeline/image/view.h"
+#include "pipeline/transform/crops.h"
+#include "pipeline/transform/transform.h"
+#include "pipeline/transform/transformer.h"
 
 // It needs FILE.
 #include <jpeglib.h>
@@ -19,7 +20,7 @@ struct Photo {
   std::span<const uint8_t> jpeg;
   uint64_t seed;
   Size size;
-  View view;
+  Region crop;
 };
 
 // The JPEGs among the samples, each with its crop.
@@ -33,14 +34,12 @@ std::vector<Photo> Photos(const Corpus& corpus) {
       const StatusOr<std::unique_ptr<ImageDecoder>> image = OpenImage(bytes);
       if (!image.ok() || bytes.front() != 0xff) continue;
       const uint64_t seed = batch.header.seeds(i);
-      photos.push_back({bytes, seed, (*image)->size(), TrainView((*image)->size(), seed)});
+      Random random(seed);
+      photos.push_back({bytes, seed, (*image)->size(),
+                        RandomAreaCrop((*image)->size(), kUsualScale, kUsualRatio, random)});
     }
   }
   return photos;
-}
-
-Region CropOf(const Photo& photo) {
-  return {photo.view.x.begin, photo.view.y.begin, {photo.view.x.length, photo.view.y.length}};
 }
 
 // libjpeg-turbo and none of our code, so that the ceiling does not move with it.
@@ -79,8 +78,8 @@ benchmark::internal::Benchmark* Add(const char* name, const std::vector<Photo>& 
 auto Resizing(decltype(&Resize) resize) {
   return [resize, x = Filter(), y = Filter(), in = Scratch(), between = Scratch(),
           out = Scratch()](const Photo& photo) mutable {
-    x.Build(photo.view.x);
-    y.Build(photo.view.y);
+    x.Build({photo.crop.x, photo.crop.size.width, kCropSide, 0, kCropSide});
+    y.Build({photo.crop.y, photo.crop.size.height, kCropSide, 0, kCropSide});
     const Size size{x.inputs, y.inputs};
     resize({in.Reserve(size.pixels() * kChannels), size.width * kChannels, size}, x, y, between,
            out.Reserve(x.outputs * y.outputs * kChannels));
@@ -90,9 +89,12 @@ auto Resizing(decltype(&Resize) resize) {
 auto Transforming(Recipe::Payload payload) {
   Recipe recipe;
   recipe.set_payload(payload);
-  return [transformer = Transformer(recipe), out = Scratch()](const Photo& photo) mutable {
+  const auto train = std::make_shared<const Transform>(*Transform::Parse("train"));
+  return [train, transformer = Transformer(*train, recipe), boxes = std::vector<Box>(),
+          out = Scratch()](const Photo& photo) mutable {
     uint8_t* sample = out.Reserve(Size{kCropSide, kCropSide}.pixels() * kChannels * sizeof(float));
-    benchmark::DoNotOptimize(transformer.Apply(photo.jpeg, photo.seed, sample));
+    benchmark::DoNotOptimize(
+        transformer.Apply({photo.jpeg, IMAGE_FILE, photo.seed}, boxes, sample));
   };
 }
 
@@ -101,7 +103,7 @@ auto Transforming(Recipe::Payload payload) {
 void AddImageBenchmarks(const Corpus& corpus) {
   const std::vector<Photo> photos = Photos(corpus);
   const auto crop = [scratch = Scratch()](const Photo& photo) mutable {
-    DecodeBare(photo.jpeg, CropOf(photo), scratch);
+    DecodeBare(photo.jpeg, photo.crop, scratch);
   };
   Add("Decode/ceiling", photos, crop)->Threads(static_cast<int>(UsableCores()));
   Add("Decode/crop", photos, crop);

@@ -3,10 +3,11 @@
 #include <utility>
 
 #include "bench/experiment/trials.h"
-#include "bench/generate.h"
+#include "bench/generate/generate.h"
 #include "bench/micro/corpus.h"
 #include "common/program.h"
 #include "common/settings.h"
+#include "pipeline/dataset/open.h"
 #include "pipeline/read_source.h"
 
 namespace feedbench {
@@ -18,11 +19,12 @@ StatusOr<Corpus> LoadCorpus(const std::string& url) {
   Corpus corpus;
   ApplyPresets(corpus.scenario);
   ASSIGN_OR_RETURN(*corpus.scenario.mutable_data(), url.empty() ? DefaultDataset(Progress()) : url);
-  ASSIGN_OR_RETURN(corpus.dataset, OpenDataset(corpus.scenario.data()));
+  ASSIGN_OR_RETURN(corpus.dataset, OpenDataset(corpus.scenario, Progress()));
+  if (corpus.dataset.summary.opaque()) return UsageError("feedbench-micro needs images");
   Credit credit;
   credit.Grant(kCorpusBatches);
-  const std::unique_ptr<BatchSource> source =
-      NewReadSource(corpus.dataset, OrderOf(corpus.scenario), credit);
+  ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source,
+                   OpenReadSource(corpus.dataset, OrderOf(corpus.scenario), credit));
   while (corpus.batches.size() < kCorpusBatches) {
     ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
     if (batch) corpus.batches.push_back(*std::move(batch));

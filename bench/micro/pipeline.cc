@@ -55,18 +55,25 @@ void ReadFromMemory(benchmark::State& state, const Corpus& corpus) {
                                            start + encoded.row_splits(i + 1));
     }
   }
-  const StatusOr<Dataset> dataset = OpenDataset(NewMemoryStore(std::move(objects)), "memory");
-  if (!Failed(dataset.status(), state)) Pull(state, *dataset, ReadingOrder(corpus));
+  Index index;
+  for (const auto& [key, contents] : objects) {
+    index.samples.push_back(
+        {.length = static_cast<uint32_t>(contents.size()), .object = index.objects.size()});
+    index.objects.Add({key, contents.size()});
+  }
+  Pull(state, WholeDataset(NewMemoryStore(std::move(objects)), std::move(index)),
+       ReadingOrder(corpus));
 }
 
 // Everything but the decoding: the layout, the buffer, the labels and the header.
 void Collate(benchmark::State& state, const Corpus& corpus) {
   const Order order = OrderOf(corpus.scenario);
-  const Transformer transformer(order.recipe());
+  const Transform transform = *Transform::Parse("train");
+  const Transformer transformer(transform, order.recipe());
   const Batch& encoded = corpus.batches.front();
   BufferPool buffers;
   for ([[maybe_unused]] auto iteration : state) {
-    Collation collation(encoded, order);
+    Collation collation(encoded, order, transform);
     collation.Begin(transformer, buffers);
     benchmark::DoNotOptimize(collation.Finish());
   }

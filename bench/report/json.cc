@@ -4,7 +4,7 @@
 
 namespace feedbench {
 
-std::string RenderJson(const Result& result) {
+std::string RenderJson(const google::protobuf::Message& result) {
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = true;
   options.preserve_proto_field_names = true;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "common/text.h"
+#include "common/units.h"
 
 namespace feedbench {
 namespace {
@@ -53,6 +54,14 @@ std::string Paragraph(std::string_view text, size_t indent) {
     column += Width(word);
   }
   return lines + "\n";
+}
+
+std::string Spread(const Range& range, double scale) {
+  if (range.values().empty()) return kNotMeasured;
+  std::string median = FormatNumber(range.median() * scale);
+  if (range.values_size() == 1) return median;
+  return fmt::format("{} ({}–{})", median, FormatNumber(range.low() * scale),
+                     FormatNumber(range.high() * scale));
 }
 
 std::string Bar(double share) {

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "bench/report/data_text.h"
 #include "bench/report/layout.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -13,22 +14,19 @@
 namespace feedbench {
 namespace {
 
-constexpr const char* kNotMeasured = "-";
 // Causes of stall that are not stages get a row from this share on.
 constexpr double kNotableShare = 0.05;
 
 std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
-std::string Spread(const Range& range, double scale = 1) {
-  if (range.values().empty()) return kNotMeasured;
-  std::string median = FormatNumber(range.median() * scale);
-  if (range.values_size() == 1) return median;
-  return fmt::format("{} ({}–{})", median, FormatNumber(range.low() * scale),
-                     FormatNumber(range.high() * scale));
-}
-
 std::string Seconds(bool measured, double seconds) {
   return measured ? FormatSeconds(seconds) : kNotMeasured;
+}
+
+std::string TransformName(const std::string& transform) {
+  if (transform.find_first_of("(,") == std::string::npos) return "transform " + transform;
+  const bool emulated = transform.find("cpu_time") != std::string::npos;
+  return fmt::format("transform [{}]{}", transform, emulated ? " whose cpu_time is emulated" : "");
 }
 
 // What was measured, with everything emulated labelled so.
@@ -41,13 +39,11 @@ std::string Heading(const Result& result) {
     facts = {"blank batches of " + FormatBytes(scenario.batch_bytes()),
              Counted(scenario.connections(), "connection")};
   } else {
-    data = Paragraph(
-        fmt::format("{}: {}, {}, {}, indexed in {}",
-                    Printable(scenario.data().empty() ? dataset.name() : scenario.data()),
-                    Counted(dataset.samples(), "image"), Counted(dataset.classes(), "class"),
-                    FormatBytes(dataset.bytes()), FormatSeconds(dataset.index_seconds())));
-    facts = {fmt::format("batch {}", scenario.batch_size()), "transform " + scenario.transform(),
-             scenario.payload(), "device " + scenario.device()};
+    data = DescribeDataset(scenario.data(), dataset);
+    facts = {fmt::format("batch {}", scenario.batch_size())};
+    if (!dataset.opaque())
+      facts.insert(facts.end(), {TransformName(scenario.transform()), scenario.payload()});
+    facts.push_back("device " + scenario.device());
   }
   if (scenario.has_step_seconds()) {
     facts.push_back("emulated step " + FormatSeconds(scenario.step_seconds()));
@@ -115,6 +111,21 @@ std::string Passes(const Run& run) {
          FormatNumber(reading.later_passes_samples_per_second());
 }
 
+std::string Caching(const Run& run) {
+  const Reading& reading = run.reading();
+  if (!reading.has_resident_share()) return kNotMeasured;
+  return fmt::format(
+      "{}, {}", Percent(reading.resident_share().median()),
+      reading.has_device_bytes() ? FormatBytes(reading.device_bytes()) : kNotMeasured);
+}
+
+std::string Requests(const Run& run) {
+  const Reading& reading = run.reading();
+  if (!reading.has_first_byte_seconds() || !reading.has_requests_per_second()) return kNotMeasured;
+  return fmt::format("{}, {}", FormatNumber(reading.requests_per_second().median()),
+                     FormatSeconds(reading.first_byte_seconds().p50()));
+}
+
 std::string AuditSummary(const Run& run) {
   const Audit& audit = run.audit();
   std::string text = FormatCount(audit.delivered()) + " delivered";
@@ -155,9 +166,15 @@ std::string Overview(const Result& result) {
   add("first batch", [](const Run& run) { return FormatSeconds(run.first_batch_seconds()); });
   add("CPU/sample, trainer + server", CpuPerSample);
   add("peak memory, trainer + server", PeakMemory);
-  add("decode threads, prefetch", [](const Run& run) {
-    return fmt::format("{}, {}", std::max(run.trainer().workers(), run.server().workers()),
-                       run.prefetch());
+  add(result.dataset().opaque() ? "prefetch" : "decode threads, prefetch", [](const Run& run) {
+    const uint32_t threads = std::max(run.trainer().workers(), run.server().workers());
+    return fmt::format("{}{}", threads > 0 ? fmt::format("{}, ", threads) : "", run.prefetch());
+  });
+  add("cached at start, read from disk", Caching);
+  add("requests/s, first byte p50", Requests);
+  add("read amplification", [&](const Run& run) {
+    const bool telling = result.dataset().shards() > 0 && run.reading().has_read_amplification();
+    return telling ? fmt::format("{:.2f}", run.reading().read_amplification()) : kNotMeasured;
   });
   add("error bound of network times", ClockError);
   add("audit of one repeat", AuditSummary);
@@ -208,8 +225,10 @@ std::string Stages(const Result& result) {
 }  // namespace
 
 std::string RenderText(const Result& result) {
-  std::string text = Heading(result) + "\n" + Overview(result) + "\n";
-  if (result.command() != "net") text += Stages(result);
+  std::string text = result.command() == "storage"
+                         ? RenderStorage(result)
+                         : Heading(result) + "\n" + Overview(result) + "\n";
+  if (result.command() == "run") text += Stages(result);
   text += Paragraph(result.verdict());
   for (const Warning& warning : result.warnings()) {
     constexpr std::string_view kLabel = "warning: ";

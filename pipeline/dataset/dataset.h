@@ -1,7 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
+#include <span>
+#include <vector>
 
 #include "common/status.h"
 #include "pipeline/dataset/index.h"
@@ -10,16 +11,28 @@
 
 namespace feedbench {
 
-// A store and its index, which has at least one sample. Any number of threads may share one.
+// A store, its index, and at least one chosen sample. It is cheap to copy, and any number of
+// threads may share one.
 struct Dataset {
-  std::unique_ptr<Store> store;
-  Index index;
+  uint32_t size() const { return static_cast<uint32_t>(chosen->size()); }
+  const Sample& sample(uint64_t id) const { return index->samples[(*chosen)[id]]; }
+  std::string Key(uint64_t id) const { return index->Key((*chosen)[id]); }
+  std::span<const Box> Boxes(uint64_t id) const { return index->BoxesOf((*chosen)[id]); }
+
+  std::shared_ptr<const Store> store;
+  std::shared_ptr<const Index> index;
+  // Places in the index, by sample id.
+  std::shared_ptr<const std::vector<uint32_t>> chosen;
   DatasetSummary summary;
 };
 
-StatusOr<Dataset> OpenDataset(std::string_view url);
+// All of an index, which has at least one sample.
+Dataset WholeDataset(std::shared_ptr<const Store> store, Index index);
 
-// `name` stands for the store in messages.
-StatusOr<Dataset> OpenDataset(std::unique_ptr<Store> store, std::string_view name);
+// Reads nothing. Samples keep their labels.
+StatusOr<Dataset> Select(Dataset dataset, const Selection& selection);
+
+// How many samples have each label, or a box of it.
+std::map<int32_t, uint32_t> CountClasses(const Dataset& dataset);
 
 }  // namespace feedbench

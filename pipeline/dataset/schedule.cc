@@ -38,7 +38,7 @@ std::vector<Schedule::Pick> Schedule::Picks(uint64_t step) const {
   uint64_t position = FirstPosition(step);
   for (Pick& pick : picks) {
     const uint64_t unpadded = position % samples_;
-    pick = {shuffle_ ? Shuffled(unpadded, key) : unpadded, DeriveSeed({key, position})};
+    pick = {shuffle_ ? Permuted(unpadded, samples_, key) : unpadded, DeriveSeed({key, position})};
     position += ranks_;
   }
   return picks;
@@ -49,10 +49,9 @@ uint64_t Schedule::FirstPosition(uint64_t step) const {
 }
 
 // A Feistel network permutes the next power of four; applying it until the value falls back below
-// `samples_` permutes the samples.
-uint64_t Schedule::Shuffled(uint64_t position, uint64_t key) const {
-  const int half_bits =
-      std::max(static_cast<int>(std::bit_width(samples_) + 1) / 2, kLeastHalfBits);
+// `count` permutes the rest.
+uint64_t Permuted(uint64_t position, uint64_t count, uint64_t key) {
+  const int half_bits = std::max(static_cast<int>(std::bit_width(count) + 1) / 2, kLeastHalfBits);
   const uint64_t mask = (uint64_t{1} << half_bits) - 1;
   do {
     uint64_t left = position >> half_bits;
@@ -61,7 +60,7 @@ uint64_t Schedule::Shuffled(uint64_t position, uint64_t key) const {
       left = std::exchange(right, left ^ (Scramble(key ^ (round << 56) ^ right) & mask));
     }
     position = left << half_bits | right;
-  } while (position >= samples_);
+  } while (position >= count);
   return position;
 }
 

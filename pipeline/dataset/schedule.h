@@ -7,6 +7,9 @@
 
 namespace feedbench {
 
+// Where the permutation of 0 to `count` - 1 that `key` chooses sends `position`.
+uint64_t Permuted(uint64_t position, uint64_t count, uint64_t key);
+
 // Which samples make up each of a rank's batches: a pure function that needs no memory for the
 // shuffle, so that any loader can make any batch at once.
 //
@@ -35,7 +38,6 @@ class Schedule {
 
  private:
   uint64_t FirstPosition(uint64_t step) const;
-  uint64_t Shuffled(uint64_t position, uint64_t key) const;
 
   uint64_t samples_;
   uint64_t batch_size_;

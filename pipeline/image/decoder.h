@@ -1,15 +1,14 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <span>
+#include <string_view>
 
+#include "common/bytes.h"
 #include "common/status.h"
 #include "pipeline/image/image.h"
+#include "protos/batch.pb.h"
 
 namespace feedbench {
-
-inline constexpr size_t kMaxImagePixels = 128'000'000;
 
 // One image whose header has been read.
 class ImageDecoder {
@@ -23,7 +22,11 @@ class ImageDecoder {
   virtual StatusOr<Pixels> Decode(Region region, Scratch& scratch) = 0;
 };
 
-// The bytes choose the format, and must outlive the decoder. Refuses an image over kMaxImagePixels.
-StatusOr<std::unique_ptr<ImageDecoder>> OpenImage(std::span<const uint8_t> bytes);
+// The bytes of an image file choose its format. They must outlive the decoder. Refuses an image
+// over kMaxImagePixels.
+StatusOr<std::unique_ptr<ImageDecoder>> OpenImage(Bytes bytes, Encoding encoding = IMAGE_FILE);
+
+// Such as "JPEG". Empty if no decoder takes the bytes.
+std::string_view ImageFormatName(Bytes bytes, Encoding encoding);
 
 }  // namespace feedbench

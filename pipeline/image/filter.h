@@ -4,9 +4,18 @@
 #include <cstdint>
 #include <vector>
 
-#include "pipeline/image/view.h"
-
 namespace feedbench {
+
+// Along one axis: cut out the inputs [begin, begin + length), resize them to `resized`, keep the
+// outputs [first, first + count), and perhaps mirror those.
+struct Axis {
+  int begin = 0;
+  int length = 0;
+  int resized = 0;
+  int first = 0;
+  int count = 0;
+  bool mirrored = false;
+};
 
 // The weights of Pillow's antialiased bilinear resize along one axis, in fixed point:
 //

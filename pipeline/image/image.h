@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -9,6 +11,9 @@
 namespace feedbench {
 
 inline constexpr size_t kChannels = 3;
+inline constexpr size_t kMaxImagePixels = 128'000'000;
+
+using Rgb = std::array<uint8_t, kChannels>;
 
 // Vector loads may read this far beyond a decoded image's last pixel.
 inline constexpr size_t kSlackBytes = 32;
@@ -29,7 +34,19 @@ struct Region {
 
 // Rows that somebody else owns, followed by kSlackBytes.
 struct Pixels {
+  static Pixels Packed(const uint8_t* data, Size size) {
+    return {data, size.width * kChannels, size};
+  }
+
   const uint8_t* Row(size_t y) const { return data + y * stride; }
+  Pixels Part(const Region& region) const {
+    return {Row(region.y) + region.x * kChannels, stride, region.size};
+  }
+
+  // In packed rows.
+  void CopyTo(uint8_t* out) const {
+    for (int y = 0; y < size.height; ++y) out = std::copy_n(Row(y), size.width * kChannels, out);
+  }
 
   const uint8_t* data = nullptr;
   size_t stride = 0;

@@ -1,5 +1,3 @@
-#include "pipeline/image/jpeg.h"
-
 #include <algorithm>
 #include <array>
 #include <csetjmp>
@@ -10,7 +8,7 @@
 #include <jpeglib.h>
 // clang-format on
 
-#include "common/file.h"
+#include "pipeline/image/codecs.h"
 
 namespace feedbench {
 namespace {
@@ -27,8 +25,7 @@ void CmykToRgb(uint8_t* row, size_t pixels) {
   for (size_t i = 0; i < pixels; ++i) {
     const int white = row[4 * i + 3];
     for (size_t channel = 0; channel < kChannels; ++channel) {
-      const int ink = 255 - row[4 * i + channel];
-      row[3 * i + channel] = static_cast<uint8_t>(white - (ink * white + 127) / 255);
+      row[3 * i + channel] = InkToLight(255 - row[4 * i + channel], white);
     }
   }
 }
@@ -37,7 +34,7 @@ void CmykToRgb(uint8_t* row, size_t pixels) {
 // its own, and the pixels would depend on what the thread had decoded before.
 class JpegDecoder final : public ImageDecoder {
  public:
-  explicit JpegDecoder(std::span<const uint8_t> bytes) : bytes_(bytes) {
+  explicit JpegDecoder(Bytes bytes) : bytes_(bytes) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = Fail;
@@ -107,7 +104,7 @@ class JpegDecoder final : public ImageDecoder {
     }
     switch (errors_.msg_code) {
       case JWRN_JPEG_EOF:
-        return Error(StatusCode::kDataLoss, "JPEG ends early at byte {}", bytes_.size());
+        return EndsEarly("JPEG", bytes_);
       case JERR_BAD_PRECISION:
         return Error(StatusCode::kDataLoss, "{}-bit JPEG is not supported", info_.data_precision);
       case JERR_SOF_UNSUPPORTED:
@@ -119,7 +116,7 @@ class JpegDecoder final : public ImageDecoder {
     }
   }
 
-  const std::span<const uint8_t> bytes_;
+  const Bytes bytes_;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
@@ -128,7 +125,7 @@ class JpegDecoder final : public ImageDecoder {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<ImageDecoder>> OpenJpeg(std::span<const uint8_t> bytes) {
+OpenedImage OpenJpeg(Bytes bytes) {
   auto decoder = std::make_unique<JpegDecoder>(bytes);
   RETURN_IF_ERROR(decoder->ReadHeader());
   return decoder;

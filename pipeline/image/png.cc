@@ -1,16 +1,16 @@
-#include "pipeline/image/png.h"
-
 #include <algorithm>
 #include <csetjmp>
 
 #include <png.h>
+
+#include "pipeline/image/codecs.h"
 
 namespace feedbench {
 namespace {
 
 class PngDecoder final : public ImageDecoder {
  public:
-  explicit PngDecoder(std::span<const uint8_t> bytes)
+  explicit PngDecoder(Bytes bytes)
       : bytes_(bytes),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail,
                                     [](png_structp, png_const_charp /*warning*/) {})),
@@ -36,7 +36,7 @@ class PngDecoder final : public ImageDecoder {
     const size_t stride = size().width * kChannels;
     if (setjmp(png_jmpbuf(png_)) != 0) return failure_;
     ReadRows(rows, stride);
-    return Pixels{rows + region.y * stride + region.x * kChannels, stride, region.size};
+    return Pixels::Packed(rows, size()).Part(region);
   }
 
  private:
@@ -50,7 +50,7 @@ class PngDecoder final : public ImageDecoder {
   static void Supply(png_structp png, png_bytep into, size_t count) {
     auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
     if (count > self.bytes_.size() - self.position_) {
-      self.failure_ = Error(StatusCode::kDataLoss, "PNG ends early at byte {}", self.bytes_.size());
+      self.failure_ = EndsEarly("PNG", self.bytes_);
       png_longjmp(png, 1);
     }
     std::ranges::copy(self.bytes_.subspan(self.position_, count), into);
@@ -69,7 +69,7 @@ class PngDecoder final : public ImageDecoder {
     }
   }
 
-  const std::span<const uint8_t> bytes_;
+  const Bytes bytes_;
   size_t position_ = 0;
   Status failure_;
   png_structp png_;
@@ -78,7 +78,7 @@ class PngDecoder final : public ImageDecoder {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<ImageDecoder>> OpenPng(std::span<const uint8_t> bytes) {
+OpenedImage OpenPng(Bytes bytes) {
   auto decoder = std::make_unique<PngDecoder>(bytes);
   RETURN_IF_ERROR(decoder->ReadHeader());
   return decoder;

@@ -1,6 +1,5 @@
 #include "pipeline/storage/file_store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -9,11 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <set>
 #include <utility>
 
 #include "common/file.h"
+#include "common/machine.h"
 #include "common/text.h"
+#include "pipeline/storage/file_walk.h"
+#include "pipeline/storage/page_cache.h"
 #include "pipeline/storage/readers.h"
 
 namespace feedbench {
@@ -29,68 +30,61 @@ bool IsMount(const Descriptor& folder) {
          std::ranges::count(kTypes, static_cast<uint32_t>(system.f_type)) > 0;
 }
 
-std::string WithSlash(std::string_view path) {
-  return fmt::format("{}{}", path, path.ends_with('/') ? "" : "/");
+Status ReadBuffered(const Descriptor& file, const Read& read) {
+  for (size_t filled = 0; filled < read.into.size();) {
+    const ssize_t got = pread(file.get(), &read.into[filled], read.into.size() - filled,
+                              static_cast<off_t>(read.offset + filled));
+    if (got < 0) return SystemError(errno, "cannot read it");
+    if (got == 0) return EndsEarly(read);
+    filled += got;
+  }
+  return {};
 }
 
-// Lists a tree depth first, following links except those back to a folder that it is inside.
-class Walk {
- public:
-  explicit Walk(std::string root) : root_(std::move(root)) {}
-
-  Status Enter(const std::string& folder) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir((root_ + folder).c_str()), closedir);
-    struct stat info {};
-    if (!entries || fstat(dirfd(entries.get()), &info) != 0) return Failed(folder);
-    const auto [self, fresh] = ancestors_.emplace(info.st_dev, info.st_ino);
-    if (!fresh) return {};
-    for (const dirent* entry = nullptr; errno = 0, (entry = readdir(entries.get())) != nullptr;) {
-      RETURN_IF_ERROR(Visit(dirfd(entries.get()), folder, entry->d_name));
-    }
-    if (errno != 0) return Failed(folder);
-    ancestors_.erase(self);
-    return {};
+// Direct I/O moves whole sectors to aligned memory, and a sample is neither, so it costs a copy.
+Status ReadDirect(const Descriptor& file, const Read& read) {
+  constexpr size_t kSector = 4096;
+  constexpr size_t kMostSectors = 1024;
+  struct alignas(kSector) Sector {
+    std::array<uint8_t, kSector> bytes;
+  };
+  thread_local std::vector<Sector> sectors;
+  for (size_t filled = 0; filled < read.into.size();) {
+    const size_t lead = (read.offset + filled) % kSector;
+    const size_t wanted = read.into.size() - filled;
+    const size_t count = std::min((lead + wanted + kSector - 1) / kSector, kMostSectors);
+    sectors.resize(std::max(sectors.size(), count));
+    const ssize_t got = pread(file.get(), sectors.data(), count * kSector,
+                              static_cast<off_t>(read.offset + filled - lead));
+    if (got < 0) return SystemError(errno, "cannot read it directly");
+    if (static_cast<size_t>(got) <= lead) return EndsEarly(read);
+    const size_t useful = std::min(got - lead, wanted);
+    std::copy_n(reinterpret_cast<const uint8_t*>(sectors.data()) + lead, useful,
+                &read.into[filled]);
+    filled += useful;
   }
-
-  std::vector<Object> objects;
-
- private:
-  Status Visit(int folder_fd, const std::string& folder, const std::string& name) {
-    if (name == "." || name == "..") return {};
-    struct stat info {};
-    if (fstatat(folder_fd, name.c_str(), &info, 0) != 0) {
-      if (errno != ENOENT && errno != ELOOP) return Failed(folder + name);
-      // A broken link. If it is named like a sample, reading it will say what is wrong.
-      objects.push_back({.key = folder + name});
-    } else if (S_ISDIR(info.st_mode)) {
-      // Such as .git, .snapshot or another user's .Trash: large or unreadable, and never data.
-      if (!name.starts_with('.') && name != "lost+found") return Enter(folder + name + "/");
-      objects.push_back({.key = folder + name + "/"});
-    } else if (S_ISREG(info.st_mode)) {
-      objects.push_back({.key = folder + name, .size = static_cast<uint64_t>(info.st_size)});
-    }
-    return {};
-  }
-
-  Status Failed(const std::string& key, int number = errno) const {
-    return SystemError(number, "listing " + Printable(root_ + key));
-  }
-
-  const std::string root_;
-  std::set<std::pair<dev_t, ino_t>> ancestors_;
-};
+  return {};
+}
 
 class FileStore final : public Store {
  public:
-  FileStore(std::string root, Descriptor folder)
-      : root_(std::move(root)), folder_(std::move(folder)) {}
+  FileStore(std::string_view path, Descriptor folder, const StoreOptions& options)
+      : root_(fmt::format("{}{}", path, path.ends_with('/') ? "" : "/")),
+        folder_(std::move(folder)),
+        evict_(options.evict),
+        direct_(options.direct) {}
 
   std::string_view kind() const override { return IsMount(folder_) ? "mount" : "file"; }
 
-  StatusOr<std::vector<Object>> List() const override {
-    Walk walk(root_);
-    RETURN_IF_ERROR(walk.Enter(""));
-    return std::move(walk.objects);
+  std::string origin() const override {
+    std::error_code error;
+    return fmt::format("file://{}{}", HostName(),
+                       std::filesystem::canonical(root_, error).native());
+  }
+
+  Status List(const Query& query, const Visitor& visit) const override {
+    // Each look at a mounted file is a round trip.
+    return WalkFolder(root_, query, IsMount(folder_) ? 32 : UsableCores(), visit);
   }
 
   std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
@@ -99,33 +93,49 @@ class FileStore final : public Store {
     });
   }
 
+  std::optional<Residency> Resident(const Object& object, uint64_t offset,
+                                    uint64_t length) const override {
+    return ResidentPart(Open(object), offset, length);
+  }
+
+  void Evict(const Object& object) const override { EvictFile(Open(object)); }
+
  private:
+  Descriptor Open(const Object& object, int flags = 0) const {
+    // O_NONBLOCK, in case a file has been replaced by a pipe.
+    return Descriptor(openat(folder_.get(), std::string(object.key).c_str(),
+                             O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags));
+  }
+
   Status ReadRange(const Read& read) const {
-    const Descriptor file(openat(folder_.get(), read.object->key.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file) return SystemError(errno, "cannot open it");
-    for (size_t filled = 0; filled < read.into.size();) {
-      const ssize_t got = pread(file.get(), &read.into[filled], read.into.size() - filled,
-                                static_cast<off_t>(read.offset + filled));
-      if (got < 0) return SystemError(errno, "cannot read it");
-      if (got == 0) return EndsEarly(read);
-      filled += got;
+    const Descriptor file = Open(read.object, direct_ ? O_DIRECT : 0);
+    if (!file && direct_ && errno == EINVAL) {
+      return Error(StatusCode::kUnimplemented,
+                   "its file system has no direct I/O\nPass --cache cold in place of --direct-io.");
     }
+    struct stat info {};
+    if (!file || fstat(file.get(), &info) != 0) return SystemError(errno, "cannot open it");
+    if (!IsAsListed(info, read.object)) return DatasetChanged();
+    // What the kernel read ahead would stay in the cache, and warm another block.
+    if (evict_) posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
+    RETURN_IF_ERROR(direct_ ? ReadDirect(file, read) : ReadBuffered(file, read));
+    if (evict_) EvictRange(file, read.offset, read.into.size());
     return {};
   }
 
   const std::string root_;
   const Descriptor folder_;
+  const bool evict_;
+  const bool direct_;
 };
 
 class FileWriter final : public Writer {
  public:
   explicit FileWriter(std::filesystem::path root) : root_(std::move(root)) {}
 
-  Status Write(const std::string& key, std::span<const uint8_t> bytes) override {
+  Status Write(const std::string& key, Bytes bytes) override {
     const std::filesystem::path path = root_ / key;
-    std::error_code error;
-    std::filesystem::create_directories(path.parent_path(), error);
-    if (error) return SystemError(error.value(), "writing " + Printable(path.native()));
+    RETURN_IF_ERROR(CreateFolder(path.parent_path()));
     return WriteFile(path, bytes);
   }
 
@@ -135,17 +145,18 @@ class FileWriter final : public Writer {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Store>> OpenFileStore(std::string_view path) {
+StatusOr<std::unique_ptr<Store>> OpenFileStore(std::string_view path, const StoreOptions& options) {
   Descriptor folder(open(std::string(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder) {
-    const int number = errno;
-    return SystemError(number, "opening the folder " + Printable(path));
+    const int number = errno == ENOTDIR || errno == ENAMETOOLONG ? ENOENT : errno;
+    return SystemError(number, "opening " + Printable(path));
   }
-  return std::make_unique<FileStore>(WithSlash(path), std::move(folder));
+  return std::make_unique<FileStore>(path, std::move(folder), options);
 }
 
-StatusOr<std::unique_ptr<Writer>> OpenFileWriter(std::string_view path) {
-  RETURN_IF_ERROR(CreateEmptyFolder(path));
+StatusOr<std::unique_ptr<Writer>> OpenFileWriter(std::string_view path,
+                                                 const StoreOptions& /*options*/) {
+  RETURN_IF_ERROR(CreateFolder(path));
   return std::make_unique<FileWriter>(path);
 }
 

@@ -1,4 +1,4 @@
-// A folder and everything under it, links included. A hidden folder is listed as one empty object.
+// A folder and everything under it.
 
 #pragma once
 
@@ -9,7 +9,11 @@
 
 namespace feedbench {
 
-StatusOr<std::unique_ptr<Store>> OpenFileStore(std::string_view path);
-StatusOr<std::unique_ptr<Writer>> OpenFileWriter(std::string_view path);
+// kNotFound if `path` is not a folder.
+StatusOr<std::unique_ptr<Store>> OpenFileStore(std::string_view path, const StoreOptions& options);
+
+// Makes the folder if there is none.
+StatusOr<std::unique_ptr<Writer>> OpenFileWriter(std::string_view path,
+                                                 const StoreOptions& options);
 
 }  // namespace feedbench

@@ -9,7 +9,7 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
-#include "common/file.h"
+#include "common/bytes.h"
 #include "common/text.h"
 
 namespace feedbench {
@@ -65,6 +65,8 @@ class HttpClient::Exchange {
     header_lines_.reset(lines);
     Set(CURLOPT_HTTPHEADER, lines);
     Set(CURLOPT_URL, request.url.c_str());
+    Set(CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout.count()));
+    Set(CURLOPT_NOPROXY, request.bypass_proxy ? "*" : nullptr);
     Set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
     if (request.method == "GET") {
       Set(CURLOPT_HTTPGET, 1L);
@@ -100,6 +102,7 @@ class HttpClient::Exchange {
   }
 
   bool OnHeader(std::string_view line) {
+    if (reply_.first_byte_at == Instant()) reply_.first_byte_at = Now();
     long status = 0;
     curl_easy_getinfo(handle(), CURLINFO_RESPONSE_CODE, &status);
     reply_.status = static_cast<int>(status);
@@ -117,6 +120,7 @@ class HttpClient::Exchange {
     if (part.size() > into_.size() - reply_.filled) return false;
     std::ranges::copy(AsBytes(part), into_.subspan(reply_.filled).begin());
     reply_.filled += part.size();
+    reply_.last_byte_at = Now();
     return true;
   }
 

@@ -23,6 +23,9 @@ struct HttpRequest {
   std::span<uint8_t> into;
   // Authorities to trust instead of the system's.
   std::string ca_bundle;
+  // For the whole exchange. Without one, only silence ends it.
+  std::chrono::milliseconds timeout{};
+  bool bypass_proxy = false;
 };
 
 struct HttpReply {
@@ -39,6 +42,9 @@ struct HttpReply {
   // Whatever did not go to the request's `into`, and how much did.
   std::string body;
   size_t filled = 0;
+  // Of the headers, and of what was filled.
+  Instant first_byte_at;
+  Instant last_byte_at;
 };
 
 // Any number of concurrent exchanges on one thread, over connections that are kept open.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/file.h"
 #include "pipeline/storage/readers.h"
 
 namespace feedbench {
@@ -14,12 +13,14 @@ class MemoryStore final : public Store {
   explicit MemoryStore(std::map<std::string, std::string> objects) : objects_(std::move(objects)) {}
 
   std::string_view kind() const override { return "memory"; }
+  std::string origin() const override { return "memory://"; }
 
-  StatusOr<std::vector<Object>> List() const override {
-    std::vector<Object> listing;
-    listing.reserve(objects_.size());
-    for (const auto& [key, contents] : objects_) listing.push_back({key, contents.size()});
-    return listing;
+  Status List(const Query& query, const Visitor& visit) const override {
+    for (const auto& [key, contents] : objects_) {
+      if (!key.starts_with(query.prefix) || (query.admits && !query.admits(key))) continue;
+      if (!visit({key, contents.size()})) break;
+    }
+    return {};
   }
 
   std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
@@ -30,9 +31,9 @@ class MemoryStore final : public Store {
 
  private:
   Status ReadRange(const Read& read) const {
-    const auto found = objects_.find(read.object->key);
+    const auto found = objects_.find(std::string(read.object.key));
     if (found == objects_.end()) return Error(StatusCode::kNotFound, "no such object");
-    const std::span<const uint8_t> contents = AsBytes(found->second);
+    const Bytes contents = AsBytes(found->second);
     if (read.offset + read.into.size() > contents.size()) return EndsEarly(read);
     std::ranges::copy(contents.subspan(read.offset, read.into.size()), read.into.begin());
     return {};

@@ -1,11 +1,12 @@
 #include "pipeline/storage/readers.h"
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
-#include "common/pacer.h"
 #include "common/text.h"
 #include "common/worker_pool.h"
+#include "protos/batch.pb.h"
 
 namespace feedbench {
 namespace {
@@ -13,12 +14,13 @@ namespace {
 class ThreadedReader final : public Reader {
  public:
   ThreadedReader(size_t threads, std::function<Status(const Read&)> read)
-      : read_(std::move(read)), pool_(threads, "read"), queue_(pool_, threads) {}
+      : threads_(threads), read_(std::move(read)) {}
 
   void Submit(std::vector<Read> reads, Done done) override {
+    std::call_once(started_, [this] { queue_.emplace(pool_.emplace(threads_, "read"), threads_); });
     auto group = std::make_shared<Group>();
     group->reads = std::move(reads);
-    queue_.Push({
+    queue_->Push({
         .items = group->reads.size(),
         .each =
             [this, group](size_t item, size_t) {
@@ -28,8 +30,22 @@ class ThreadedReader final : public Reader {
                 group->status.Update(status);
               }
             },
-        .done = [group, done = std::move(done)] { done(group->status, group->began); },
+        .done =
+            [this, group, done = std::move(done)] {
+              Count(group->reads);
+              done(group->status, group->began);
+            },
     });
+  }
+
+  Status ReadNow(const Read& read) override {
+    Count({&read, 1});
+    return read_(read);
+  }
+
+  void TakeTraffic(Traffic& traffic) override {
+    traffic.set_requests(traffic.requests() + requests_.exchange(0));
+    traffic.set_read_bytes(traffic.read_bytes() + bytes_.exchange(0));
   }
 
  private:
@@ -40,32 +56,21 @@ class ThreadedReader final : public Reader {
     Status status;
   };
 
-  std::function<Status(const Read&)> read_;
-  WorkerPool pool_;
-  WorkerPool::Queue queue_;
-};
-
-class ThrottledReader final : public Reader {
- public:
-  ThrottledReader(std::unique_ptr<Reader> reader, double reads_per_second)
-      : reader_(std::move(reader)), pacer_(reads_per_second) {}
-  ~ThrottledReader() override { pacer_.Cancel(); }
-
-  void Submit(std::vector<Read> group, Done done) override {
-    const size_t reads = group.size();
-    queue_.Push({
-        .items = 1,
-        .each = [this, reads](size_t, size_t) { pacer_.Admit(reads); },
-        .done = [this, group = std::move(group),
-                 done = std::move(done)] { reader_->Submit(group, done); },
-    });
+  void Count(std::span<const Read> reads) {
+    uint64_t bytes = 0;
+    for (const Read& read : reads) bytes += read.into.size();
+    bytes_ += bytes;
+    requests_ += reads.size();
   }
 
- private:
-  std::unique_ptr<Reader> reader_;
-  Pacer pacer_;
-  WorkerPool gate_{1, "throttle"};
-  WorkerPool::Queue queue_{gate_, 1};
+  const size_t threads_;
+  const std::function<Status(const Read&)> read_;
+  std::atomic<uint64_t> requests_ = 0;
+  std::atomic<uint64_t> bytes_ = 0;
+  // A reader that is only ever waited for needs no threads.
+  std::once_flag started_;
+  std::optional<WorkerPool> pool_;
+  std::optional<WorkerPool::Queue> queue_;
 };
 
 }  // namespace
@@ -74,19 +79,19 @@ std::unique_ptr<Reader> NewThreadedReader(size_t threads, std::function<Status(c
   return std::make_unique<ThreadedReader>(threads, std::move(read));
 }
 
-std::unique_ptr<Reader> ThrottleReader(std::unique_ptr<Reader> reader, double reads_per_second) {
-  return std::make_unique<ThrottledReader>(std::move(reader), reads_per_second);
-}
-
 Status EndsEarly(const Read& read) {
   return Error(StatusCode::kOutOfRange,
                "it ends before byte {}; the dataset changed after it was indexed",
                read.offset + read.into.size());
 }
 
+Status DatasetChanged() {
+  return Error(StatusCode::kAborted, "the dataset changed after it was indexed");
+}
+
 Status WhileReading(const Status& status, std::string_view root, const Read& read) {
   if (status.ok()) return status;
-  return Annotate(status, Printable(fmt::format("reading {}{}", root, read.object->key)));
+  return Annotate(status, Printable(fmt::format("reading {}{}", root, read.object.key)));
 }
 
 }  // namespace feedbench

@@ -13,11 +13,9 @@ namespace feedbench {
 // For stores whose reads block: each read in flight is a thread that calls `read`.
 std::unique_ptr<Reader> NewThreadedReader(size_t threads, std::function<Status(const Read&)> read);
 
-// Holds `reader` to so many reads a second.
-std::unique_ptr<Reader> ThrottleReader(std::unique_ptr<Reader> reader, double reads_per_second);
-
-// The cause that every store gives for a range past an object's end.
+// The causes that every store gives for a range past an object's end, and for another version.
 Status EndsEarly(const Read& read);
+Status DatasetChanged();
 
 // Adds to a failure the object that it concerns. `root` ends with a slash.
 Status WhileReading(const Status& status, std::string_view root, const Read& read);

@@ -1,18 +1,19 @@
 #include "pipeline/storage/store.h"
 
 #include <array>
+#include <future>
 
 #include "common/text.h"
 #include "pipeline/storage/file_store.h"
-#include "pipeline/storage/s3_store.h"
+#include "pipeline/storage/s3/store.h"
 
 namespace feedbench {
 namespace {
 
 struct Scheme {
   std::string_view name;
-  StatusOr<std::unique_ptr<Store>> (*open_store)(std::string_view location);
-  StatusOr<std::unique_ptr<Writer>> (*open_writer)(std::string_view location);
+  StatusOr<std::unique_ptr<Store>> (*open_store)(std::string_view location, const StoreOptions&);
+  StatusOr<std::unique_ptr<Writer>> (*open_writer)(std::string_view location, const StoreOptions&);
 };
 
 constexpr std::array<Scheme, 2> kSchemes = {{
@@ -22,6 +23,9 @@ constexpr std::array<Scheme, 2> kSchemes = {{
 
 // Takes the scheme off the front of `url`.
 StatusOr<const Scheme*> TakeScheme(std::string_view& url) {
+  if (url.starts_with("pipe:")) {
+    return UsageError("a pipe: URL would run a shell command; give a path or s3://bucket/prefix");
+  }
   const size_t end = url.find("://");
   if (end == std::string_view::npos) return &kSchemes.front();
   for (const Scheme& scheme : kSchemes) {
@@ -37,14 +41,30 @@ StatusOr<const Scheme*> TakeScheme(std::string_view& url) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view url) {
-  ASSIGN_OR_RETURN(const Scheme* scheme, TakeScheme(url));
-  return scheme->open_store(url);
+Status Reader::ReadNow(const Read& read) {
+  const auto done = std::make_shared<std::promise<Status>>();
+  Submit({read}, [done](const Status& status, Instant) { done->set_value(status); });
+  return done->get_future().get();
 }
 
-StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url) {
+StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view url, const StoreOptions& options) {
   ASSIGN_OR_RETURN(const Scheme* scheme, TakeScheme(url));
-  return scheme->open_writer(url);
+  return scheme->open_store(url, options);
+}
+
+StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url, const StoreOptions& options) {
+  ASSIGN_OR_RETURN(const Scheme* scheme, TakeScheme(url));
+  return scheme->open_writer(url, options);
+}
+
+StatusOr<std::unique_ptr<Writer>> OpenEmptyPlace(std::string_view url) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Writer> writer, OpenWriter(url));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenStore(url));
+  bool empty = true;
+  RETURN_IF_ERROR(store->List({}, [&](const Object&) { return empty = false; }));
+  if (empty) return writer;
+  return Error(StatusCode::kAlreadyExists, "{} is not empty\nName a new or empty place.",
+               Printable(url));
 }
 
 }  // namespace feedbench

@@ -3,74 +3,121 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/bytes.h"
 #include "common/clock.h"
 #include "common/status.h"
+#include "pipeline/storage/listing.h"
 
 namespace feedbench {
 
-struct Object {
-  // Relative to the store's root, with `/` between parts.
-  std::string key;
-  uint64_t size = 0;
-  // Changes with the contents, in stores that can tell.
-  std::string version;
-};
+class Traffic;
 
-// Fills `into` from `offset` on. The object and the memory must outlive the read.
+// Fills `into` from `offset` on. What the object views and the memory must outlive the read.
 struct Read {
-  const Object* object = nullptr;
+  Object object;
   uint64_t offset = 0;
   std::span<uint8_t> into;
 };
 
-// Keeps a bounded number of reads in flight, begun in the order submitted. One thread submits.
+// Keeps a bounded number of reads in flight, begun in the order submitted. Any thread may submit.
 // The destructor abandons what is unfinished, and returns once no memory or callback is in use.
 class Reader {
  public:
   // Gets the group's first failure, which names the object, and when its first read was issued.
-  // A range past an object's end is kOutOfRange. May be called on any thread.
+  // A range past an object's end is kOutOfRange, and an object that is not of the version given is
+  // kAborted. May be called on any thread.
   using Done = std::function<void(Status status, Instant began)>;
 
   virtual ~Reader() = default;
   virtual void Submit(std::vector<Read> group, Done done) = 0;
+
+  // Submits one read and waits for it.
+  virtual Status ReadNow(const Read& read);
+
+  // Adds the requests that have ended since the last call.
+  virtual void TakeTraffic(Traffic& traffic) = 0;
+};
+
+// Which objects to list.
+struct Query {
+  // Of their keys.
+  std::string prefix;
+  // If set, must hold for an object's key, and for each folder above it, written with its slash.
+  std::function<bool(std::string_view path)> admits;
+};
+
+// How much of an object this host's page cache holds.
+struct Residency {
+  uint64_t resident_bytes = 0;
+  uint64_t bytes = 0;
 };
 
 // A read-only set of named objects. Any number of threads may share one.
 class Store {
  public:
+  // Returns whether to go on.
+  using Visitor = std::function<bool(const Object& object)>;
+
   virtual ~Store() = default;
 
   // "file", "mount" (files on a network or FUSE file system), "s3" or "memory".
   virtual std::string_view kind() const = 0;
 
-  // Every object, in no particular order.
-  virtual StatusOr<std::vector<Object>> List() const = 0;
+  // Equal for two stores only if they are the same objects, with the same versions.
+  virtual std::string origin() const = 0;
+
+  // In the order of the keys' bytes, if the store's own is that.
+  virtual Status List(const Query& query, const Visitor& visit) const = 0;
 
   // The store must outlive the reader.
   virtual std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const = 0;
+
+  // These two concern the page cache, which only stores of files have.
+  virtual std::optional<Residency> Resident(const Object& /*object*/, uint64_t /*offset*/,
+                                            uint64_t /*length*/) const {
+    return std::nullopt;
+  }
+  virtual void Evict(const Object& /*object*/) const {}
 };
 
+inline bool IsDistant(std::string_view kind) { return kind == "s3" || kind == "mount"; }
+
 // A distant store needs more, to hide its round trips.
-inline uint32_t DefaultReadsInFlight(std::string_view kind) {
-  return kind == "s3" || kind == "mount" ? 64 : 16;
-}
+inline uint32_t DefaultReadsInFlight(std::string_view kind) { return IsDistant(kind) ? 64 : 16; }
 
 // Adds objects to a store, each whole or not at all. Any number of threads may share one.
 class Writer {
  public:
   virtual ~Writer() = default;
-  virtual Status Write(const std::string& key, std::span<const uint8_t> bytes) = 0;
+  virtual Status Write(const std::string& key, Bytes bytes) = 0;
+};
+
+// A store refuses those that it cannot honour, and ignores those that concern another kind.
+struct StoreOptions {
+  // For files: what is read is dropped from the page cache again, or never enters it.
+  bool evict = false;
+  bool direct = false;
+
+  // For S3. What is empty is left to the AWS tools' settings.
+  std::vector<std::string> endpoints;
+  std::string addressing;
+  bool anonymous = false;
+  // Larger reads are split, because one request carries only so much.
+  size_t range_bytes = 8 << 20;
 };
 
 // `url` is a path, file://PATH or s3://BUCKET/PREFIX.
-StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view url);
+StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view url, const StoreOptions& options = {});
+StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url,
+                                             const StoreOptions& options = {});
 
-// Refuses a place that already holds anything.
-StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url);
+// A writer to a place that is new or holds nothing.
+StatusOr<std::unique_ptr<Writer>> OpenEmptyPlace(std::string_view url);
 
 }  // namespace feedbench

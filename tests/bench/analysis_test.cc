@@ -1,6 +1,8 @@
 // Judging and printing, on fixed numbers.
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/reading.h"
+#include "bench/analysis/saturation.h"
 #include "bench/analysis/summary.h"
 #include "bench/analysis/verdict.h"
 #include "bench/analysis/warnings.h"
@@ -194,6 +196,38 @@ TEST_F(AnalysisTest, TheScreenAlignsRunsAndLabelsWhatIsEmulated) {
   EXPECT_THAT(text, HasSubstr("90%   █████████\n"));
 }
 
+Result StorageSweep(const std::vector<std::pair<int, double>>& rates) {
+  auto result = FromText<Result>("command: 'storage' hosts { cores: 8 optimized_build: true }");
+  for (const auto& [concurrency, rate] : rates) {
+    *result.add_runs() = FromText<Run>(fmt::format(
+        "point {{ concurrency: {} read_bytes: 1000000 }} samples_per_second {} bytes_per_second {}",
+        concurrency, Around(rate), Around(rate * 1e6)));
+  }
+  MarkSaturation(result);
+  return result;
+}
+
+TEST(SaturationTest, IsTheLeastConcurrencyCloseToTheBest) {
+  EXPECT_EQ(Verdict(StorageSweep({{1, 100}, {4, 380}, {16, 400}, {64, 300}})),
+            "Reads of 1.00 MB saturate the store at a concurrency of 4, with 380 MB/s.");
+  EXPECT_THAT(Verdict(StorageSweep({{1, 100}, {4, 380}})),
+              HasSubstr("still getting faster at a concurrency of 4"));
+}
+
+TEST(ReadingTest, TheCacheStateComesFromTheDeviceAndIsUnknownForABucket) {
+  const std::vector traffic = {FromText<Traffic>(
+      "read_bytes: 1000 device_bytes: 500 spent_bytes: 600 useful_bytes: 400 resident_share: 0.5")};
+  const Reading disk = ReadingOf(traffic, FromText<DatasetSummary>("store: 'file' bytes: 30"),
+                                 FromText<Host>("memory_bytes: 10"));
+  EXPECT_EQ(disk.cache_state(), "mixed");
+  EXPECT_EQ(disk.read_amplification(), 1.5);
+  EXPECT_EQ(disk.data_over_memory(), 3);
+  EXPECT_FALSE(disk.has_retries());
+  const Reading bucket = ReadingOf(traffic, FromText<DatasetSummary>("store: 's3'"), {});
+  EXPECT_EQ(bucket.cache_state(), "unknown");
+  EXPECT_FALSE(bucket.has_device_bytes());
+}
+
 Measurement Repeat(int samples) {
   auto m = FromText<Measurement>(fmt::format(
       "steps: 10 samples: {} elapsed_seconds: 2 stages {{ stage: DECODE stall_seconds: 0.75 }} "
@@ -209,7 +243,7 @@ Measurement Repeat(int samples) {
 
 TEST(SummaryTest, KeepsEveryRepeatAndMergesTheirHistograms) {
   const feedbench::Run run = Summarize({.together = {Repeat(600), Repeat(200), Repeat(300)}},
-                                       FromText<Scenario>("step_seconds: 0.1"), {});
+                                       FromText<Scenario>("step_seconds: 0.1"), {}, {});
   EXPECT_EQ(run.samples_per_second().ShortDebugString(),
             "median: 150 low: 100 high: 300 values: 300 values: 100 values: 150");
   EXPECT_EQ(run.accelerator_utilization().median(), 0.5);
@@ -223,14 +257,14 @@ TEST(SummaryTest, KeepsEveryRepeatAndMergesTheirHistograms) {
 TEST(SummaryTest, OneRepeatWithAColdCacheDoesNotDecideTheStall) {
   Measurement cold = Repeat(100);
   cold.set_prefetch_stall_seconds(1.25);
-  const feedbench::Run run = Summarize({.together = {cold, Repeat(300), Repeat(300)}}, {}, {});
+  const feedbench::Run run = Summarize({.together = {cold, Repeat(300), Repeat(300)}}, {}, {}, {});
   EXPECT_EQ(run.stalled(), 0.5);
   EXPECT_EQ(run.prefetch_stall_share(), 0.25);
 }
 
 TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
   Result result;
-  *result.add_runs() = Summarize({.name = "local", .together = {Measurement()}}, {}, {});
+  *result.add_runs() = Summarize({.name = "local", .together = {Measurement()}}, {}, {}, {});
   NameBottlenecks(result);
   EXPECT_EQ(Verdict(result), "Too short to measure.");
   EXPECT_THAT(RenderJson(result),

@@ -62,10 +62,24 @@ TEST(ScenarioTest, MistakesInAFileComeWithTheirLine) {
   EXPECT_THAT(ResolveFile(""), FailsWith("holds no settings"));
 }
 
+TEST(ScenarioTest, ATransformListIsKeptAsTheOptionWouldHaveIt) {
+  EXPECT_EQ(Must(ResolveFile("transform:\n- resize: [30, 40]\n- Flip\n- random-crop: {size: 8, "
+                             "padding: 2}\n- cpu_time: 2 ms"))
+                .transform(),
+            "resize([30,40]), flip, random_crop(size=8,padding=2), cpu_time(2ms)");
+  EXPECT_THAT(ResolveFile("\ntransform: [flop]"),
+              FailsWith("s.yaml:2: transform: unknown value 'flop'; did you mean 'flip'?"));
+}
+
+TEST(ScenarioTest, WhatOnlyAReaderCanUseNeedsData) {
+  EXPECT_THAT(Resolve({"--server", "a:1", "--format", "mds"}),
+              FailsWith("--format belongs to `feedbench serve`"));
+}
+
 TEST(ScenarioTest, HugeAndDeepFilesAreRefused) {
   EXPECT_THAT(ResolveFile(std::string(2 << 20, '#')), FailsWith("larger than the limit"));
   EXPECT_THAT(ResolveFile("mode: " + std::string(100'000, '[')), FailsWith("not valid YAML"));
-  EXPECT_THAT(ResolveFile("mode: &a [*a]"), FailsWith("must be one value"));
+  EXPECT_THAT(ResolveFile("mode: &a [*a]"), FailsWith("nested too deeply"));
 }
 
 TEST(ScenarioTest, EveryShippedOneIsValid) {

@@ -75,11 +75,11 @@ TEST(SettingsTest, EveryFieldHasHelpAndAValidPreset) {
 
 TEST(SettingsTest, OptionsOverrideThePresets) {
   const Scenario scenario = Must(FromOptions(
-      {"--batch-size", "8", "--batch-size=16", "--step", "50 ms", "--transform", "Eval", "--mode",
+      {"--batch-size", "8", "--batch-size=16", "--step", "50 ms", "--payload", "Float32", "--mode",
        "remote, local", "--link", "rtt=17ms", "--no-isolate", "--epochs", "2"}));
   EXPECT_EQ(scenario.batch_size(), 16);
   EXPECT_DOUBLE_EQ(scenario.step_seconds(), 0.05);
-  EXPECT_EQ(scenario.transform(), "eval");
+  EXPECT_EQ(scenario.payload(), "float32");
   EXPECT_THAT(scenario.mode(), testing::ElementsAre("remote", "local"));
   EXPECT_DOUBLE_EQ(scenario.link().rtt_seconds(), 0.017);
   EXPECT_FALSE(scenario.isolate());

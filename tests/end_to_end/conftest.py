@@ -1,9 +1,13 @@
 import contextlib
 import os
 import signal
+import tempfile
+import threading
+from pathlib import Path
 
 import pytest
-from harness import Feedbench, write_folder
+from harness import BIN, Feedbench, write_folder
+from mock_aws import MockAws
 
 
 @pytest.fixture
@@ -22,3 +26,29 @@ def feedbench(tmp_path):
 def images(tmp_path_factory):
     """101 small images that cost next to nothing to load."""
     return write_folder(tmp_path_factory.mktemp("images"), 101)
+
+
+@pytest.fixture
+def aws(feedbench):
+    """A mock that `feedbench` is pointed at."""
+    with MockAws() as server:
+        feedbench.env["AWS_ENDPOINT_URL"] = server.url
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def public():
+    if "FEEDBENCH_TEST_DATA" not in os.environ:
+        pytest.skip("FEEDBENCH_TEST_DATA is not set")
+    return Path(os.environ["FEEDBENCH_TEST_DATA"])
+
+
+@pytest.fixture
+def disk():
+    """An empty folder on a block device, which the usual temporary one may not be."""
+    with tempfile.TemporaryDirectory(dir=BIN.parent) as folder:
+        if os.major(os.stat(folder).st_dev) == 0:
+            pytest.skip("the build folder is not plainly on a block device")
+        yield Path(folder)

@@ -31,9 +31,14 @@ class Feedbench:
         self.home = home
 
     def start(self, *args, program="feedbench", **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "cwd": self.home,
+            **options,
+        }
         command = [BIN / program, *map(str, args)]
-        return subprocess.Popen(command, env=self.env, cwd=self.home, text=True, **options)
+        return subprocess.Popen(command, env=self.env, text=True, **options)
 
     def __call__(self, *args, status=0, timeout=120, **options):
         """Returns standard output, or standard error if `status` is a failure."""
@@ -45,18 +50,22 @@ class Feedbench:
         assert process.returncode == status, out + err
         return err if status else out
 
-    def result(self, *args):
-        return json.loads(self(*args, "--json", "-"))
+    def result(self, *args, **options):
+        return json.loads(self(*args, "--json", "-", **options))
 
     def runs(self, *args):
         return {run["name"]: run for run in self.result(*args)["runs"]}
 
-    def dump(self, data, *args):
-        """Returns the images, labels and keys."""
+    def arrays(self, data, *args):
+        """Returns what `dump` writes, by the files' stems."""
         out = self.home / uuid.uuid4().hex
         self("dump", "--data", data, "--out", out, *args)
         keys = (out / "keys.txt").read_text().splitlines()
-        return np.load(out / "images.npy"), np.load(out / "labels.npy"), keys
+        return {"keys": keys, **{path.stem: np.load(path) for path in out.glob("*.npy")}}
+
+    def dump(self, data, *args):
+        arrays = self.arrays(data, *args)
+        return arrays["images"], arrays["labels"], arrays["keys"]
 
     @contextlib.contextmanager
     def serve(self, *args):
@@ -103,6 +112,12 @@ def eventually(condition, seconds=30):
 
 def stages(run):
     return {stage["name"]: stage for stage in run["stages"]}
+
+
+def assert_close(ours, reference):
+    difference = np.abs(ours.astype(int) - np.asarray(reference))
+    assert difference.max() <= 2
+    assert np.count_nonzero(difference == 2) <= difference.size // 1_000_000
 
 
 def picture(width, height, seed):

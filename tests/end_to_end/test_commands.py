@@ -7,7 +7,6 @@ import re
 
 import pytest
 from harness import QUICK, ROOT, stages
-from PIL import Image
 
 BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
 
@@ -19,7 +18,7 @@ def test_the_default_run_generates_its_data_once_and_ends_in_a_verdict(feedbench
     assert max(map(len, screen.splitlines()[1:])) <= 100
     assert len(screen.splitlines()) < 50
 
-    (cached,) = (tmp_path / ".cache" / "feedbench").iterdir()
+    (cached,) = (tmp_path / ".cache" / "feedbench").glob("generated*")
     made = cached.stat().st_mtime_ns
     dataset = feedbench.result("run", *BRIEF, *QUICK, "--mode", "local")["dataset"]
     assert cached.stat().st_mtime_ns == made
@@ -90,26 +89,15 @@ def test_net_carries_a_batch_of_250_mb(feedbench):
     assert "no_tcp_baseline" in [warning["code"] for warning in result["warnings"]]
 
 
-def test_generate_is_repeatable_and_never_overwrites(feedbench, tmp_path):
-    def generate(name, *options):
-        feedbench("generate", "--out", name, "--samples", 12, "--classes", 11, *options)
-        return [path.read_bytes() for path in sorted((tmp_path / name).glob("*/*.jpg"))]
-
-    first = generate("a")
-    assert len(set(first)) == 12
-    assert generate("b") == first
-    assert generate("c", "--seed", 1) != first
-    assert Image.open(tmp_path / "a" / "class00" / "0000011.jpg").mode == "RGB"
-    assert "a is not empty" in feedbench("generate", "--out", "a", status=1)
-
-
 def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
     error = feedbench("dump", "--data", images, "--transform", "none", "--out", "out", status=1)
     assert "class0/0003.jpg is 51x40 and the images before it are 48x40" in error
     assert list((tmp_path / "out").iterdir()) == []
 
 
-@pytest.mark.parametrize("command", ["run", "serve", "net", "dump", "generate"])
+@pytest.mark.parametrize(
+    "command", ["run", "serve", "net", "storage", "inspect", "dump", "generate"]
+)
 def test_the_manual_has_every_option(feedbench, command):
     manual = (ROOT / "docs" / "options.md").read_text()
     options = re.findall(r"^  (--[a-z-]+)", feedbench(command, "--help"), re.MULTILINE)

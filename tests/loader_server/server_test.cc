@@ -41,7 +41,7 @@ class ServerTest : public testing::Test {
   }
 
   TempFolder folder{SmallJpegs(23)};
-  Dataset dataset = Must(OpenDataset(folder.path().native()));
+  Dataset dataset = Must(InMemory(SmallJpegs(23)));
   BufferPool buffers;
   ServeOptions options;
   std::unique_ptr<LoaderServer> server;
@@ -53,7 +53,7 @@ constexpr const char* kEndless =
 TEST_F(ServerTest, SendsTheLocalBatchesWhateverTheChunksConnectionsAndPrefetch) {
   Start();
   for (const std::string recipe :
-       {"payload: UINT8", "payload: FLOAT32", "payload: ENCODED", "transform: NONE"}) {
+       {"payload: UINT8", "payload: FLOAT32", "payload: ENCODED", "transform: 'none'"}) {
     const std::string order = fmt::format(
         "order {{ recipe {{ batch_size: 4 shuffle: true {} }} steps {{ count: 12 }} }}", recipe);
     const std::vector<std::string> local = Must(Load("open { " + order + " }"));
@@ -99,8 +99,8 @@ TEST_F(ServerTest, ItsStorageFailureIsNotMistakenForALostServer) {
   Start();
   const std::filesystem::path file = folder.path() / "class0/0000.jpg";
   std::filesystem::remove(file);
-  std::filesystem::create_directory(file);
-  EXPECT_THAT(Load(kEndless), testing::AllOf(FailsWith("class0/0000.jpg: cannot read it"),
+  std::filesystem::create_symlink(file, file);
+  EXPECT_THAT(Load(kEndless), testing::AllOf(FailsWith("class0/0000.jpg: cannot open it"),
                                              testing::Not(FailsWith("lost"))));
 }
 
@@ -140,7 +140,7 @@ TEST_F(ServerTest, RefusesImagesThatDecodeToMoreThanItsMemoryBudget) {
             Status());
   options.set_memory_bytes(10e6);
   Start();
-  EXPECT_THAT(Load("open { order { recipe { batch_size: 1 transform: NONE } read_ahead_bytes: 1 } "
+  EXPECT_THAT(Load("open { order { recipe { batch_size: 1 transform: 'none' } read_ahead_bytes: 1 } "
                    "} route {}"),
               FailsWith("a batch of 12.0 MB does not fit in memory"));
 }

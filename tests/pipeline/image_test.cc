@@ -1,4 +1,3 @@
-#include <cmath>
 
 #include <hwy/targets.h>
 
@@ -128,40 +127,6 @@ TEST(ResizeTest, KeepingTheSizeKeepsThePixelsAndMirroringReversesThem) {
   std::vector<uint8_t> out(150);
   Resize({rgb.data(), 150, {50, 1}}, x, y, scratch, out.data());
   for (size_t i = 0; i < out.size(); ++i) EXPECT_EQ(out[i], rgb[(49 - i / 3) * 3 + i % 3]);
-}
-
-TEST(ViewTest, EvalTruncatesTheLongSideAndRoundsTheMarginToEven) {
-  const View view = EvalView({500, 375});
-  EXPECT_EQ(view.x.resized, 341);
-  EXPECT_EQ(view.x.first, 58);
-  EXPECT_EQ(view.y.first, 16);
-  EXPECT_EQ(EvalView({343, 256}).x.first, 60);
-}
-
-// The means are those of 200,000 draws of torchvision's RandomResizedCrop on a 500x375 image.
-TEST(ViewTest, TrainCropsAreDistributedAsTorchvisions) {
-  constexpr int kDraws = 20'000;
-  double area = 0;
-  double log_ratio = 0;
-  double mirrored = 0;
-  for (int seed = 0; seed < kDraws; ++seed) {
-    const auto [x, y] = TrainView({500, 375}, seed);
-    ASSERT_TRUE(x.begin >= 0 && x.begin + x.length <= 500 && y.begin >= 0 &&
-                y.begin + y.length <= 375);
-    area += x.length * y.length / (500.0 * 375);
-    log_ratio += std::log(1.0 * x.length / y.length);
-    mirrored += x.mirrored ? 1 : 0;
-  }
-  EXPECT_NEAR(area / kDraws, 0.433, 0.006);
-  EXPECT_NEAR(log_ratio / kDraws, 0.030, 0.006);
-  EXPECT_NEAR(mirrored / kDraws, 0.5, 0.015);
-}
-
-TEST(ViewTest, AStripThatNoCropFitsGetsACentreCrop) {
-  const View view = TrainView({3000, 20}, 1);
-  EXPECT_EQ(view.x.length, 27);
-  EXPECT_EQ(view.x.begin, 1486);
-  EXPECT_EQ(view.y.length, 20);
 }
 
 }  // namespace

@@ -2,8 +2,7 @@
 
 #include <future>
 
-#include "pipeline/image/view.h"
-#include "pipeline/storage/memory_store.h"
+#include "pipeline/transform/transform.h"
 #include "tests/fixtures.h"
 
 namespace feedbench {
@@ -16,7 +15,7 @@ class PipelineTest : public testing::Test {
   // With `encoded`, decodes that payload again, as a trainer does.
   StatusOr<std::vector<Batch>> Load(const std::string& text) {
     const auto order = FromText<Order>(text);
-    const Dataset dataset = Must(OpenDataset(NewMemoryStore(files), "memory"));
+    const Dataset dataset = Must(InMemory(files));
     Credit credit;
     credit.Grant(1000);
     const SourceOpener open = [&](const Order& wanted, Credit& granted) {
@@ -61,7 +60,7 @@ TEST_F(PipelineTest, TheSeedAndTheEpochChangeTheCrops) {
 }
 
 TEST_F(PipelineTest, TheEncodedPayloadDecodesToTheSameBatches) {
-  for (const std::string transform : {"TRAIN", "EVAL", "NONE"}) {
+  for (const std::string transform : {"'train'", "'resize(9), cutout(2)'", "'none'"}) {
     const std::string order =
         "steps { count: 7 } recipe { batch_size: 5 shuffle: true transform: " + transform;
     EXPECT_EQ(Contents(Must(Load(order + " payload: ENCODED }"))),
@@ -71,8 +70,8 @@ TEST_F(PipelineTest, TheEncodedPayloadDecodesToTheSameBatches) {
 
 TEST_F(PipelineTest, WithoutATransformImagesAreRaggedAndKeepTheirSizes) {
   const Batch batch =
-      Must(Load("recipe { batch_size: 2 transform: NONE } steps { count: 1 }")).front();
-  const std::span<int64_t> sizes = batch.Integers(*batch.Find(kImageSizes));
+      Must(Load("recipe { batch_size: 2 transform: 'none' } steps { count: 1 }")).front();
+  const std::span<int64_t> sizes = batch.Values<int64_t>(*batch.Find(kImageSizes));
   EXPECT_THAT(std::vector(sizes.begin(), sizes.end()), ElementsAre(16, 20, 49, 47));
   EXPECT_THAT(batch.Find(kImages)->row_splits(), ElementsAre(0, 16 * 20, 16 * 20 + 49 * 47));
   EXPECT_EQ(CheckHeader(batch.header), Status());
@@ -85,7 +84,7 @@ TEST_F(PipelineTest, ABadSampleFailsWithItsNameAndTheRemedy) {
 }
 
 TEST_F(PipelineTest, ASkippedSampleLeavesTheBatchAsIfItHadNeverBeenThere) {
-  for (const std::string transform : {"EVAL", "NONE"}) {
+  for (const std::string transform : {"'eval'", "'none'"}) {
     const std::string order =
         "steps { count: 1 } recipe { batch_size: 23 skip_bad_samples: true transform: " +
         transform + " }";
@@ -111,7 +110,7 @@ TEST_F(PipelineTest, ABatchOfOnlySkippedSamplesIsStillAStep) {
 }
 
 TEST_F(PipelineTest, NothingIsAssembledWithoutCreditAndCancellingEndsTheWait) {
-  const Dataset dataset = Must(OpenDataset(NewMemoryStore(files), "memory"));
+  const Dataset dataset = Must(InMemory(files));
   std::atomic<int> allocated = 0;
   BufferPool counted([&](size_t bytes) {
     ++allocated;

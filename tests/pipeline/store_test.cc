@@ -7,18 +7,29 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "pipeline/storage/memory_store.h"
-#include "pipeline/storage/sigv4.h"
+#include "pipeline/storage/s3/sigv4.h"
 #include "tests/fixtures.h"
 
 namespace feedbench {
 namespace {
 
+using testing::ElementsAre;
 using testing::Pair;
-using testing::UnorderedElementsAre;
 
-std::map<std::string, uint64_t> Sizes(const Store& store) {
-  std::map<std::string, uint64_t> sizes;
-  for (const Object& object : Must(store.List())) sizes[object.key] = object.size;
+Listing Listed(const Store& store, const Query& query = {}, uint32_t most = UINT32_MAX) {
+  Listing listing;
+  EXPECT_EQ(store.List(query,
+                       [&](const Object& object) {
+                         listing.Add(object);
+                         return listing.size() < most;
+                       }),
+            Status());
+  return listing;
+}
+
+std::vector<std::pair<std::string, uint64_t>> Sizes(const Listing& listing) {
+  std::vector<std::pair<std::string, uint64_t>> sizes;
+  for (const uint32_t id : listing.ids()) sizes.emplace_back(listing[id].key, listing[id].size);
   return sizes;
 }
 
@@ -31,7 +42,7 @@ Status ReadAll(Reader& reader, std::vector<Read> reads) {
 StatusOr<std::string> ReadRange(const Store& store, const Object& object, uint64_t offset,
                                 size_t length) {
   std::vector<uint8_t> bytes(length);
-  RETURN_IF_ERROR(ReadAll(*store.NewReader(4), {{&object, offset, bytes}}));
+  RETURN_IF_ERROR(ReadAll(*store.NewReader(4), {{object, offset, bytes}}));
   return std::string(AsText(bytes));
 }
 
@@ -54,7 +65,7 @@ class StoreTest : public testing::TestWithParam<std::string> {
   }
 
   static void Write(const std::string& url, const Files& files) {
-    const std::unique_ptr<Writer> writer = Must(OpenWriter(url));
+    const std::unique_ptr<Writer> writer = Must(OpenEmptyPlace(url));
     for (const auto& [key, contents] : files) {
       ASSERT_EQ(writer->Write(key, AsBytes(contents)), Status());
     }
@@ -75,8 +86,16 @@ class StoreTest : public testing::TestWithParam<std::string> {
 
 TEST_P(StoreTest, ListsEveryObjectWithItsSize) {
   const auto store = StoreWith({{"a", "1"}, {"b/c/d", "123"}, {"b/empty", ""}});
-  EXPECT_THAT(Sizes(*store),
-              UnorderedElementsAre(Pair("a", 1), Pair("b/c/d", 3), Pair("b/empty", 0)));
+  EXPECT_THAT(Sizes(Listed(*store)),
+              ElementsAre(Pair("a", 1), Pair("b/c/d", 3), Pair("b/empty", 0)));
+}
+
+TEST_P(StoreTest, ListsInTheOrderOfBytesWithinAPrefixAndStopsWhenAsked) {
+  const auto store =
+      StoreWith({{"a/x", ""}, {"a-b/x", ""}, {"a0", ""}, {"a.tar", ""}, {"B", ""}, {"é", ""}});
+  EXPECT_THAT(Sizes(Listed(*store, {"a"}, 3)),
+              ElementsAre(Pair("a-b/x", 0), Pair("a.tar", 0), Pair("a/x", 0)));
+  EXPECT_THAT(Sizes(Listed(*store, {"a/"})), ElementsAre(Pair("a/x", 0)));
 }
 
 TEST_P(StoreTest, ListsAndReadsMoreThanAPageOfObjects) {
@@ -85,14 +104,15 @@ TEST_P(StoreTest, ListsAndReadsMoreThanAPageOfObjects) {
     files[fmt::format("{} +/{:04}", i % 3, i)] = fmt::format("{:04}", i);
   }
   const auto store = StoreWith(files);
-  const std::vector<Object> objects = Must(store->List());
+  const Listing objects = Listed(*store);
   ASSERT_EQ(objects.size(), files.size());
   std::vector<uint8_t> bytes(4 * objects.size());
   std::vector<Read> reads;
   std::string expected;
-  for (const Object& object : objects) {
-    reads.push_back({&object, 0, std::span(bytes).subspan(expected.size(), 4)});
-    expected += files.at(object.key);
+  for (const uint32_t id : objects.ids()) {
+    const Object object = objects[id];
+    reads.push_back({object, 0, std::span(bytes).subspan(expected.size(), 4)});
+    expected += files.at(std::string(object.key));
   }
   EXPECT_EQ(ReadAll(*store->NewReader(32), reads), Status());
   EXPECT_EQ(AsText(bytes), expected);
@@ -106,8 +126,10 @@ TEST_P(StoreTest, ReadsKeysWithAnyCharacters) {
   }
   const auto store = StoreWith(files);
   Files read;
-  for (const Object& object : Must(store->List())) {
-    read[object.key] = Must(ReadRange(*store, object, 0, object.size));
+  const Listing objects = Listed(*store);
+  for (const uint32_t id : objects.ids()) {
+    const Object object = objects[id];
+    read[std::string(object.key)] = Must(ReadRange(*store, object, 0, object.size));
   }
   EXPECT_EQ(read, files);
 }
@@ -115,7 +137,8 @@ TEST_P(StoreTest, ReadsKeysWithAnyCharacters) {
 TEST_P(StoreTest, ReadsRangesSmallAndLarge) {
   const std::string contents(AsText(Noise({2500, 2500}, 1)));
   const auto store = StoreWith({{"shard", contents}});
-  const Object object = Must(store->List()).front();
+  const Listing listing = Listed(*store);
+  const Object object = listing[0];
   EXPECT_EQ(Must(ReadRange(*store, object, 1000, 7)), contents.substr(1000, 7));
   EXPECT_EQ(Must(ReadRange(*store, object, 5, 0)), "");
   EXPECT_TRUE(Must(ReadRange(*store, object, 3, contents.size() - 3)) == contents.substr(3));
@@ -123,7 +146,8 @@ TEST_P(StoreTest, ReadsRangesSmallAndLarge) {
 
 TEST_P(StoreTest, ReadPastTheEndIsOutOfRange) {
   const auto store = StoreWith({{"short", "12345"}});
-  const Object object = Must(store->List()).front();
+  const Listing listing = Listed(*store);
+  const Object object = listing[0];
   for (const int offset : {3, 5, 100}) {
     const StatusOr<std::string> read = ReadRange(*store, object, offset, 10);
     EXPECT_EQ(read.status().code(), StatusCode::kOutOfRange) << read.status();
@@ -139,13 +163,14 @@ TEST_P(StoreTest, AMissingObjectIsNotFoundAndNamed) {
 
 TEST_P(StoreTest, ADestroyedReaderCallsNothingMore) {
   const auto store = StoreWith({{"a", std::string(100'000, 'x')}});
-  const Object object = Must(store->List()).front();
+  const Listing listing = Listed(*store);
+  const Object object = listing[0];
   std::vector<std::vector<uint8_t>> buffers(200, std::vector<uint8_t>(object.size));
   const auto token = std::make_shared<int>();
   {
     const std::unique_ptr<Reader> reader = store->NewReader(4);
     for (auto& buffer : buffers) {
-      reader->Submit({{&object, 0, buffer}}, [token](const Status&, Instant) {});
+      reader->Submit({{object, 0, buffer}}, [token](const Status&, Instant) {});
     }
   }
   EXPECT_EQ(token.use_count(), 1);
@@ -159,12 +184,21 @@ using WritableStoreTest = StoreTest;
 
 TEST_P(WritableStoreTest, APrefixDoesNotTakeInItsNeighbour) {
   Write(url() + "2", {{"other", "1"}});
-  EXPECT_THAT(Sizes(*StoreWith({{"own", "1"}})), UnorderedElementsAre(Pair("own", 1)));
+  EXPECT_THAT(Sizes(Listed(*StoreWith({{"own", "1"}}))), ElementsAre(Pair("own", 1)));
+}
+
+TEST_P(WritableStoreTest, AnObjectReplacedAfterItWasListedIsNotRead) {
+  const auto store = StoreWith({{"a", "old"}});
+  const Listing listing = Listed(*store);
+  // A file's time is only as fine as the kernel's tick.
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  ASSERT_EQ(Must(OpenWriter(url()))->Write("a", AsBytes("new")), Status());
+  EXPECT_THAT(ReadRange(*store, listing[0], 0, 3), FailsWith("the dataset changed"));
 }
 
 TEST_P(WritableStoreTest, AWriterRefusesAPlaceThatHoldsAnything) {
   Write(url(), {{"precious", "1"}});
-  EXPECT_THAT(OpenWriter(url()), FailsWith("is not empty"));
+  EXPECT_THAT(OpenEmptyPlace(url()), FailsWith("is not empty"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, WritableStoreTest, testing::Values("file", "s3_http"), kByName);
@@ -173,14 +207,14 @@ TEST(FileStoreTest, FollowsLinksButNotLoops) {
   const TempFolder folder({{"data/a/1", "x"}, {"elsewhere/2", "xy"}});
   std::filesystem::create_symlink("../elsewhere", folder.path() / "data/b");
   std::filesystem::create_symlink("..", folder.path() / "data/a/loop");
-  EXPECT_THAT(Sizes(*Must(OpenStore((folder.path() / "data").native()))),
-              UnorderedElementsAre(Pair("a/1", 1), Pair("b/2", 2)));
+  EXPECT_THAT(Sizes(Listed(*Must(OpenStore((folder.path() / "data").native())))),
+              ElementsAre(Pair("a/1", 1), Pair("b/2", 2)));
 }
 
 TEST(FileStoreTest, DoesNotEnterHiddenFolders) {
   const TempFolder folder({{".snapshot/a/1", "x"}, {".snapshot/a/2", "x"}});
-  EXPECT_THAT(Sizes(*Must(OpenStore(folder.path().native()))),
-              UnorderedElementsAre(Pair(".snapshot/", 0)));
+  EXPECT_THAT(Sizes(Listed(*Must(OpenStore(folder.path().native())))),
+              ElementsAre(Pair(".snapshot/", 0)));
 }
 
 TEST(OpenStoreTest, RefusesOtherSchemes) {
@@ -190,15 +224,13 @@ TEST(OpenStoreTest, RefusesOtherSchemes) {
 
 // The ranged GET among the examples in Amazon's description of the algorithm.
 TEST(SigV4Test, GivesAmazonsSignature) {
-  const CanonicalRequest request{"GET",
-                                 "/test.txt",
-                                 "",
-                                 {{"host", "examplebucket.s3.amazonaws.com"},
-                                  {"range", "bytes=0-9"},
-                                  {"x-amz-content-sha256", Sha256Hex({})},
-                                  {"x-amz-date", "20130524T000000Z"}}};
+  const AwsRequest request{.endpoint = {"https", "examplebucket.s3.amazonaws.com", "/"},
+                           .key = "test.txt",
+                           .headers = {{"range", "bytes=0-9"}}};
+  const Credentials credentials{"id", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
+  constexpr std::time_t kMay24Of2013 = 1'369'353'600;
   EXPECT_THAT(
-      Authorization(request, {"id", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"}, "us-east-1"),
+      Prepare(request, &credentials, "us-east-1", "s3", kMay24Of2013).headers.at("authorization"),
       testing::EndsWith("f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41"));
 }
 

@@ -11,8 +11,6 @@
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include "common/normalization.h"
-
 namespace feedbench {
 namespace {
 
@@ -24,16 +22,17 @@ c10::Device ChooseDevice(const std::string& name) {
   const int gpus = Feed::CudaDevices();
   if (name.empty() ? gpus == 0 : name == "cpu") return c10::kCPU;
   const c10::DeviceIndex index =
-      name.empty() ? 0 : std::max<c10::DeviceIndex>(c10::Device(name).index(), 0);
+      std::max<c10::DeviceIndex>(c10::Device(name.empty() ? "cuda" : name).index(), 0);
   if (index < gpus) return {c10::kCUDA, index};
   throw std::runtime_error(c10::impl::hasDeviceGuardImpl(c10::kCUDA)
                                ? "the number of GPUs is " + std::to_string(gpus)
                                : "this build's libtorch has no CUDA");
 }
 
-at::Tensor ChannelRow(float (*of_channel)(size_t), c10::Device device) {
+at::Tensor ChannelRow(const Normalization& normalization,
+                      float (Normalization::*of_channel)(size_t) const, c10::Device device) {
   std::vector<float> row(kRowValues);
-  for (size_t i = 0; i < row.size(); ++i) row[i] = of_channel(i % 3);
+  for (size_t i = 0; i < row.size(); ++i) row[i] = (normalization.*of_channel)(i % 3);
   return at::from_blob(row.data(), {kRowValues}, at::kFloat).clone().to(device);
 }
 
@@ -78,14 +77,15 @@ struct Feed::Device {
   }
 
   c10::Device device;
+  Normalization normalization;
   // Before the stream: making a tensor is what starts CUDA.
-  at::Tensor scale = ChannelRow(ChannelScale, device);
-  at::Tensor shift = ChannelRow(ChannelShift, device);
+  at::Tensor scale = ChannelRow(normalization, &Normalization::Scale, device);
+  at::Tensor shift = ChannelRow(normalization, &Normalization::Shift, device);
   c10::Stream stream = CopyStream(device);
 };
 
-Feed::Feed(const std::string& device)
-    : device_(new Device{ChooseDevice(device)}),
+Feed::Feed(const std::string& device, const Normalization& normalization)
+    : device_(new Device{ChooseDevice(device), normalization}),
       ring_(device_->device.is_cuda() ? AllocatePinned : AllocateResident),
       device_buffers_(device_->device.is_cuda() ? TensorAllocator(device_->device)
                                                 : AllocateResident) {

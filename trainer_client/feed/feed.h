@@ -10,13 +10,14 @@
 #include <string>
 
 #include "common/buffer_pool.h"
+#include "common/normalization.h"
 
 namespace feedbench {
 
 struct HostBatch {
   // All of the batch's tensors, in a buffer from the feed's ring.
   std::span<uint8_t> payload;
-  // The RGB images among them.
+  // The RGB images among them. Opaque records have none, and are only copied.
   std::span<uint8_t> images;
   // They are normalised floats already, and not bytes.
   bool normalized = false;
@@ -33,7 +34,7 @@ struct DeviceBatch {
 class Feed {
  public:
   // "cpu", "cuda" or "cuda:N". Empty means CUDA where there is a usable GPU, and otherwise the CPU.
-  explicit Feed(const std::string& device);
+  explicit Feed(const std::string& device, const Normalization& normalization = {});
   ~Feed();
 
   static int CudaDevices();

@@ -17,6 +17,8 @@ namespace feedbench {
 namespace {
 
 constexpr std::chrono::seconds kProbeTimeout(10);
+// The server goes through its whole index.
+constexpr std::chrono::seconds kSelectTimeout(120);
 constexpr int kSocketReadBytes = 256 << 10;
 constexpr int kMostProbes = 8;
 constexpr std::chrono::milliseconds kProbingTime(200);
@@ -245,6 +247,14 @@ StatusOr<ServerProbe> ProbeServer(const std::string& address) {
     probe.clock_offset = FromNanos(probe.description.clock_ns()) - (sent + round_trip / 2);
   }
   return probe;
+}
+
+StatusOr<DatasetSummary> SelectOnServer(const std::string& address, const SelectRequest& request) {
+  grpc::ClientContext call;
+  call.set_deadline(std::chrono::system_clock::now() + kSelectTimeout);
+  DatasetSummary summary;
+  RETURN_IF_ERROR(FromGrpc(Loader::NewStub(NewChannel(address))->Select(&call, request, &summary)));
+  return summary;
 }
 
 std::unique_ptr<Connection> NewGrpcConnection(const std::string& address, bool plain) {

@@ -21,6 +21,8 @@ struct ServerProbe {
 // Fails within seconds if nothing at `address` answers as a loader server.
 StatusOr<ServerProbe> ProbeServer(const std::string& address);
 
+StatusOr<DatasetSummary> SelectOnServer(const std::string& address, const SelectRequest& request);
+
 // Copies each chunk once, from gRPC's slices into the batch's buffer. A `plain` one parses an
 // ordinary protobuf message first, as a stock client does.
 std::unique_ptr<Connection> NewGrpcConnection(const std::string& address, bool plain);

@@ -8,7 +8,8 @@ StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
                                                            const Dataset* dataset,
                                                            BufferPool& buffers) {
   const Order& order = trial.open().order();
-  const bool decoded = order.scope() == Order::WHOLE || order.scope() == Order::DECODE_ALONE;
+  const bool decoded = (order.scope() == Order::WHOLE || order.scope() == Order::DECODE_ALONE) &&
+                       !trial.dataset().opaque();
   const bool arrives_encoded = decoded && order.recipe().payload() == Recipe::ENCODED;
   const bool decodes_here = decoded && (arrives_encoded || !trial.has_route());
   std::unique_ptr<TrialSource> self(new TrialSource(decodes_here ? trial.trainer_workers() : 0));

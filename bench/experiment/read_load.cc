@@ -1,0 +1,138 @@
+#include "bench/experiment/read_load.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
+#include "common/buffer_pool.h"
+#include "common/histogram.h"
+#include "common/interrupt.h"
+#include "common/machine.h"
+#include "pipeline/dataset/schedule.h"
+#include "pipeline/random.h"
+
+namespace feedbench {
+namespace {
+
+constexpr std::chrono::milliseconds kLongestWarmUp(500);
+constexpr std::chrono::milliseconds kInterruptInterval(50);
+
+class ReadLoad {
+ public:
+  ReadLoad(const Store& store, ReadOrder& order, uint32_t concurrency, Duration duration)
+      : order_(order),
+        duration_(duration),
+        slots_(concurrency),
+        reader_(store.NewReader(concurrency)) {}
+
+  StatusOr<ReadMeasurement> Run() {
+    for (Slot& slot : slots_) {
+      slot.buffer = AllocateResident(order_.longest_bytes());
+      if (!slot.buffer)
+        return Error(StatusCode::kResourceExhausted, "the reads do not fit in memory");
+    }
+    const Usage before = ProcessUsage();
+    std::unique_lock lock(mutex_);
+    warm_at_ = Now() + std::min<Duration>(duration_ / 4, kLongestWarmUp);
+    for (Slot& slot : slots_) Issue(slot);
+    while (!Over()) {
+      over_.wait_for(lock, kInterruptInterval);
+      status_.Update(CheckInterrupt());
+    }
+    RETURN_IF_ERROR(status_);
+    reader_->TakeTraffic(measured_.traffic);
+    const Usage after = ProcessUsage();
+    measured_.traffic.set_device_bytes(after.device_bytes() - before.device_bytes());
+    measured_.cpu_seconds_per_read =
+        (after.cpu_seconds() - before.cpu_seconds()) / static_cast<double>(measured_.reads);
+    measured_.reads_per_second = reads_ / ToSeconds(duration_);
+    measured_.bytes_per_second = bytes_ / ToSeconds(duration_);
+    return measured_;
+  }
+
+ private:
+  struct Slot {
+    Buffer buffer;
+    bool warm = false;
+    bool past_window = false;
+  };
+
+  // These need `mutex_`. The load stays whole until every read that touches the window has ended.
+  bool Over() const { return !status_.ok() || past_window_ == slots_.size(); }
+
+  void Issue(Slot& slot) {
+    const Read read = order_.Next({slot.buffer.get(), order_.longest_bytes()});
+    reader_->Submit({read}, [this, &slot, issued = Now(), bytes = read.into.size()](
+                                const Status& status, Instant) {
+      const std::scoped_lock lock(mutex_);
+      if (Over()) return;
+      status_ = status;
+      Count(slot, issued, Now(), bytes);
+      if (Over()) return over_.notify_one();
+      Issue(slot);
+    });
+  }
+
+  void Count(Slot& slot, Instant issued, Instant ended, size_t bytes) {
+    ++measured_.reads;
+    if (!opened_) {
+      // Each slot first opens its connection.
+      warm_ += std::exchange(slot.warm, true) ? 0 : 1;
+      if (warm_ == slots_.size() && ended >= warm_at_) opened_ = ended;
+      return;
+    }
+    const Instant closes = *opened_ + duration_;
+    if (ended >= closes) past_window_ += std::exchange(slot.past_window, true) ? 0 : 1;
+    const Duration inside = std::min(ended, closes) - std::max(issued, *opened_);
+    if (inside <= Duration(0)) return;
+    const double share = ToSeconds(inside) / ToSeconds(ended - issued);
+    reads_ += share;
+    bytes_ += share * static_cast<double>(bytes);
+    Record(ended - issued, measured_.latency);
+  }
+
+  ReadOrder& order_;
+  const Duration duration_;
+
+  std::mutex mutex_;
+  std::condition_variable over_;
+  std::vector<Slot> slots_;
+  size_t warm_ = 0;
+  size_t past_window_ = 0;
+  Instant warm_at_;
+  std::optional<Instant> opened_;
+
+  double reads_ = 0;
+  double bytes_ = 0;
+  ReadMeasurement measured_;
+  Status status_;
+
+  const std::unique_ptr<Reader> reader_;
+};
+
+}  // namespace
+
+ReadOrder::ReadOrder(const Listing& objects, uint32_t read_bytes)
+    : objects_(objects), read_bytes_(read_bytes) {
+  for (const uint32_t id : objects.ids()) {
+    starts_.push_back(starts_.back() + (objects[id].size + read_bytes - 1) / read_bytes);
+    longest_bytes_ = std::max(longest_bytes_, std::min<uint64_t>(objects[id].size, read_bytes));
+  }
+}
+
+Read ReadOrder::Next(std::span<uint8_t> buffer) {
+  const uint64_t reads = starts_.back();
+  const uint64_t number = Permuted(made_ % reads, reads, DeriveSeed({read_bytes_, made_ / reads}));
+  ++made_;
+  const size_t id = std::ranges::upper_bound(starts_, number) - starts_.begin() - 1;
+  const uint64_t offset = (number - starts_[id]) * read_bytes_;
+  return {objects_[id], offset,
+          buffer.first(std::min<uint64_t>(read_bytes_, objects_[id].size - offset))};
+}
+
+StatusOr<ReadMeasurement> MeasureReads(const Store& store, ReadOrder& order, uint32_t concurrency,
+                                       Duration duration) {
+  return StartingThreads([&] { return ReadLoad(store, order, concurrency, duration).Run(); });
+}
+
+}  // namespace feedbench

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "bench/analysis/summary.h"
+#include "pipeline/storage/store.h"
+
+namespace feedbench {
+
+// Objects cut into reads of one size, and handed out in a shuffled order that goes on from trial to
+// trial, so that none is repeated before all have been made.
+class ReadOrder {
+ public:
+  // The listing must outlive it, and has no empty object.
+  ReadOrder(const Listing& objects, uint32_t read_bytes);
+
+  uint64_t longest_bytes() const { return longest_bytes_; }
+
+  // Into the start of `buffer`.
+  Read Next(std::span<uint8_t> buffer);
+
+ private:
+  const Listing& objects_;
+  const uint32_t read_bytes_;
+  uint64_t longest_bytes_ = 0;
+  // The number of each object's first read, and then the number of reads.
+  std::vector<uint64_t> starts_ = {0};
+  uint64_t made_ = 0;
+};
+
+// Keeps exactly `concurrency` reads in flight, through the loader's own reader, for a warm-up and
+// then `duration`. A read that spans an end of the window counts by its share of time inside.
+StatusOr<ReadMeasurement> MeasureReads(const Store& store, ReadOrder& order, uint32_t concurrency,
+                                       Duration duration);
+
+}  // namespace feedbench

@@ -1,0 +1,151 @@
+#include <algorithm>
+
+#include "bench/experiment/experiment.h"
+#include "bench/experiment/read_load.h"
+#include "common/interrupt.h"
+#include "common/machine.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "pipeline/dataset/cache_control.h"
+#include "pipeline/dataset/open.h"
+#include "pipeline/formats/file_kind.h"
+#include "pipeline/storage/location.h"
+
+namespace feedbench {
+namespace {
+
+constexpr uint32_t kLargestUsualRead = 8 << 20;
+// A default point does not keep more than this in flight.
+constexpr uint64_t kUsualBytesInFlight = 512 << 20;
+
+// Whatever their format. Its samples are slices, for cache control to probe.
+StatusOr<Dataset> OpenObjects(const Scenario& scenario, const Progress& progress) {
+  const Instant began = Now();
+  StoreOptions options = StoreOptionsOf(scenario);
+  // A read is one request, of whatever size is being tried.
+  options.range_bytes = kMaxSampleBytes;
+  ASSIGN_OR_RETURN(const Location location, Location::Open(scenario.data(), options));
+  Index index{.format = "objects"};
+  const StatusOr<Listing> listed = location.List(progress, [&](const Object& object) {
+    if (object.size > 0 && KindOf(object) != FileKind::kClutter) index.objects.Add(object);
+    return scenario.has_max_samples() && index.objects.size() == scenario.max_samples();
+  });
+  RETURN_IF_ERROR(Annotate(listed.status(), "listing " + Printable(scenario.data())));
+  if (index.objects.empty())
+    return Error(StatusCode::kNotFound, "{} has nothing to read", Printable(scenario.data()));
+  for (const uint32_t id : index.objects.ids()) {
+    for (uint64_t at = 0, size = index.objects[id].size; at < size; at += kLargestUsualRead) {
+      index.samples.push_back(
+          {at, static_cast<uint32_t>(std::min<uint64_t>(kLargestUsualRead, size - at)), id});
+    }
+  }
+  index.ignored.count = listed->size() - index.objects.size();
+  Dataset dataset = WholeDataset(location.store(), std::move(index));
+  dataset.summary.set_samples(dataset.index->objects.size());
+  dataset.summary.set_index_seconds(ToSeconds(Now() - began));
+  dataset.summary.set_index_source("scan");
+  dataset.summary.set_cache(scenario.cache());
+  dataset.summary.set_direct_io(scenario.direct_io());
+  return dataset;
+}
+
+void SortUnique(google::protobuf::RepeatedField<uint32_t>& values) {
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+struct Point {
+  ReadOrder* order;
+  StoragePoint settings;
+  std::vector<ReadMeasurement> repeats;
+};
+
+class Sweep {
+ public:
+  Sweep(Scenario& scenario, const Dataset& dataset) : scenario_(scenario), dataset_(dataset) {}
+
+  // Fills in the scenario's defaults.
+  Status ChoosePoints() {
+    const bool defaults = scenario_.concurrency().empty();
+    for (uint32_t reads = 1; defaults && reads <= (IsDistant(dataset_.summary.store()) ? 256 : 64);
+         reads *= 2) {
+      scenario_.add_concurrency(reads);
+    }
+    if (scenario_.read_bytes().empty()) {
+      for (const uint32_t size : {128 << 10, 1 << 20}) {
+        if (2.0 * size <= dataset_.summary.bytes() / dataset_.summary.samples())
+          scenario_.add_read_bytes(size);
+      }
+      scenario_.add_read_bytes(kLargestUsualRead);
+    }
+    SortUnique(*scenario_.mutable_concurrency());
+    SortUnique(*scenario_.mutable_read_bytes());
+    for (const uint32_t size : scenario_.read_bytes()) {
+      ReadOrder& order = orders_.emplace_back(dataset_.index->objects, size);
+      for (const uint32_t reads : scenario_.concurrency()) {
+        const uint64_t in_flight = reads * order.longest_bytes();
+        if (defaults && reads > 1 && in_flight > kUsualBytesInFlight) break;
+        if (static_cast<double>(in_flight) > DescribeHost("").memory_bytes() / 2) {
+          return UsageError("{} reads of {} would take over half of memory", reads,
+                            FormatBytes(size));
+        }
+        Point& point = points_.emplace_back(Point{&order});
+        point.settings.set_concurrency(reads);
+        point.settings.set_read_bytes(size);
+      }
+    }
+    return {};
+  }
+
+  // Every other repeat goes backwards, so that drift favours neither end.
+  Status Run(const Progress& progress) {
+    const size_t trials = points_.size() * scenario_.repeats();
+    for (size_t trial = 0; trial < trials; ++trial) {
+      const size_t place = trial % points_.size();
+      Point& point = points_[trial / points_.size() % 2 == 0 ? place : points_.size() - 1 - place];
+      progress.Show(fmt::format("{} in flight, up to {} each", point.settings.concurrency(),
+                                FormatBytes(point.settings.read_bytes())),
+                    static_cast<double>(trial) / static_cast<double>(trials));
+      ASSIGN_OR_RETURN(const std::optional<double> resident, PrepareCache(dataset_));
+      ASSIGN_OR_RETURN(ReadMeasurement measured,
+                       MeasureReads(*dataset_.store, *point.order, point.settings.concurrency(),
+                                    FromSeconds(scenario_.duration_seconds())));
+      if (resident) measured.traffic.set_resident_share(*resident);
+      point.repeats.push_back(std::move(measured));
+    }
+    return {};
+  }
+
+  void AddRuns(Result& result) const {
+    for (const Point& point : points_) {
+      if (!point.repeats.empty())
+        *result.add_runs() =
+            SummarizeReads(point.settings, point.repeats, dataset_.summary, result.hosts(0));
+    }
+  }
+
+ private:
+  Scenario& scenario_;
+  const Dataset& dataset_;
+  std::deque<ReadOrder> orders_;
+  std::vector<Point> points_;
+};
+
+}  // namespace
+
+Status SweepStorage(Scenario scenario, Result& result) {
+  if (scenario.data().empty()) return UsageError("storage needs --data URL");
+  const Progress progress;
+  ASSIGN_OR_RETURN(const Dataset dataset, OpenObjects(scenario, progress));
+  Sweep sweep(scenario, dataset);
+  RETURN_IF_ERROR(sweep.ChoosePoints());
+  BeginResult("storage", result);
+  *result.mutable_scenario() = scenario;
+  *result.mutable_dataset() = dataset.summary;
+  Status status = sweep.Run(progress);
+  result.set_partial(!status.ok());
+  sweep.AddRuns(result);
+  return status;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,25 @@
+// How generated samples are laid out in objects.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "protos/options.pb.h"
+
+namespace feedbench {
+
+struct GeneratedObject {
+  std::string key;
+  std::string contents;
+};
+
+// The object numbered `object`, which holds the samples from `first` to before `end`.
+GeneratedObject LayOutObject(const GenerateOptions& options, uint64_t object, uint64_t first,
+                             uint64_t end, const std::function<std::string(uint64_t sample)>& make);
+
+// A tf.train.Example with ImageNet's keys, framed as a TFRecord.
+std::string ImageRecord(std::string_view jpeg, uint32_t label);
+
+}  // namespace feedbench

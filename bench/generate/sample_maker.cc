@@ -1,0 +1,97 @@
+#include "bench/generate/sample_maker.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "bench/generate/synthetic_photo.h"
+#include "common/bytes.h"
+#include "common/text.h"
+#include "pipeline/dataset/index.h"
+#include "pipeline/image/jpeg_encoder.h"
+#include "pipeline/random.h"
+
+namespace feedbench {
+namespace {
+
+constexpr int kLongestSide = 8192;
+constexpr Size kNoiseSize = {256, 256};
+// Pillow's defaults, with which noise sets are usually written.
+constexpr JpegStyle kNoiseStyle = {.quality = 75, .chroma_block = {2, 2}};
+constexpr uint32_t kRecordBytes = 1 << 20;
+constexpr uint64_t kUsualPixels = 200'000;
+
+std::string RandomBytes(size_t count, Random& random) {
+  std::string bytes(count, '\0');
+  for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
+    const uint64_t word = random.Next();
+    std::memcpy(&bytes[at], &word, std::min(sizeof word, count - at));
+  }
+  return bytes;
+}
+
+// Close to a standard normal, without the library functions that differ between machines.
+double Deviate(Random& random) {
+  double sum = 0;
+  for (int i = 0; i < 12; ++i) sum += random.Uniform(-0.5, 0.5);
+  return sum;
+}
+
+StatusOr<Size> ParseSize(const std::string& text) {
+  const std::string lower = Lowercase(text);
+  const std::vector<std::string_view> sides = Split(lower, 'x');
+  const Size size{ParseInteger<int>(Trim(sides.front())).value_or(0),
+                  ParseInteger<int>(Trim(sides.back())).value_or(0)};
+  if (sides.size() <= 2 && std::min(size.width, size.height) >= 1 &&
+      std::max(size.width, size.height) <= kLongestSide)
+    return size;
+  return UsageError("--size: '{}' is not a size such as 640x480, with sides from 1 to {}", text,
+                    kLongestSide);
+}
+
+}  // namespace
+
+StatusOr<SampleMaker> SampleMaker::For(const GenerateOptions& options) {
+  const bool records = options.format() == "records";
+  if (records ? options.has_kind() || options.has_size() : options.has_record_bytes()) {
+    return UsageError(
+        "--kind and --size are for images, and --record-bytes is for --format records");
+  }
+  if (records && options.shard_samples() > 1 && options.spread() > 0) {
+    return UsageError(
+        "records that share a file must be of one size; drop --spread or --shard-samples");
+  }
+  SampleMaker maker;
+  maker.options_ = options;
+  if (!options.has_record_bytes()) maker.options_.set_record_bytes(kRecordBytes);
+  if (options.kind() == "noise") maker.size_ = kNoiseSize;
+  if (options.has_size()) {
+    ASSIGN_OR_RETURN(maker.size_, ParseSize(options.size()));
+  }
+  return maker;
+}
+
+std::string SampleMaker::Make(uint64_t sample) const {
+  const uint64_t seed = DeriveSeed({options_.seed(), sample});
+  Random random(DeriveSeed({seed}));
+  const double factor = 1 + options_.spread() * Deviate(random);
+  const auto scaled = [factor](double mean, double most) {
+    return std::lround(std::clamp(mean * factor, 1.0, most));
+  };
+  if (options_.format() == "records")
+    return RandomBytes(scaled(options_.record_bytes(), kMaxSampleBytes), random);
+
+  const Size mean = size_.value_or(UsualPhotoSize(seed));
+  const Size size{static_cast<int>(scaled(mean.width, kLongestSide)),
+                  static_cast<int>(scaled(mean.height, kLongestSide))};
+  if (options_.kind() != "noise") return SyntheticPhoto(seed, size);
+  return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, random)), size, kNoiseStyle);
+}
+
+uint64_t SampleMaker::mean_bytes() const {
+  if (options_.format() == "records") return options_.record_bytes();
+  // Both kinds take about 4.5 bits a pixel, and a JPEG's tables 600 bytes.
+  return (size_ ? size_->pixels() : kUsualPixels) * 9 / 16 + 600;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "common/progress.h"
+#include "pipeline/dataset/dataset.h"
+#include "protos/inspection.pb.h"
+
+namespace feedbench {
+
+// Reads the headers of a few hundred images, or with `check` reads and decodes every sample.
+StatusOr<Inspection> Inspect(const Dataset& dataset, bool check, const Progress& progress);
+
+}  // namespace feedbench

@@ -1,0 +1,45 @@
+#include "common/json.h"
+
+#include <algorithm>
+
+#include <simdjson.h>
+
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+constexpr size_t kMaxDepth = 64;
+
+Json Convert(simdjson::dom::element element, std::string_view key) {
+  Json json{.key = std::string(key)};
+  if (element.is_string()) json.text = element.get_string().value_unsafe();
+  if (element.is_uint64()) json.count = element.get_uint64().value_unsafe();
+  if (simdjson::dom::array array; element.get(array) == simdjson::SUCCESS) {
+    for (const simdjson::dom::element item : array) json.items.push_back(Convert(item, ""));
+  }
+  if (simdjson::dom::object object; element.get(object) == simdjson::SUCCESS) {
+    for (const auto [name, value] : object) json.items.push_back(Convert(value, name));
+  }
+  return json;
+}
+
+}  // namespace
+
+StatusOr<Json> Json::Parse(std::string_view document) {
+  const simdjson::padded_string padded(WithoutByteOrderMark(document));
+  simdjson::dom::parser parser;
+  simdjson::dom::element root;
+  simdjson::error_code error = parser.allocate(padded.size(), kMaxDepth);
+  if (error == simdjson::SUCCESS) error = parser.parse(padded).get(root);
+  if (error == simdjson::SUCCESS) return Convert(root, "");
+  return Error(StatusCode::kDataLoss, "not valid JSON: {}", simdjson::error_message(error));
+}
+
+const Json& Json::operator[](std::string_view member) const {
+  static const Json kAbsent;
+  const auto found = std::ranges::find(items, member, &Json::key);
+  return found == items.end() ? kAbsent : *found;
+}
+
+}  // namespace feedbench

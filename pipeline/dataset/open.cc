@@ -1,0 +1,148 @@
+#include "pipeline/dataset/open.h"
+
+#include <utility>
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "pipeline/formats/formats.h"
+#include "pipeline/random.h"
+#include "pipeline/storage/location.h"
+
+namespace feedbench {
+namespace {
+
+uint64_t Hash(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
+
+uint64_t Stamp(const Listing& listing) {
+  uint64_t stamp = kIndexerVersion;
+  for (const uint32_t id : listing.ids()) {
+    const Object object = listing[id];
+    stamp = DeriveSeed({stamp, Hash(object.key), object.size, Hash(object.version)});
+  }
+  return stamp;
+}
+
+class Opener {
+ public:
+  Opener(const Scenario& scenario, const Progress& progress)
+      : scenario_(scenario), progress_(progress) {}
+
+  StatusOr<Dataset> Open() {
+    const Instant began = Now();
+    ASSIGN_OR_RETURN(location_, LocateData(scenario_, StoreOptionsOf(scenario_)));
+    StatusOr<Index> index = scenario_.has_index() ? Import() : FromListing();
+    if (!index.ok()) {
+      return Annotate(index.status(), scenario_.has_index()
+                                          ? "opening the index " + Printable(scenario_.index())
+                                          : "indexing " + Printable(scenario_.data()));
+    }
+    Dataset dataset = WholeDataset(location_->store(), *std::move(index));
+    dataset.summary.set_index_source(source_);
+    dataset.summary.set_index_seconds(ToSeconds(Now() - began));
+    dataset.summary.set_cache(scenario_.cache());
+    dataset.summary.set_direct_io(scenario_.direct_io());
+    return Select(std::move(dataset), SelectionOf(scenario_));
+  }
+
+ private:
+  std::string Origin() const { return location_->store()->origin(); }
+
+  StatusOr<Index> Import() {
+    if (scenario_.has_format() || scenario_.has_image_field() || scenario_.has_label_field() ||
+        scenario_.has_record_bytes()) {
+      return UsageError(
+          "it has settled the format, the fields and the records, so they cannot be given");
+    }
+    source_ = "file";
+    StoreOptions options = StoreOptionsOf(scenario_);
+    options.evict = options.direct = false;
+    ASSIGN_OR_RETURN(IndexFile file, IndexFile::Open(scenario_.index(), options));
+    ASSIGN_OR_RETURN(Index index, file.Read(Origin()));
+    if (location_->choice().empty()) return index;
+    for (const uint32_t id : index.objects.ids()) {
+      if (location_->Admits(index.objects[id].key)) continue;
+      return Error(StatusCode::kFailedPrecondition,
+                   "it has {}, which --data does not match\nGive the --data that it was made from.",
+                   Printable(index.objects[id].key));
+    }
+    return index;
+  }
+
+  StatusOr<Index> FromListing() {
+    ASSIGN_OR_RETURN(Survey survey, SurveyData(*location_, scenario_, progress_));
+    const uint64_t stamp = Stamp(survey.objects);
+    const StatusOr<std::filesystem::path> path = CachePath();
+    if (StatusOr<IndexFile> cached =
+            path.ok() ? IndexFile::Open(path->native(), {}) : path.status();
+        cached.ok() && cached->stamp() == stamp) {
+      // The index has its own copy, and the listing of a large folder is most of its size.
+      survey.objects = {};
+      source_ = "cache";
+      if (StatusOr<Index> index = cached->Read(Origin()); index.ok()) {
+        return index;
+      }
+      ASSIGN_OR_RETURN(Survey again, SurveyData(*location_, scenario_, progress_));
+      survey.objects = std::move(again.objects);
+    }
+    source_ = "scan";
+    ASSIGN_OR_RETURN(Index index, IndexData(std::move(survey)));
+    // A cache that cannot be written costs only time.
+    if (path.ok()) Save(index, Stamp(index.objects), *path).IgnoreError();
+    return index;
+  }
+
+  // By all that decides an index, but for the listing.
+  StatusOr<std::filesystem::path> CachePath() const {
+    ASSIGN_OR_RETURN(const std::filesystem::path folder, CacheFolder());
+    const std::string settings = fmt::format(
+        "{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", Origin(),
+        scenario_.data().ends_with(".json") ? scenario_.data() : location_->choice(),
+        scenario_.format(), scenario_.image_field(), scenario_.label_field(),
+        scenario_.record_bytes(), scenario_.max_samples(),
+        scenario_.has_max_samples() ? fmt::to_string(fmt::join(scenario_.classes(), ",")) : "");
+    return folder / "indexes" / fmt::format("{:016x}", Hash(settings));
+  }
+
+  Status Save(const Index& index, uint64_t stamp, const std::filesystem::path& path) const {
+    RETURN_IF_ERROR(CreateFolder(path.parent_path()));
+    ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
+    RETURN_IF_ERROR(
+        WriteIndex(index, Origin(), stamp, [&](Bytes bytes) { return file.Append(bytes); }));
+    return file.Commit();
+  }
+
+  const Scenario& scenario_;
+  const Progress& progress_;
+  std::optional<Location> location_;
+  std::string source_;
+};
+
+}  // namespace
+
+StoreOptions StoreOptionsOf(const Scenario& scenario) {
+  return {.evict = scenario.cache() == "cold",
+          .direct = scenario.direct_io(),
+          .endpoints = {scenario.endpoints().begin(), scenario.endpoints().end()},
+          .addressing = scenario.addressing(),
+          .anonymous = scenario.anonymous()};
+}
+
+Selection SelectionOf(const Scenario& scenario) {
+  Selection selection;
+  *selection.mutable_classes() = scenario.classes();
+  selection.set_max_samples(scenario.max_samples());
+  return selection;
+}
+
+StatusOr<Dataset> OpenDataset(const Scenario& scenario, const Progress& progress) {
+  return StartingThreads([&] { return Opener(scenario, progress).Open(); });
+}
+
+Status ExportIndex(const Dataset& dataset, const ByteSink& sink) {
+  return WriteIndex(*dataset.index, dataset.store->origin(), 0, sink);
+}
+
+}  // namespace feedbench

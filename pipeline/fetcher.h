@@ -1,0 +1,44 @@
+// How a batch's stored bytes get from a store into its buffer.
+
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "pipeline/dataset/dataset.h"
+#include "pipeline/dataset/schedule.h"
+
+namespace feedbench {
+
+// One batch's reading, decided but not begun.
+struct Fetch {
+  std::vector<Schedule::Pick> picks;
+  // What it will bring into memory besides the batch itself.
+  uint64_t block_bytes = 0;
+  // Fills `into` with the samples, end to end. Call it once, from any thread, in the order planned.
+  std::function<void(std::span<uint8_t> into, Reader::Done done)> start;
+};
+
+// The destructor abandons what is unfinished. No Fetch may be started after it.
+class Fetcher {
+ public:
+  virtual ~Fetcher() = default;
+
+  // One thread plans, in the order of the steps. `last` says that no step follows.
+  virtual Fetch Plan(uint64_t step, bool last) = 0;
+
+  // Adds what has happened since the last call.
+  virtual void TakeTraffic(Traffic& traffic) = 0;
+};
+
+// The dataset must outlive these. One reads each sample straight into its place.
+std::unique_ptr<Fetcher> NewSampleFetcher(const Dataset& dataset, const Recipe& recipe,
+                                          std::unique_ptr<Reader> reader);
+
+// The other holds each block from its first sample's batch until its last one's, and copies out.
+std::unique_ptr<Fetcher> NewBlockFetcher(const Dataset& dataset, const Recipe& recipe,
+                                         std::unique_ptr<Reader> reader);
+
+}  // namespace feedbench

@@ -1,0 +1,169 @@
+#include "pipeline/formats/coco_json.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <unordered_map>
+
+#include <simdjson.h>
+
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+using simdjson::ondemand::value;
+
+static_assert(kCocoPadding >= simdjson::SIMDJSON_PADDING);
+
+// Exporters write one id as 7, 7.0 and "7".
+std::string_view Scalar(value& json) {
+  std::string_view token = Trim(json.raw_json_token());
+  if (token.size() >= 2 && token.starts_with('"')) return token.substr(1, token.size() - 2);
+  if (token.ends_with(".0")) token.remove_suffix(2);
+  return token;
+}
+
+std::optional<float> Coordinate(std::string_view text) {
+  float number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number))
+    return std::nullopt;
+  return number;
+}
+
+Status Needs(std::string_view what) { return Error(StatusCode::kDataLoss, "it needs {}", what); }
+
+// simdjson's exceptions pass through these methods, and stop in ParseCoco.
+class Parser {
+ public:
+  Status Read(simdjson::ondemand::document& document) {
+    if (document.type() != simdjson::ondemand::json_type::object)
+      return Needs("an object at its top");
+    for (simdjson::ondemand::field field : document.get_object()) {
+      const simdjson::ondemand::raw_json_string key = field.key();
+      if (key == "images") RETURN_IF_ERROR(ReadList("images", field.value(), &Parser::ReadImage));
+      if (key == "annotations")
+        RETURN_IF_ERROR(ReadList("annotations", field.value(), &Parser::ReadAnnotation));
+      if (key == "categories")
+        RETURN_IF_ERROR(ReadList("categories", field.value(), &Parser::ReadCategory));
+    }
+    return file_.images.empty() ? Needs("a list of `images`") : Status();
+  }
+
+  // Where in the file the parser is, such as "annotations[12]".
+  std::string place() const { return list_.empty() ? "" : fmt::format("{}[{}]: ", list_, item_); }
+
+  StatusOr<CocoFile> Finish() {
+    std::ranges::sort(file_.images, {}, [](const CocoFile::Image& image) {
+      return std::pair(image.id.size(), std::string_view(image.id));
+    });
+    std::unordered_map<std::string_view, CocoFile::Image*> by_id;
+    for (CocoFile::Image& image : file_.images) {
+      if (by_id.emplace(image.id, &image).second) continue;
+      return Error(StatusCode::kDataLoss, "two images have the id {}", Printable(image.id));
+    }
+    for (const auto& [id, box] : boxes_) {
+      if (const auto image = by_id.find(id); image != by_id.end()) {
+        image->second->boxes.push_back(box);
+        file_.categories.try_emplace(box.label, std::to_string(box.label));
+      } else {
+        file_.strays.emplace_back(id);
+      }
+    }
+    return std::move(file_);
+  }
+
+ private:
+  Status ReadList(std::string_view name, value& list,
+                  Status (Parser::*read)(simdjson::ondemand::object)) {
+    if (list.is_null()) return {};
+    list_ = name;
+    item_ = 0;
+    for (auto item : list.get_array()) {
+      RETURN_IF_ERROR((this->*read)(item.get_object()));
+      ++item_;
+    }
+    list_ = "";
+    return {};
+  }
+
+  Status ReadImage(simdjson::ondemand::object object) {
+    CocoFile::Image& image = file_.images.emplace_back();
+    for (simdjson::ondemand::field field : object) {
+      if (field.key() == "id") image.id = Scalar(field.value());
+      if (field.key() == "file_name")
+        image.file_name = std::string_view(field.value().get_string());
+    }
+    return image.id.empty() || image.file_name.empty() ? Needs("an `id` and a `file_name`")
+                                                       : Status();
+  }
+
+  Status ReadCategory(simdjson::ondemand::object object) {
+    std::optional<int32_t> id;
+    std::string name;
+    for (simdjson::ondemand::field field : object) {
+      if (field.key() == "id") id = ParseInteger<int32_t>(Scalar(field.value()));
+      if (field.key() != "name") continue;
+      const bool text = field.value().type() == simdjson::ondemand::json_type::string;
+      name = text ? std::string_view(field.value().get_string()) : Scalar(field.value());
+    }
+    if (!id) return Needs("a whole number as its `id`");
+    file_.categories[*id] = name.empty() ? std::to_string(*id) : name;
+    return {};
+  }
+
+  Status ReadAnnotation(simdjson::ondemand::object object) {
+    std::string_view image;
+    std::optional<int32_t> category;
+    std::vector<std::optional<float>> at;
+    bool crowd = false;
+    for (simdjson::ondemand::field field : object) {
+      if (field.key() == "image_id") image = Scalar(field.value());
+      if (field.key() == "category_id") category = ParseInteger<int32_t>(Scalar(field.value()));
+      if (field.key() == "iscrowd") {
+        const std::string flag = Lowercase(Scalar(field.value()));
+        crowd = flag == "1" || flag == "true";
+      }
+      if (field.key() != "bbox" || field.value().is_null()) continue;
+      for (value number : field.value().get_array()) at.push_back(Coordinate(Scalar(number)));
+    }
+    // A caption, for one.
+    if (at.empty()) return {};
+    if (at.size() != 4 || !(at[0] && at[1] && at[2] && at[3]))
+      return Needs("four numbers as its `bbox`");
+    if (image.empty() || !category)
+      return Needs("an `image_id`, and a whole number as its `category_id`");
+    boxes_.emplace_back(image, Box{*at[0], *at[1], *at[2], *at[3], *category, crowd});
+    return {};
+  }
+
+  CocoFile file_;
+  // By image id, which views the text.
+  std::vector<std::pair<std::string_view, Box>> boxes_;
+  std::string_view list_;
+  size_t item_ = 0;
+};
+
+}  // namespace
+
+StatusOr<CocoFile> ParseCoco(std::string json) {
+  const size_t size = json.size();
+  json.resize(size + kCocoPadding);
+  const std::string_view text = WithoutByteOrderMark(std::string_view(json).substr(0, size));
+  Parser parser;
+  try {
+    simdjson::ondemand::parser tokens;
+    simdjson::ondemand::document document =
+        tokens.iterate(text.data(), text.size(), text.size() + kCocoPadding);
+    if (const Status status = parser.Read(document); !status.ok()) {
+      return Error(status.code(), "{}{}", parser.place(), Message(status));
+    }
+  } catch (const simdjson::simdjson_error& error) {
+    return Error(StatusCode::kDataLoss, "{}not valid COCO JSON: {}", parser.place(), error.what());
+  }
+  return parser.Finish();
+}
+
+}  // namespace feedbench

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+#include "pipeline/image/box.h"
+
+namespace feedbench {
+
+// What detection needs of a COCO file.
+struct CocoFile {
+  struct Image {
+    std::string id;
+    std::string file_name;
+    std::vector<Box> boxes;
+  };
+
+  // In the order of their ids.
+  std::vector<Image> images;
+  std::map<int32_t, std::string> categories;
+  // The image ids of annotations that belong to no image.
+  std::vector<std::string> strays;
+};
+
+// With so much spare capacity, the text is parsed where it lies.
+inline constexpr size_t kCocoPadding = 64;
+
+// Segmentations, which are most of a file, are passed over.
+StatusOr<CocoFile> ParseCoco(std::string json);
+
+}  // namespace feedbench

@@ -1,0 +1,140 @@
+#include "pipeline/formats/file_kind.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/text.h"
+#include "pipeline/formats/crc32c.h"
+#include "pipeline/storage/object_stream.h"
+
+namespace feedbench {
+namespace {
+
+// Each word has a space on both sides.
+constexpr std::array<std::pair<FileKind, std::string_view>, 9> kExtensions = {{
+    {FileKind::kImage, " jpg jpeg png ppm bmp pgm pbm pnm tif tiff webp "},
+    {FileKind::kTar, " tar tgz "},
+    {FileKind::kTfRecord, " tfrecord tfrecords tfrec tfr record "},
+    {FileKind::kMds, " mds "},
+    {FileKind::kArray, " bin npy npz raw dat nii h5 hdf5 pt safetensors "},
+    {FileKind::kParquet, " parquet arrow "},
+    {FileKind::kPickle, " pkl pickle "},
+    {FileKind::kZip, " zip "},
+    {FileKind::kNote,
+     " txt md json jsonl csv tsv xml yaml yml html pdf idx index md5 sha256 py sh log "},
+}};
+constexpr std::string_view kCompressions = " gz zst zstd zlib bz2 xz lz4 br snappy ";
+constexpr std::string_view kSplits = " train training val valid validation test testing eval dev ";
+
+bool Among(std::string_view word, std::string_view words) {
+  if (word.empty() || word.find(' ') != std::string_view::npos) return false;
+  for (size_t at = 0; (at = words.find(word, at + 1)) != std::string_view::npos;) {
+    if (words[at - 1] == ' ' && words[at + word.size()] == ' ') return true;
+  }
+  return false;
+}
+
+std::string_view LastPart(std::string_view key) { return key.substr(key.rfind('/') + 1); }
+
+bool IsHidden(std::string_view key) {
+  return key.starts_with('.') || key.ends_with('/') || key.find("/.") != std::string_view::npos ||
+         key.starts_with("__MACOSX/") || key.find("/__MACOSX/") != std::string_view::npos;
+}
+
+bool IsLeftover(std::string_view name) {
+  return Among(name.substr(0, name.find('.')), " readme license licence ") ||
+         Among(name, " thumbs.db desktop.ini _success ");
+}
+
+bool IsPickledCifar(std::string_view name) {
+  return (name.starts_with("cifar-10") && name.ends_with("-python.tar.gz")) ||
+         (name.starts_with("data_batch_") && Extension(name).empty());
+}
+
+// train.bin is also what token shards are called, so CIFAR-100 is known by its sizes.
+bool IsCifar(std::string_view name, uint64_t size) {
+  return (name.starts_with("data_batch_") && name.ends_with(".bin")) || name == "test_batch.bin" ||
+         ((name == "train.bin" || name == "test.bin") && size > 0 && size % 3074 == 0 &&
+          size <= 3074 * 50'000);
+}
+
+}  // namespace
+
+FileKind KindOf(const Object& object) {
+  if (IsHidden(object.key)) return FileKind::kClutter;
+  std::string extension = Extension(object.key);
+  if (Among(extension, kExtensions.front().second)) return FileKind::kImage;
+  const std::string name = Lowercase(LastPart(object.key));
+  if (IsLeftover(name) && extension != "cls") return FileKind::kClutter;
+  if (IsPickledCifar(name)) return FileKind::kPickle;
+  if (IsCifar(name, object.size)) return FileKind::kCifar;
+  if (Among(extension, kCompressions)) extension = Extension(name.substr(0, name.rfind('.')));
+  for (const auto& [kind, extensions] : std::span(kExtensions).subspan(1)) {
+    if (Among(extension, extensions)) return kind;
+  }
+  const bool numbered = name.find("-of-0") != std::string::npos &&
+                        (extension.empty() || extension.starts_with("tfrec"));
+  return numbered ? FileKind::kTfRecord : FileKind::kUnknown;
+}
+
+StatusOr<FileKind> Sniff(const Store& store, const Object& object) {
+  if (object.size == 0) return FileKind::kUnknown;
+  ObjectStream stream(store, object);
+  ASSIGN_OR_RETURN(Bytes head, stream.Peek(512));
+  if (AsText(head).starts_with("PAR1")) return FileKind::kParquet;
+  if (AsText(head).starts_with("PK\x03\x04")) return FileKind::kZip;
+  if (!stream.Unpack([](Bytes first) { return IsTar(first) || IsTfRecord(first); }).ok()) {
+    return FileKind::kUnknown;
+  }
+  head = stream.Peek(512).value_or(Bytes());
+  if (IsTar(head)) return FileKind::kTar;
+  if (IsTfRecord(head)) return FileKind::kTfRecord;
+  const bool pickle = head.size() > 2 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5;
+  return pickle ? FileKind::kPickle : FileKind::kUnknown;
+}
+
+bool IsTar(Bytes head) { return head.size() >= 512 && AsText(head).substr(257, 5) == "ustar"; }
+
+bool IsTfRecord(Bytes head) {
+  return head.size() >= 12 && MaskedCrc32c(head.first(8)) == Load<uint32_t>(head, 8);
+}
+
+std::string Extension(std::string_view key) {
+  const std::string_view name = LastPart(key);
+  const size_t dot = name.rfind('.');
+  return dot == std::string_view::npos ? "" : Lowercase(name.substr(dot + 1));
+}
+
+std::string_view TopFolder(std::string_view key) {
+  const size_t slash = key.find('/');
+  return slash == std::string_view::npos ? "" : key.substr(0, slash);
+}
+
+bool IsNamedLikeCoco(std::string_view key) {
+  const std::string_view name = LastPart(key);
+  return name.ends_with(".json") && (name.starts_with("instances") || name.ends_with(".coco.json"));
+}
+
+bool IsSplit(std::string_view folder) {
+  // `test1` and `test2` could well be classes, and `val2017` could not.
+  const bool dated =
+      folder.size() > 4 && ParseInteger<uint32_t>(folder.substr(folder.size() - 4)) > 2000U;
+  return Among(Lowercase(folder.substr(0, folder.size() - (dated ? 4 : 0))), kSplits);
+}
+
+Status RefuseSplits(const std::vector<std::string>& folders) {
+  if (folders.empty() || !std::ranges::all_of(folders, IsSplit)) return {};
+  return Error(StatusCode::kFailedPrecondition,
+               "it holds splits, not classes: {}\nPoint --data at one of them.",
+               JoinWords(folders, "and"));
+}
+
+StatusOr<Sample> WholeObject(const Listing& objects, uint32_t id) {
+  const Object object = objects[id];
+  if (object.size <= kMaxSampleBytes)
+    return Sample{.length = static_cast<uint32_t>(object.size), .object = id};
+  return Error(StatusCode::kOutOfRange, "{} is larger than the limit of 2 GiB a sample",
+               Printable(object.key));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,104 @@
+#include "pipeline/formats/short_listing.h"
+
+#include <algorithm>
+#include <set>
+
+#include "pipeline/formats/file_kind.h"
+
+namespace feedbench {
+namespace {
+
+// Fewer may only be what comes before the images that they belong to.
+constexpr uint64_t kArraysThatSettleIt = 10'000;
+
+class Counter {
+ public:
+  explicit Counter(const Scenario& scenario) : scenario_(scenario) {}
+
+  bool Enough(const Object& object) {
+    const FileKind kind = KindOf(object);
+    samples_ += BringsSample(object, kind) ? 1 : 0;
+    arrays_ += kind == FileKind::kArray && !scenario_.has_format() ? 1 : 0;
+    return samples_ >= scenario_.max_samples() ||
+           (samples_ == 0 && !WantsRecords(scenario_) &&
+            arrays_ >= std::max<uint64_t>(scenario_.max_samples(), kArraysThatSettleIt));
+  }
+
+ private:
+  bool BringsSample(const Object& object, FileKind kind) const {
+    if (WantsRecords(scenario_)) {
+      return kind != FileKind::kClutter && kind != FileKind::kNote &&
+             object.size >= scenario_.record_bytes();
+    }
+    if (scenario_.classes().empty())
+      return kind == FileKind::kImage || kind == FileKind::kTar || kind == FileKind::kTfRecord;
+    return kind == FileKind::kImage &&
+           std::ranges::count(scenario_.classes(), TopFolder(object.key)) > 0;
+  }
+
+  const Scenario& scenario_;
+  uint64_t samples_ = 0;
+  uint64_t arrays_ = 0;
+};
+
+// Empty if no key has the prefix.
+StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix) {
+  std::string key;
+  RETURN_IF_ERROR(store.List({std::string(prefix)}, [&](const Object& object) {
+    key = object.key;
+    return false;
+  }));
+  return key;
+}
+
+// A COCO file may come after its images, and names others than the first.
+StatusOr<bool> MayBeCoco(const Survey& survey) {
+  bool found = survey.scenario.format() == "coco" || !survey.description.empty();
+  for (const uint32_t id : survey.objects.ids()) found |= IsNamedLikeCoco(survey.objects[id].key);
+  for (const char* prefix : {"annotations", "instances", "labels.json"}) {
+    ASSIGN_OR_RETURN(const std::string key, FirstKey(*survey.store, prefix));
+    found |= key.ends_with(".json");
+  }
+  return found;
+}
+
+// The class `cat` is numbered before `cat-small`, and listed after it.
+StatusOr<bool> SkipsAClass(const Store& store, std::string_view last_folder) {
+  for (size_t length = 1; length < last_folder.size(); ++length) {
+    if (static_cast<uint8_t>(last_folder[length]) >= '/') continue;
+    ASSIGN_OR_RETURN(const std::string key,
+                     FirstKey(store, fmt::format("{}/", last_folder.substr(0, length))));
+    if (!key.empty()) return true;
+  }
+  return false;
+}
+
+Status RefuseSiblingSplits(const Store& store, std::string_view last_folder) {
+  if (!IsSplit(last_folder)) return {};
+  std::set<std::string> splits = {std::string(last_folder)};
+  for (const char* prefix : {"test", "train", "val"}) {
+    ASSIGN_OR_RETURN(const std::string key, FirstKey(store, prefix));
+    if (IsSplit(TopFolder(key))) splits.emplace(TopFolder(key));
+  }
+  return splits.size() > 1 ? RefuseSplits({splits.begin(), splits.end()}) : Status();
+}
+
+}  // namespace
+
+Status ListEnough(const Location& location, Survey& survey) {
+  Counter counter(survey.scenario);
+  ASSIGN_OR_RETURN(survey.objects, location.List(survey.progress, [&](const Object& object) {
+    return survey.partial = counter.Enough(object);
+  }));
+  if (!survey.partial) return {};
+  const std::string last_folder(TopFolder(survey.objects[survey.objects.size() - 1].key));
+  ASSIGN_OR_RETURN(const bool coco, MayBeCoco(survey));
+  ASSIGN_OR_RETURN(const bool skips, SkipsAClass(*survey.store, last_folder));
+  if (!coco && !skips)
+    return survey.choice.empty() ? RefuseSiblingSplits(*survey.store, last_folder) : Status();
+  survey.partial = false;
+  ASSIGN_OR_RETURN(survey.objects, location.List(survey.progress));
+  return {};
+}
+
+}  // namespace feedbench

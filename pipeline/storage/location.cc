@@ -1,0 +1,103 @@
+#include "pipeline/storage/location.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+// Null if there is no such folder. A prefix exists only if something lies under it.
+StatusOr<std::unique_ptr<Store>> OpenFolder(std::string_view url, const StoreOptions& options) {
+  StatusOr<std::unique_ptr<Store>> store = OpenStore(url, options);
+  if (absl::IsNotFound(store.status())) return nullptr;
+  if (!store.ok() || (*store)->kind() != "s3") return store;
+  bool empty = true;
+  RETURN_IF_ERROR((*store)->List({}, [&](const Object&) { return empty = false; }));
+  if (empty) return nullptr;
+  return store;
+}
+
+// Directory buckets, and some other services, list in an order of their own.
+Listing InOrder(Listing listing) {
+  const auto key = [&](uint32_t id) { return listing[id].key; };
+  std::vector<uint32_t> ids(listing.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  if (std::ranges::is_sorted(ids, {}, key)) return listing;
+  std::ranges::sort(ids, {}, key);
+  Listing sorted;
+  for (const uint32_t id : ids) sorted.Add(listing[id]);
+  return sorted;
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> SplitLastPart(std::string_view url) {
+  const size_t slash = url.rfind('/');
+  if (slash == std::string_view::npos) return {"./", std::string(url)};
+  return {std::string(url.substr(0, slash + 1)), std::string(url.substr(slash + 1))};
+}
+
+StatusOr<Location> Location::Open(std::string_view url, const StoreOptions& options) {
+  // The longest folder that exists is the root, so that its name may hold special characters.
+  const size_t first_special = std::min(url.find_first_of(Pattern::kSpecial), url.size());
+  const bool plain = first_special == url.size();
+  const size_t shortest = url.rfind('/', first_special) + 1;
+  std::unique_ptr<Store> store;
+  size_t end = url.size();
+  for (; end > shortest; end = end < 2 ? 0 : url.rfind('/', end - 2) + 1) {
+    // No key is so long, and S3 refuses such a prefix.
+    if (end - shortest > 512) continue;
+    ASSIGN_OR_RETURN(store, OpenFolder(url.substr(0, end), options));
+    if (store) break;
+  }
+  if (!store && plain && url.substr(0, shortest).ends_with("://")) end = url.size();
+  if (!store) {
+    ASSIGN_OR_RETURN(store, OpenStore(end == 0 ? "./" : url.substr(0, end), options));
+  }
+  Location location(std::move(store));
+  location.choice_ = url.substr(end);
+  if (location.choice_.empty()) return location;
+  ASSIGN_OR_RETURN(location.pattern_, Pattern::Parse(location.choice_));
+  return location;
+}
+
+StatusOr<Listing> Location::List(const Progress& progress, const Store::Visitor& enough) const {
+  Query query{.prefix = choice_.substr(0, choice_.find_first_of(Pattern::kSpecial))};
+  if (pattern_) query.admits = [this](std::string_view path) { return Admits(path); };
+  Listing listing;
+  bool cut = false;
+  RETURN_IF_ERROR(store_->List(query, [&](const Object& object) {
+    listing.Add(object);
+    if (progress.Due()) progress.Show(fmt::format("listed {}", Counted(listing.size(), "file")));
+    cut = enough && enough(object);
+    return !cut;
+  }));
+  if (listing.empty()) {
+    const bool plain = query.prefix == choice_;
+    return Error(StatusCode::kNotFound, "{}",
+                 !pattern_ || (plain && store_->kind() == "s3") ? "it is empty"
+                 : plain                                        ? "No such file or directory"
+                                                                : "nothing matches it");
+  }
+  if (pattern_ && !cut) RETURN_IF_ERROR(CheckNames(listing));
+  return InOrder(std::move(listing));
+}
+
+Status Location::CheckNames(const Listing& listing) const {
+  std::set<std::string_view> missing(pattern_->names().begin(), pattern_->names().end());
+  for (const uint32_t id : listing.ids()) {
+    const std::string_view key = listing[id].key;
+    for (size_t end = key.size(); end != std::string_view::npos && end > 0 && !missing.empty();
+         end = key.rfind('/', end - 1)) {
+      missing.erase(key.substr(0, end));
+    }
+  }
+  if (missing.empty()) return {};
+  return Error(StatusCode::kNotFound, "{} is missing{}", Printable(*missing.begin()),
+               missing.size() > 1 ? fmt::format(", and so are {} more", missing.size() - 1) : "");
+}
+
+}  // namespace feedbench

@@ -1,0 +1,45 @@
+// From what a user writes after --data to a store and the objects that are meant.
+
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/progress.h"
+#include "pipeline/storage/pattern.h"
+#include "pipeline/storage/store.h"
+
+namespace feedbench {
+
+class Location {
+ public:
+  // `url` names a folder or prefix, one object, or a pattern. A folder of that very name wins.
+  static StatusOr<Location> Open(std::string_view url, const StoreOptions& options);
+
+  // All of a store.
+  explicit Location(std::shared_ptr<const Store> store) : store_(std::move(store)) {}
+
+  const std::shared_ptr<const Store>& store() const { return store_; }
+  // What follows the store's root in the URL. Empty if the whole store is meant.
+  const std::string& choice() const { return choice_; }
+
+  bool Admits(std::string_view path) const { return !pattern_ || pattern_->Admits(path); }
+
+  // Ends after the object for which `enough`, if set, first holds. Fails if there is no object, or
+  // if one that braces spelt out is missing.
+  StatusOr<Listing> List(const Progress& progress, const Store::Visitor& enough = nullptr) const;
+
+ private:
+  Status CheckNames(const Listing& listing) const;
+
+  std::shared_ptr<const Store> store_;
+  std::string choice_;
+  std::optional<Pattern> pattern_;
+};
+
+// A URL's folder, which ends with a slash, and what follows it.
+std::pair<std::string, std::string> SplitLastPart(std::string_view url);
+
+}  // namespace feedbench

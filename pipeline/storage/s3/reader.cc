@@ -1,0 +1,218 @@
+#include "pipeline/storage/s3/reader.h"
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "common/histogram.h"
+#include "common/machine.h"
+#include "pipeline/storage/readers.h"
+
+namespace feedbench {
+namespace {
+
+// About what one thread can decrypt at S3's rate for one request.
+constexpr size_t kReadsPerThread = 16;
+
+struct Group {
+  Reader::Done done;
+  size_t unfinished = 0;
+  std::optional<Instant> began;
+  Status status;
+};
+
+struct Get {
+  // What is still to come of it.
+  Read read;
+  std::shared_ptr<Group> group;
+  Attempts attempts;
+  Instant issued;
+};
+
+std::string ByteRange(const Read& read) {
+  return fmt::format("{}-{}", read.offset, read.offset + read.into.size() - 1);
+}
+
+// Whether a successful reply's body is the bytes asked for, as far as it goes.
+Status CheckRange(const Read& read, const HttpReply& reply) {
+  const std::string range = reply.Header("content-range");
+  if (reply.status == 206 && range.starts_with(fmt::format("bytes {}-", read.offset))) {
+    if (!range.ends_with(fmt::format("/{}", read.object.size)) && !range.ends_with("/*")) {
+      return DatasetChanged();
+    }
+    return range.starts_with(fmt::format("bytes {}/", ByteRange(read))) ? Status()
+                                                                        : EndsEarly(read);
+  }
+  if (reply.status == 200 && read.offset == 0 && read.into.size() == read.object.size) return {};
+  return Error(StatusCode::kUnimplemented, "asked for bytes {}, the endpoint answered {} with {}",
+               ByteRange(read), reply.status, range.empty() ? "no range" : range);
+}
+
+Status Judge(const Get& get, const HttpReply& reply) {
+  if (reply.status == 416) return EndsEarly(get.read);
+  RETURN_IF_ERROR(S3Client::Explain(reply, get.attempts));
+  RETURN_IF_ERROR(CheckRange(get.read, reply));
+  return reply.filled == get.read.into.size() ? Status() : DatasetChanged();
+}
+
+class S3Reader final : public Reader {
+ public:
+  S3Reader(std::shared_ptr<S3Client> client, std::string prefix, std::string root_url,
+           size_t range_bytes, size_t reads_in_flight)
+      : client_(std::move(client)),
+        prefix_(std::move(prefix)),
+        root_url_(std::move(root_url)),
+        range_bytes_(range_bytes),
+        drivers_(
+            std::min((reads_in_flight + kReadsPerThread - 1) / kReadsPerThread, UsableCores())) {
+    for (size_t slot = 0; slot < reads_in_flight; ++slot)
+      ++drivers_[slot % drivers_.size()].free_slots;
+    for (Driver& driver : drivers_) {
+      threads_.emplace_back([this, &driver](const std::stop_token& stop) { Drive(driver, stop); });
+    }
+  }
+
+  void Submit(std::vector<Read> reads, Done done) override {
+    auto group = std::make_shared<Group>(Group{.done = std::move(done)});
+    std::vector<Get> gets;
+    for (const Read& read : reads) {
+      for (size_t at = 0; at < read.into.size(); at += range_bytes_) {
+        const auto part = read.into.subspan(at, std::min(range_bytes_, read.into.size() - at));
+        gets.push_back({{read.object, read.offset + at, part}, group});
+      }
+    }
+    if (gets.empty()) return group->done({}, Now());
+    group->unfinished = gets.size();
+    const std::scoped_lock lock(mutex_);
+    std::ranges::move(gets, std::back_inserter(submitted_));
+    for (Driver& driver : drivers_) {
+      if (std::exchange(driver.idle, false)) driver.http.Wake();
+    }
+  }
+
+  void TakeTraffic(Traffic& traffic) override {
+    const std::scoped_lock lock(mutex_);
+    Merge(std::exchange(traffic_, {}), traffic);
+  }
+
+ private:
+  // One thread's share of the reads in flight.
+  struct Driver {
+    size_t free_slots = 0;
+    // It has a slot, and found nothing to fill it with. Needs `mutex_`.
+    bool idle = false;
+    std::multimap<Instant, Get> retries;
+    HttpClient http;
+  };
+
+  void Drive(Driver& driver, const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), "read");
+    const std::stop_callback wake(stop, [&driver] { driver.http.Wake(); });
+    std::multimap<Instant, Get>& retries = driver.retries;
+    while (!stop.stop_requested()) {
+      while (!retries.empty() && retries.begin()->first <= Now()) {
+        Start(driver, std::move(retries.extract(retries.begin()).mapped()));
+      }
+      while (std::optional<Get> get = Admit(driver)) Start(driver, *std::move(get));
+      driver.http.Poll(retries.empty() ? std::chrono::seconds(1) : retries.begin()->first - Now());
+    }
+  }
+
+  std::optional<Get> Admit(Driver& driver) {
+    const std::scoped_lock lock(mutex_);
+    driver.idle = driver.free_slots > 0 && submitted_.empty();
+    if (driver.free_slots == 0 || driver.idle) return std::nullopt;
+    --driver.free_slots;
+    Get get = std::move(submitted_.front());
+    submitted_.pop_front();
+    if (!get.group->began) get.group->began = Now();
+    // The rest of a group that has failed would only delay the error.
+    if (!get.group->status.ok()) get.read.into = {};
+    return get;
+  }
+
+  void Start(Driver& driver, Get get) {
+    if (get.read.into.empty()) return Finish(driver, get, {});
+    const Object& object = get.read.object;
+    AwsRequest request{.key = prefix_ + std::string(object.key),
+                       .headers = {{"range", "bytes=" + ByteRange(get.read)}}};
+    if (!object.version.empty()) request.headers["if-match"] = object.version;
+    StatusOr<HttpRequest> prepared = client_->Sign(std::move(request), get.attempts);
+    if (!prepared.ok()) return Finish(driver, get, prepared.status());
+    prepared->into = get.read.into;
+    get.issued = Now();
+    driver.http.Start(*prepared,
+                      [this, &driver, get = std::move(get)](const HttpReply& reply) mutable {
+                        OnReply(driver, std::move(get), reply);
+                      });
+  }
+
+  void OnReply(Driver& driver, Get get, const HttpReply& reply) {
+    const bool resumable = reply.fault == HttpReply::Fault::kInterrupted && reply.filled > 0 &&
+                           CheckRange(get.read, reply).ok();
+    if (resumable) get.attempts.failures = 0;
+    const std::optional<Duration> delay = client_->RetryDelay(reply, get.attempts);
+    // The time that brought the bytes kept was not lost.
+    Count(reply, delay, resumable ? reply.last_byte_at : get.issued, get.issued);
+    if (!delay) return Finish(driver, get, Judge(get, reply));
+    if (resumable) {
+      get.read.offset += reply.filled;
+      get.read.into = get.read.into.subspan(reply.filled);
+    }
+    // A read keeps its slot while it waits, so that a store that throttles sees less load.
+    driver.retries.emplace(Now() + *delay, std::move(get));
+  }
+
+  void Count(const HttpReply& reply, std::optional<Duration> delay, Instant useless_since,
+             Instant issued) {
+    const std::scoped_lock lock(mutex_);
+    traffic_.set_requests(traffic_.requests() + 1);
+    traffic_.set_read_bytes(traffic_.read_bytes() + reply.filled);
+    if (reply.status / 100 == 2)
+      Record(reply.first_byte_at - issued, *traffic_.mutable_first_byte());
+    if (reply.status == 429 || reply.status == 503)
+      traffic_.set_throttles(traffic_.throttles() + 1);
+    // Learning the region, or taking new credentials, is no fault of the store.
+    if (!delay || *delay == Duration(0)) return;
+    traffic_.set_retries(traffic_.retries() + 1);
+    traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(Now() + *delay - useless_since));
+  }
+
+  void Finish(Driver& driver, const Get& get, const Status& status) {
+    Group& group = *get.group;
+    {
+      const std::scoped_lock lock(mutex_);
+      ++driver.free_slots;
+      group.status.Update(WhileReading(status, root_url_, get.read));
+      if (--group.unfinished > 0) return;
+    }
+    group.done(group.status, *group.began);
+  }
+
+  const std::shared_ptr<S3Client> client_;
+  const std::string prefix_;
+  const std::string root_url_;
+  const size_t range_bytes_;
+
+  // Also guards the groups.
+  std::mutex mutex_;
+  std::deque<Get> submitted_;
+  Traffic traffic_;
+
+  std::vector<Driver> drivers_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> NewS3Reader(std::shared_ptr<S3Client> client, std::string prefix,
+                                    std::string root_url, size_t range_bytes,
+                                    size_t reads_in_flight) {
+  return std::make_unique<S3Reader>(std::move(client), std::move(prefix), std::move(root_url),
+                                    range_bytes, reads_in_flight);
+}
+
+}  // namespace feedbench

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pipeline/transform/transform.h"
+#include "protos/batch.pb.h"
+
+namespace feedbench {
+
+struct StoredImage {
+  Bytes bytes;
+  Encoding encoding = IMAGE_FILE;
+  uint64_t seed = 0;
+};
+
+// Turns stored images into transformed samples. One thread uses one, for the memory it keeps.
+class Transformer {
+ public:
+  // `transform` is the recipe's, and must outlive it.
+  Transformer(const Transform& transform, const Recipe& recipe);
+
+  // Of the transformed sample. Reads the header only if that depends on the image.
+  StatusOr<Size> OutputSize(const StoredImage& stored) const;
+
+  // Writes OutputSize(stored) packed pixels: bytes, or normalised floats for a float32 payload.
+  // The boxes follow them.
+  Status Apply(const StoredImage& stored, std::vector<Box>& boxes, uint8_t* out);
+
+ private:
+  // Sixteen pixels: a whole number of vectors, so that the compiler vectorises the loop over them.
+  static constexpr size_t kPeriod = 16 * kChannels;
+
+  StatusOr<std::unique_ptr<ImageDecoder>> Open(const StoredImage& stored,
+                                               std::span<Box> boxes) const;
+  void Normalize(const uint8_t* __restrict in, size_t values, float* __restrict out) const;
+
+  const Transform& transform_;
+  const bool floats_;
+  const bool upright_;
+  std::array<float, kPeriod> scales_{};
+  std::array<float, kPeriod> shifts_{};
+  Workpiece workpiece_;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,130 @@
+"""Writes the shard formats without any of feedbench's code."""
+
+import io
+import json
+import struct
+import tarfile
+
+import numpy as np
+from harness import picture
+
+SIZE = (24, 20)
+
+
+def encoded(image, form="PNG", **options):
+    out = io.BytesIO()
+    image.save(out, form, **options)
+    return out.getvalue()
+
+
+def png(seed):
+    return encoded(picture(*SIZE, seed))
+
+
+def pixels(seeds):
+    return np.stack([picture(*SIZE, seed) for seed in seeds])
+
+
+def tar(members, form=tarfile.PAX_FORMAT):
+    """`members` are pairs of a name and its bytes, or of a name and the name it is linked to."""
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w", format=form) as archive:
+        for name, contents in members:
+            info = tarfile.TarInfo(name)
+            # A fraction, which makes a pax header even for a short name.
+            info.mtime = 1.5
+            if isinstance(contents, str):
+                info.type, info.linkname, contents = tarfile.LNKTYPE, contents, b""
+            info.size = len(contents)
+            archive.addfile(info, io.BytesIO(contents))
+    return out.getvalue()
+
+
+def webdataset(seeds):
+    fields = [
+        [(f"{seed:04}.png", png(seed)), (f"{seed:04}.cls", b"%d" % (seed % 3))] for seed in seeds
+    ]
+    return tar(member for pair in fields for member in pair)
+
+
+def masked_crc(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def varint(value):
+    value &= (1 << 64) - 1
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def field(number, contents):
+    return varint(number << 3 | 2) + varint(len(contents)) + contents
+
+
+def example(features):
+    """A framed tf.train.Example of bytes and integers."""
+    entries = b""
+    for name, value in features.items():
+        values = (
+            field(1, field(1, value))
+            if isinstance(value, bytes)
+            else field(3, field(1, varint(value)))
+        )
+        entries += field(1, field(1, name.encode()) + field(2, values))
+    data = field(1, entries)
+    length = struct.pack("<Q", len(data))
+    return length + masked_crc(length) + data + masked_crc(data)
+
+
+def tfrecord(seeds, image="image/encoded", label="image/class/label"):
+    return b"".join(example({"id": b"x", image: png(seed), label: seed % 3}) for seed in seeds)
+
+
+def mds_files(shards, columns, compress=None):
+    """`shards` are lists of rows of bytes, and `columns` maps names to (encoding, size)."""
+    files, described = {}, []
+    sizes = [size for _, size in columns.values()]
+    for number, rows in enumerate(shards):
+        samples = [
+            b"".join(
+                struct.pack("<I", len(v)) for v, size in zip(row, sizes, strict=True) if not size
+            )
+            + b"".join(row)
+            for row in rows
+        ]
+        offsets = np.cumsum([4 * len(rows) + 10, *map(len, samples)], dtype="<u4")
+        shard = struct.pack("<I", len(rows)) + offsets.tobytes() + b"{}" + b"".join(samples)
+        name = f"shard.{number:05}.mds"
+        files[f"{name}.zstd" if compress else name] = compress(shard) if compress else shard
+        described.append(
+            {
+                "format": "mds",
+                "samples": len(rows),
+                "column_names": list(columns),
+                "column_encodings": [encoding for encoding, _ in columns.values()],
+                "column_sizes": sizes,
+                "raw_data": {"basename": name},
+                "zip_data": {"basename": f"{name}.zstd"} if compress else None,
+            }
+        )
+    return {**files, "index.json": json.dumps({"version": 2, "shards": described}).encode()}
+
+
+def mds(shards, compress=None):
+    rows = [
+        [(b"note", png(seed), struct.pack("<q", seed % 3)) for seed in seeds] for seeds in shards
+    ]
+    columns = {"caption": ("str", None), "image": ("png", None), "label": ("int", 8)}
+    return mds_files(rows, columns, compress)
+
+
+def write(root, files):
+    for key, contents in files.items():
+        (root / key).parent.mkdir(parents=True, exist_ok=True)
+        (root / key).write_bytes(contents)
+    return root

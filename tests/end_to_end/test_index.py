@@ -1,0 +1,110 @@
+"""The cache of indexes, index files, and choosing a part of the data."""
+
+import os
+import shutil
+
+import pytest
+import shards
+from harness import QUICK
+from shards import write
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write(
+        tmp_path / "data",
+        {f"{n}.tar": shards.webdataset(range(6 * n, 6 * n + 6)) for n in range(3)},
+    )
+
+
+def opened(feedbench, data, *options):
+    dataset = feedbench.result("inspect", "--data", data, *options)["dataset"]
+    return dataset["index_source"], dataset["samples"], dataset["classes"]
+
+
+def test_an_index_is_cached_until_the_data_changes(feedbench, data, tmp_path):
+    assert opened(feedbench, data) == ("scan", 18, 3)
+    assert opened(feedbench, data) == ("cache", 18, 3)
+    assert opened(feedbench, data, "--label-field", "none") == ("scan", 18, 0)
+    (data / "2.tar").unlink()
+    assert opened(feedbench, data) == ("scan", 12, 3)
+
+    # Same size, and the old time put back.
+    shard, before = data / "0.tar", (data / "0.tar").stat()
+    shard.write_bytes(shard.read_bytes().replace(b"2" + bytes(511), b"7" + bytes(511), 1))
+    os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert opened(feedbench, data) == ("scan", 12, 4)
+
+    for cached in (tmp_path / ".cache/feedbench/indexes").iterdir():
+        cached.write_bytes(cached.read_bytes()[:-5])
+    assert opened(feedbench, data) == ("scan", 12, 4)
+    feedbench.env["XDG_CACHE_HOME"] = "/dev/null"
+    assert opened(feedbench, data) == ("scan", 12, 4)
+
+
+def test_an_index_file_serves_a_copy_of_the_data_elsewhere(feedbench, data, tmp_path):
+    feedbench("inspect", "--data", data, "--write-index", "shared.index")
+    copy = shutil.copytree(data, tmp_path / "copy", copy_function=shutil.copyfile)
+    write(copy, {"3.tar": b"not looked at"})
+    assert opened(feedbench, copy, "--index", "shared.index") == ("file", 18, 3)
+    with feedbench.serve("--data", copy, "--index", "shared.index") as server:
+        local, remote = feedbench.runs(
+            "run", "--data", data, "--server", server.address, "--epochs", 1, *QUICK
+        ).values()
+    assert local["audit"] == remote["audit"]
+
+    for options, status in (
+        (["--data", data / "[01].tar"], 1),
+        (["--data", data, "--label-field", "none"], 2),
+    ):
+        assert "shared.index: it has " in feedbench(
+            "inspect", *options, "--index", "shared.index", status=status
+        )
+
+    write(data, {"0.tar": (data / "1.tar").read_bytes()})
+    assert "the dataset changed" in feedbench(
+        "inspect", "--data", data, "--index", "shared.index", status=1
+    )
+
+
+def test_an_index_never_replaces_another_file_and_a_bad_one_is_refused(feedbench, data, tmp_path):
+    for _ in range(2):
+        feedbench("inspect", "--data", data, "--write-index", "good")
+    assert "not replacing" in feedbench(
+        "inspect", "--data", data, "--write-index", data / "0.tar", status=1
+    )
+    good = (tmp_path / "good").read_bytes()
+    for contents, cause in {
+        good[:-9]: "cut off",
+        good[:-1] + b"!": "checksum",
+        b"hi": "not a feedbench index",
+    }.items():
+        (tmp_path / "bad").write_bytes(contents)
+        assert cause in feedbench("inspect", "--data", data, "--index", "bad", status=1)
+
+
+def test_a_sample_limit_leaves_later_shards_unscanned(feedbench, data):
+    write(data, {"2.tar": b"damaged"})
+    assert feedbench.dump(data, "--max-samples", 8)[2][-1] == "1.tar/0007.png"
+    assert feedbench.dump(data, "--max-samples", 3, "--classes", "1")[2][-1] == "1.tar/0007.png"
+
+
+@pytest.mark.parametrize(
+    "choice", [["--classes", "0,2"], ["--max-samples", 7], ["--classes", "1", "--max-samples", 4]]
+)
+def test_a_server_with_all_the_data_selects_as_the_client_does(feedbench, data, choice):
+    with feedbench.serve("--data", data) as server:
+        options = ["--server", server.address, "--epochs", 2, "--batch-size", 3, *choice, *QUICK]
+        local, remote = feedbench.runs("run", "--data", data, *options).values()
+        assert (
+            local["audit"] == remote["audit"] == feedbench.runs("run", *options)["remote"]["audit"]
+        )
+    assert local["audit"]["delivered"] == 2 * {"0,2": 12, 7: 7, "1": 4}[choice[1]]
+
+
+def test_other_classes_are_never_decoded_and_a_misspelt_one_is_caught(feedbench, tmp_path):
+    data = write(tmp_path / "pets", {"cat/1.png": b"bad", "horse/1.png": shards.png(0)})
+    assert feedbench.dump(data, "--classes", "horse")[1].tolist() == [1]
+    assert "did you mean 'horse'?" in feedbench(
+        "inspect", "--data", data, "--classes", "hores", status=2
+    )

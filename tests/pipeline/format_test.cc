@@ -1,0 +1,123 @@
+#include "pipeline/dataset/open.h"
+#include "pipeline/storage/pattern.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+
+StatusOr<Dataset> Open(const std::vector<std::string>& keys, const std::string& scenario = "") {
+  Files files;
+  for (const std::string& key : keys) files[key] = "x";
+  return InMemory(files, scenario);
+}
+
+std::vector<std::string> Labelled(const Dataset& dataset) {
+  std::vector<std::string> lines;
+  for (uint32_t id = 0; id < dataset.size(); ++id)
+    lines.push_back(fmt::format("{} {}", dataset.sample(id).label, dataset.Key(id)));
+  return lines;
+}
+
+TEST(ImageFolderTest, OrdersByClassThenFolderThenName) {
+  EXPECT_THAT(Labelled(Must(Open({"a-b/1.png", "a/sub/0.jpg", "a/z.JPEG", "B/1.jpg", "a/y.jpg"}))),
+              ElementsAre("0 B/1.jpg", "1 a/y.jpg", "1 a/z.JPEG", "1 a/sub/0.jpg", "2 a-b/1.png"));
+}
+
+TEST(ImageFolderTest, ClutterIsCountedAndIsNeverAClassOrASample) {
+  const Dataset dataset =
+      Must(Open({"cat/1.jpg", "cat/._1.jpg", "cat/Thumbs.db", ".DS_Store", "README",
+                 ".ipynb_checkpoints/1.jpg", "__MACOSX/cat/1.jpg", "cover.png", "labels.json"}));
+  EXPECT_THAT(Labelled(dataset), ElementsAre("0 cat/1.jpg"));
+  EXPECT_THAT(dataset.index->classes, ElementsAre(Pair(0, "cat")));
+  EXPECT_EQ(dataset.summary.ignored_files(), 8);
+}
+
+TEST(ImageFolderTest, AFlatFolderIsUnlabelled) {
+  EXPECT_THAT(Labelled(Must(Open({"2.jpg", "1.jpg"}))), ElementsAre("-1 1.jpg", "-1 2.jpg"));
+}
+
+TEST(ImageFolderTest, SaysWhyThereAreNoSamples) {
+  EXPECT_THAT(Open({}), FailsWith("it is empty"));
+  EXPECT_THAT(Open({"a.wav"}),
+              FailsWith("no images and no shards, only 1 other file such as a.wav"));
+  EXPECT_THAT(Open({"train/cat/1.jpg", "val/cat/1.jpg"}),
+              FailsWith("splits, not classes: train and val"));
+}
+
+TEST(ImageFolderTest, AFileOverTheLimitIsRefusedUnread) {
+  const TempFolder folder(Files{{"huge.png", ""}});
+  std::filesystem::resize_file(folder.path() / "huge.png", 3ULL << 30);
+  Scenario scenario;
+  scenario.set_data(folder.path());
+  EXPECT_THAT(OpenDataset(scenario, Progress()),
+              FailsWith("huge.png is larger than the limit of 2 GiB"));
+}
+
+TEST(SelectTest, AListingThatEndedEarlyChoosesWhatTheWholeIndexDoes) {
+  const std::vector<std::string> keys = {"a/1.jpg", "a/sub/0.jpg", "a/z.jpg",
+                                         "b/1.jpg", "c/1.jpg",     "c/2.jpg"};
+  for (const std::string choice : {"max_samples: 2", "max_samples: 2 classes: ['b', 'c']",
+                                   "max_samples: 1 classes: ['a', 'c']"}) {
+    const Dataset early = Must(Open(keys, choice));
+    EXPECT_LT(early.index->objects.size(), keys.size());
+    EXPECT_EQ(Labelled(early),
+              Labelled(Must(Select(Must(Open(keys)), FromText<Selection>(choice)))));
+  }
+}
+
+TEST(SelectTest, ASampleLimitChangesNeitherTheFormatNorALabelNorARefusal) {
+  EXPECT_THAT(Labelled(Must(Open({"cat-small/1.jpg", "cat/1.jpg"}, "max_samples: 1"))),
+              ElementsAre("1 cat-small/1.jpg"));
+  EXPECT_THAT(Labelled(Must(Open({"depth/1.npy", "images/1.jpg"}, "max_samples: 1"))),
+              ElementsAre("0 images/1.jpg"));
+  EXPECT_THAT(Open({"test/1.tar", "train/1.tar"}, "max_samples: 1"), FailsWith("test and train"));
+}
+
+TEST(DetectionTest, PicturesBesideAShardAreNotTheData) {
+  EXPECT_THAT(InMemory({{"data.tar", std::string(1000, 'x')}, {"a.png", "x"}, {"b.png", "x"}}),
+              FailsWith("data.tar: it is not a tar"));
+}
+
+TEST(FingerprintTest, DependsOnTheFilesAndNotOnWhereTheyAre) {
+  Files files = {{"a/1.jpg", "x"}, {"b/2.jpg", "y"}};
+  const TempFolder folder(files);
+  Scenario scenario;
+  scenario.set_data(folder.path());
+  const std::string on_disk = Must(OpenDataset(scenario, Progress())).summary.fingerprint();
+  EXPECT_EQ(Must(InMemory(files)).summary.fingerprint(), on_disk);
+  files["a/1.jpg"] = "longer";
+  EXPECT_NE(Must(InMemory(files)).summary.fingerprint(), on_disk);
+}
+
+TEST(IndexFileTest, AKeyMayNotLeadOutOfTheFolder) {
+  for (const std::string key : {"../secret", "/etc/passwd", "a/../../b"}) {
+    Index index{.samples = {{0, 1, 0}}};
+    index.objects.Add({key, 1});
+    std::string file;
+    ASSERT_EQ(WriteIndex(index, "", 0, AppendTo(file)), Status());
+    EXPECT_THAT(Must(IndexFile::Open(NewMemoryStore({{"i", file}}), "i")).Read("file://host/data"),
+                FailsWith("leads out"));
+  }
+}
+
+TEST(PatternTest, RangesAreInclusiveAndKeepTheirPadding) {
+  EXPECT_THAT(Must(Pattern::Parse("{a,b}-{098..100}")).names(),
+              ElementsAre("a-098", "a-099", "a-100", "b-098", "b-099", "b-100"));
+  EXPECT_THAT(Must(Pattern::Parse("{9..10}{x}")).names(), ElementsAre("10{x}", "9{x}"));
+  EXPECT_THAT(Pattern::Parse("{0..999}{0..999}{0..999}"), FailsWith("too many"));
+  EXPECT_THAT(Pattern::Parse("{0..9"), FailsWith("not closed"));
+}
+
+TEST(PatternTest, AGlobStaysWithinOnePartAndAFolderBringsAllThatIsInIt) {
+  const Pattern pattern = Must(Pattern::Parse("{2024/*.tar,old}"));
+  for (const char* path : {"2024/", "2024/a.tar", "old/", "old/deep/x"})
+    EXPECT_TRUE(pattern.Admits(path)) << path;
+  for (const char* path : {"2024", "2024/sub/", "2024/sub/a.tar", "older/"})
+    EXPECT_FALSE(pattern.Admits(path)) << path;
+}
+
+}  // namespace
+}  // namespace feedbench
