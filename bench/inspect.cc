@@ -16,6 +16,7 @@ namespace {
 
 constexpr uint32_t kFormatVersion = 1;
 constexpr uint32_t kGlancedSamples = 512;
+constexpr uint64_t kBytesAheadPerRead = 512 << 10;
 // Small, so that a glance at shards takes a few samples from each of many.
 constexpr uint32_t kGlancedBlockBytes = 512 << 10;
 
@@ -44,6 +45,7 @@ class Examiner {
     Recipe& recipe = *order_.mutable_recipe();
     recipe.set_batch_size(1);
     recipe.set_lanes(1);
+    order_.set_read_ahead_bytes(kBytesAheadPerRead * DefaultReadsInFlight(dataset.summary.store()));
     recipe.set_shuffle(samples_ < dataset.size());
     if (!recipe.shuffle()) return;
     recipe.set_block_bytes(kGlancedBlockBytes);

@@ -20,7 +20,7 @@ size_t Holder(const Items& items, uint64_t position, Start start = {}) {
 
 BlockSettings::BlockSettings(const Recipe& recipe)
     : lanes(recipe.lanes() > 0 ? recipe.lanes() : 4),
-      window_bytes(recipe.window_bytes() > 0 ? recipe.window_bytes() : 32 << 20),
+      window_bytes(recipe.window_bytes() > 0 ? recipe.window_bytes() : 16 << 20),
       block_bytes(recipe.block_bytes() > 0 ? recipe.block_bytes() : 4 << 20) {
   if (recipe.shuffle()) return;
   lanes = 1;

@@ -10,10 +10,14 @@
 namespace feedbench {
 namespace {
 
-constexpr size_t kLeastThreads = 16;
 // Shards scanned by each thread before their samples join the index.
-constexpr size_t kShardsPerWave = 8;
+constexpr size_t kShardsPerWave = 4;
 constexpr size_t kMostFieldsListed = 24;
+
+// Each mostly waits for its store.
+size_t ThreadsFor(const Store& store) {
+  return std::max<size_t>(UsableCores(), IsDistant(store.kind()) ? 16 : 4);
+}
 
 // A class that is named, and not numbered, is known only once all is scanned.
 Quota QuotaOf(const Scenario& scenario) {
@@ -76,7 +80,7 @@ StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
   Index index{.sharded = true, .compressed = std::vector<bool>(survey.objects.size())};
   survey.consulted.insert(survey.consulted.end(), shards.begin(), shards.end());
   Quota quota = QuotaOf(survey.scenario);
-  const size_t threads = std::max(kLeastThreads, UsableCores());
+  const size_t threads = ThreadsFor(*survey.store);
   std::atomic<size_t> scanned = 0;
   while (scanned < shards.size() && quota.left > 0) {
     // Under a quota the waves start small, so that little is scanned in vain.
@@ -115,7 +119,7 @@ StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, FileKind kind) 
   }
   if (!named.empty()) return named;
   std::vector<FileKind> found(others.size());
-  RETURN_IF_ERROR(InParallel(others.size(), kLeastThreads, [&](size_t item) -> Status {
+  RETURN_IF_ERROR(InParallel(others.size(), ThreadsFor(*survey.store), [&](size_t item) -> Status {
     ASSIGN_OR_RETURN(found[item], Sniff(*survey.store, survey.objects[others[item]]));
     return {};
   }));

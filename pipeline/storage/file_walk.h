@@ -10,7 +10,7 @@ namespace feedbench {
 
 // Lists the files under `root`, which ends with a slash. Links are followed, except those back to a
 // folder that they are inside. A hidden folder and a broken link are each listed as one empty
-// object. Up to `threads` look at a folder's files at once.
+// object. Up to `threads` read folders and look at files at once.
 Status WalkFolder(const std::string& root, const Query& query, size_t threads,
                   const Store::Visitor& visit);
 
