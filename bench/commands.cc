@@ -117,7 +117,9 @@ Status InspectCommand(const std::string& command, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Inspection inspection, Inspect(dataset, options.check(), Progress()));
   std::string text = RenderInspection(scenario.data(), inspection);
   if (!options.write_index().empty())
-    text += fmt::format("Wrote the index to {}.\n", options.write_index());
+    text += fmt::format("Wrote the index, of {}, to {}.\n",
+                        Counted(static_cast<double>(dataset.index->samples.size()), "sample"),
+                        options.write_index());
   RETURN_IF_ERROR(Publish(inspection, text, output.json()));
   if (!options.check() || inspection.bad().empty()) return {};
   return Error(StatusCode::kDataLoss, "the check found {}, such as {}",

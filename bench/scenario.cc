@@ -53,6 +53,7 @@ Status CheckNothingReadsHere(const Scenario& scenario) {
 }
 
 Status ResolveTransform(Scenario& scenario) {
+  if (scenario.transform().empty()) scenario.set_transform("none");
   const StatusOr<Transform> transform = Transform::Parse(scenario.transform());
   if (transform.ok()) scenario.set_transform(transform->text);
   return transform.status();

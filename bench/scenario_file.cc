@@ -104,9 +104,13 @@ StatusOr<std::vector<Assignment>> LoadScenarioFile(const std::string& path_or_na
     return ParseScenarioText(shipped.at(path), path);
   }
   const StatusOr<std::string> text = ReadFile(path, kMaxScenarioBytes);
-  if (text.ok()) return ParseScenarioText(*text, Printable(path));
-  return UsageError("{}\nA scenario is a YAML file, or {}. Data goes after --data.",
-                    Message(text.status()), JoinWords(ShippedScenarios(), "or"));
+  // UTF-16 has nulls too, but never three in a row.
+  const bool binary = text.ok() && text->find(std::string(3, '\0')) != std::string::npos;
+  if (text.ok() && !binary) return ParseScenarioText(*text, Printable(path));
+  return UsageError(
+      "{}\nA scenario is a YAML file, or {}. Data goes after --data, with any pattern in quotes.",
+      binary ? Printable(path) + " is not text" : std::string(Message(text.status())),
+      JoinWords(ShippedScenarios(), "or"));
 }
 
 StatusOr<std::vector<Assignment>> ParseScenarioText(const std::string& yaml,

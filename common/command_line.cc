@@ -48,7 +48,9 @@ CLI::Option* Declare(const Field& field, CLI::App& app) {
 }
 
 Status RefuseExtra(const std::string& word, const CLI::App& app) {
-  if (!word.starts_with('-')) return UsageError("unexpected argument '{}'", Printable(word));
+  if (!word.starts_with('-'))
+    return UsageError("unexpected argument '{}'\nIf a pattern gave it, put that in quotes.",
+                      Printable(word));
   const std::string given = word.substr(0, word.find('='));
   std::vector<std::string> names;
   for (const CLI::Option* option : app.get_options()) {

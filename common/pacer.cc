@@ -10,11 +10,11 @@ constexpr Duration kGrace = std::chrono::milliseconds(5);
 
 }  // namespace
 
-void Pacer::Admit(size_t samples) {
-  if (samples_per_second_ <= 0) return;
+void Pacer::Admit(size_t count) {
+  if (per_second_ <= 0) return;
   std::unique_lock lock(mutex_);
   const Instant turn = std::max(free_at_, Now() - kGrace);
-  free_at_ = turn + FromSeconds(static_cast<double>(samples) / samples_per_second_);
+  free_at_ = turn + FromSeconds(static_cast<double>(count) / per_second_);
   wake_.wait_until(lock, turn, [this] { return cancelled_; });
 }
 

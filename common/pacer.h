@@ -8,21 +8,21 @@
 
 namespace feedbench {
 
-// Emulates a stage that can handle only so many samples a second. Any number of threads may share
-// one.
+// Emulates something that can handle only so many samples, or bytes, a second. Any number of
+// threads may share one.
 class Pacer {
  public:
   // A rate of 0 means no limit, and costs nothing.
-  explicit Pacer(double samples_per_second) : samples_per_second_(samples_per_second) {}
+  explicit Pacer(double per_second) : per_second_(per_second) {}
 
-  // Sleeps until the samples admitted earlier have had their time, then admits these.
-  void Admit(size_t samples);
+  // Sleeps until what was admitted earlier has had its time, then admits so many more.
+  void Admit(size_t count);
 
   // Ends every sleep, now and later.
   void Cancel();
 
  private:
-  const double samples_per_second_;
+  const double per_second_;
   std::mutex mutex_;
   std::condition_variable wake_;
   Instant free_at_;

@@ -62,7 +62,9 @@ int RunProgram(int argc, char** argv, Status (*body)(const std::vector<std::stri
   if (status.ok()) return EXIT_SUCCESS;
   std::string_view margin = "error: ";
   for (const std::string_view line : Split(Message(status), '\n')) {
-    fmt::print(stderr, "{}{}\n", std::exchange(margin, "       "), Printable(line));
+    // Not fmt::print, which throws if nobody is reading.
+    std::fputs(fmt::format("{}{}\n", std::exchange(margin, "       "), Printable(line)).c_str(),
+               stderr);
   }
   return status.code() == StatusCode::kInvalidArgument ? 2 : EXIT_FAILURE;
 }

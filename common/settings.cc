@@ -16,6 +16,7 @@ using Field = google::protobuf::FieldDescriptor;
 using Proto = google::protobuf::Message;
 
 constexpr std::string_view kSecondsSuffix = "_seconds";
+constexpr std::string_view kRateSuffix = "_bytes_per_second";
 
 const Setting& SettingOf(const Field& field) { return field.options().GetExtension(setting); }
 
@@ -50,10 +51,13 @@ StatusOr<std::string> ParseString(std::string_view text, const Field& field) {
 
 StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, const Field& field) {
   if (field.name().ends_with("_bytes")) return ParseBytes(text);
-  if (!field.name().ends_with(kSecondsSuffix)) return ParseNumber(text);
-  if (field.has_optional_keyword() && Lowercase(Trim(text)) == "none") return 0.0;
   const StatusOr<double> bare = ParseNumber(text);
-  return bare.ok() && NormalKey(key) == field.name() ? bare : ParseSeconds(text);
+  // The full name gives the unit.
+  if (field.name() == SettingKey(field) || (bare.ok() && NormalKey(key) == field.name()))
+    return bare;
+  if (field.name().ends_with(kRateSuffix)) return ParseRate(text);
+  if (field.has_optional_keyword() && Lowercase(Trim(text)) == "none") return 0.0;
+  return ParseSeconds(text);
 }
 
 Status SetNumber(std::string_view key, std::string_view text, const Field& field, Proto& message) {
@@ -62,7 +66,9 @@ Status SetNumber(std::string_view key, std::string_view text, const Field& field
   const double max = rules.has_max() ? rules.max() : std::numeric_limits<uint32_t>::max();
   if (value < rules.min() || value > max) {
     return UsageError("{} is outside the range from {} to {}{}", Trim(text), rules.min(), max,
-                      field.name().ends_with(kSecondsSuffix) ? " s" : "");
+                      field.name().ends_with(kSecondsSuffix) ? " s"
+                      : field.name().ends_with(kRateSuffix)  ? " B/s"
+                                                             : "");
   }
   if (field.cpp_type() == Field::CPPTYPE_DOUBLE) {
     message.GetReflection()->SetDouble(&message, &field, value);
@@ -137,9 +143,11 @@ Status SetField(const Assignment& assignment, const Field& field, Proto& message
 }  // namespace
 
 std::string SettingKey(const Field& field) {
-  const std::string_view name = field.name();
-  return std::string(
-      name.substr(0, name.size() - (name.ends_with(kSecondsSuffix) ? kSecondsSuffix.size() : 0)));
+  std::string_view name = field.name();
+  for (const std::string_view suffix : {kSecondsSuffix, kRateSuffix}) {
+    if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
+  }
+  return std::string(name);
 }
 
 bool CommandTakes(std::string_view command, const Field& field) {

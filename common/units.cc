@@ -99,6 +99,25 @@ StatusOr<double> ParseBytes(std::string_view text) {
   return UsageError("'{}' is not a size, such as 9.6MB or 64MiB", Printable(text));
 }
 
+StatusOr<double> ParseRate(std::string_view text) {
+  std::string_view size = Trim(text);
+  bool per_second = false;
+  for (const std::string_view ending : {"/sec", "/s", "ps"}) {
+    if (per_second || !Lowercase(size).ends_with(ending)) continue;
+    size.remove_suffix(ending.size());
+    per_second = true;
+  }
+  const size_t bit = Lowercase(size).find("bit");
+  const bool spelt_bits =
+      bit != std::string::npos &&
+      Lowercase(size).substr(bit + 3).find_first_not_of('s') == std::string::npos;
+  if (spelt_bits) size = size.substr(0, bit);
+  const StatusOr<double> amount = ParseBytes(size);
+  if (amount.ok() && (spelt_bits || (per_second && size.ends_with('b')))) return *amount / 8;
+  if (amount.ok() && per_second && size.ends_with('B')) return amount;
+  return UsageError("'{}' is not a rate, such as 1Gbit or 125MB/s", Printable(text));
+}
+
 std::string FormatSeconds(double seconds) {
   if (seconds >= 0.9995) return FormatNumber(seconds) + " s";
   if (seconds >= 0.9995e-3) return FormatNumber(seconds * 1e3) + " ms";

@@ -18,6 +18,10 @@ StatusOr<double> ParseSeconds(std::string_view text);
 // "9.6MB", "64 MiB" or "4096", in whole bytes.
 StatusOr<double> ParseBytes(std::string_view text);
 
+// "1Gbit", "1 Gbps", "1Gb/s" or "125MB/s", in bytes a second. A capital B is bytes, and a small one
+// bits.
+StatusOr<double> ParseRate(std::string_view text);
+
 // Three significant digits or so: "41.2 ms", "9.63 MB", "1,960".
 std::string FormatSeconds(double seconds);
 std::string FormatBytes(double bytes);

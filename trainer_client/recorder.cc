@@ -73,6 +73,11 @@ Duration Recorder::elapsed() const {
   return std::max(latest_.stepped - opened_->stepped, latest_.delivered - opened_->delivered);
 }
 
+double Recorder::StallSeconds(Visit::Stage stage) const {
+  const auto found = std::ranges::find(measurement_.stages(), stage, &StageMeasurement::stage);
+  return found == measurement_.stages().end() ? 0 : found->stall_seconds();
+}
+
 Measurement Recorder::Finish(double cpu_seconds) {
   latest_.cpu_seconds = cpu_seconds;
   if (opened_ && latest_.samples > opened_->samples) CloseWindow();

@@ -37,6 +37,7 @@ class Recorder {
     return opened_ ? latest_.stored_bytes - opened_->stored_bytes : 0;
   }
   Duration elapsed() const;
+  double StallSeconds(Visit::Stage stage) const;
 
   Measurement Finish(double cpu_seconds);
 

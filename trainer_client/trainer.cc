@@ -20,9 +20,10 @@ namespace {
 bool MeasuredEnough(const Trial& trial, const Recorder& recorder, uint32_t prefetch) {
   constexpr double kLongestExtension = 20;
   if (trial.duration_seconds() == 0 || recorder.steps() < std::max(prefetch, 2U)) return false;
-  const double extension =
-      recorder.stored_bytes() < trial.least_stored_bytes() ? kLongestExtension : 1;
-  return ToSeconds(recorder.elapsed()) >= extension * trial.duration_seconds();
+  const double elapsed = ToSeconds(recorder.elapsed());
+  const bool unsteady = recorder.stored_bytes() < trial.least_stored_bytes() &&
+                        recorder.StallSeconds(Visit::STORAGE) > elapsed / 4;
+  return elapsed >= (unsteady ? kLongestExtension : 1) * trial.duration_seconds();
 }
 
 // The training loop.

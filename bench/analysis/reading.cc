@@ -37,7 +37,8 @@ Reading ReadingOf(const std::vector<Traffic>& repeats, const DatasetSummary& dat
 
 uint64_t SteadyBytes(const Scenario& scenario, const DatasetSummary& dataset) {
   constexpr double kWindows = 8;
-  if (dataset.shards() == 0) return 0;
+  // A throttle lets batches through evenly.
+  if (dataset.shards() == 0 || scenario.throttle().has_storage()) return 0;
   const double shard = dataset.compressed_shards() > 0 ? dataset.bytes() / dataset.shards() : 0;
   return static_cast<uint64_t>(
       kWindows * std::min(std::max<double>(scenario.window_bytes(), shard), dataset.bytes()));

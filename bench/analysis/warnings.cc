@@ -78,9 +78,7 @@ Evidence Retries(const Run& /*run*/, const Result& result) {
 
 Evidence FewWindows(const Run& run, const Result& result) {
   const DatasetSummary& dataset = result.dataset();
-  if (run.bottleneck() != "storage" || dataset.shards() == 0 ||
-      result.scenario().throttle().has_storage())
-    return std::nullopt;
+  if (run.bottleneck() != "storage" || dataset.shards() == 0) return std::nullopt;
   const double bytes = run.measured_seconds() * run.samples_per_second().median() *
                        dataset.bytes() / dataset.samples();
   if (bytes >= static_cast<double>(SteadyBytes(result.scenario(), dataset))) return std::nullopt;

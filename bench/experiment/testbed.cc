@@ -161,8 +161,7 @@ StatusOr<Address> Testbed::StartServer(std::vector<std::string> arguments) {
 
 StatusOr<std::string> Testbed::PathTo(const Address& target, const Scenario& scenario) {
   if (!scenario.has_link()) return target.ToString();
-  ASSIGN_OR_RETURN(links_.emplace_back(),
-                   LinkEmulator::Start(target, FromSeconds(scenario.link().rtt_seconds())));
+  ASSIGN_OR_RETURN(links_.emplace_back(), LinkEmulator::Start(target, scenario.link()));
   return links_.back()->address().ToString();
 }
 

@@ -80,6 +80,7 @@ Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view 
   } else {
     SetDuration(scenario.duration_seconds(), trial);
   }
+  trial.set_least_stored_bytes(SteadyBytes(scenario, site.dataset));
   return trial;
 }
 
@@ -135,7 +136,7 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
                                                      : 0;
   order.set_blank_bytes(std::llround(bytes_per_sample * batch_size));
   order.set_blank_records(trial.dataset().opaque());
-  if (stage == "storage") trial.set_least_stored_bytes(SteadyBytes(scenario, trial.dataset()));
+
   return trial;
 }
 

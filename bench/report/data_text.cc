@@ -52,9 +52,8 @@ std::string IgnoredFiles(const Inspection& inspection) {
   const uint32_t count = inspection.dataset().ignored_files();
   if (count == 0) return "";
   const std::vector<std::string> names(inspection.ignored().begin(), inspection.ignored().end());
-  return Labelled("ignored",
-                  fmt::format("{}{} {}", Counted(count, "file"),
-                              count > names.size() ? ", such as" : ":", Join(names, ", ")));
+  return Labelled(fmt::format("ignored ({})", FormatCount(count)),
+                  Join(names, ", ") + (count > names.size() ? ", …" : ""));
 }
 
 std::string Conclusion(const Inspection& inspection) {
@@ -97,6 +96,11 @@ std::string DescribeDataset(std::string_view url, const DatasetSummary& dataset)
         " in " + Counted(dataset.shards(), dataset.compressed_shards() == dataset.shards()
                                                ? "compressed shard"
                                                : "shard");
+  }
+  if (!dataset.mixed_splits().empty()) {
+    const std::vector<std::string> splits(dataset.mixed_splits().begin(),
+                                          dataset.mixed_splits().end());
+    facts.back() += Printable(fmt::format(" ({} together)", JoinWords(splits, "and")));
   }
   if (dataset.has_boxes()) facts.push_back(Counted(dataset.boxes(), "box"));
   if (dataset.classes() > 0) facts.push_back(Counted(dataset.classes(), "class"));

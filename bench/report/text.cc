@@ -50,6 +50,8 @@ std::string Heading(const Result& result) {
   }
   if (scenario.has_link()) {
     facts.push_back("emulated round trip " + FormatSeconds(scenario.link().rtt_seconds()));
+    if (scenario.link().has_rate_bytes_per_second())
+      facts.back() += fmt::format(" at {}/s", FormatBytes(scenario.link().rate_bytes_per_second()));
   }
   if (scenario.has_throttle()) {
     facts.push_back("emulated throttle " + scenario.throttle().ShortDebugString());

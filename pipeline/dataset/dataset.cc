@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "common/text.h"
+#include "pipeline/formats/file_kind.h"
 #include "pipeline/random.h"
 
 namespace feedbench {
@@ -34,6 +35,7 @@ void Summarize(Dataset& dataset) {
   uint64_t fingerprint = index.encoding;
   uint32_t shards = 0;
   uint32_t compressed = 0;
+  std::set<std::string> splits;
   for (uint32_t id = 0; id < dataset.size(); ++id) {
     const Sample& sample = dataset.sample(id);
     bytes += sample.length;
@@ -41,6 +43,9 @@ void Summarize(Dataset& dataset) {
     fingerprint = DeriveSeed({fingerprint, HashSample(dataset, id)});
     if (index.sharded && (id == 0 || dataset.sample(id - 1).object != sample.object)) {
       ++shards;
+      const std::string_view name = Split(index.objects[sample.object].key, '/').back();
+      if (const std::string_view word = name.substr(0, name.find_first_of("-_.")); IsSplit(word))
+        splits.emplace(word);
       compressed += index.IsCompressed(sample.object) ? 1 : 0;
     }
   }
@@ -50,6 +55,8 @@ void Summarize(Dataset& dataset) {
                                                              : CountClasses(dataset).size());
   summary.set_bytes(static_cast<double>(bytes));
   summary.set_shards(shards);
+  summary.clear_mixed_splits();
+  if (splits.size() > 1) summary.mutable_mixed_splits()->Add(splits.begin(), splits.end());
   summary.set_compressed_shards(compressed);
   if (index.has_boxes()) summary.set_boxes(static_cast<double>(boxes));
   summary.set_fingerprint(fmt::format("{:016x}", fingerprint));
@@ -112,6 +119,13 @@ StatusOr<Dataset> Select(Dataset dataset, const Selection& selection) {
   if (!selection.classes().empty()) {
     ASSIGN_OR_RETURN(const std::set<int32_t> labels, LabelsOf(selection, index));
     const auto wanted = [&](int32_t label) { return labels.contains(label); };
+    // The dataset may be a selection already.
+    const std::map<int32_t, uint32_t> present = CountClasses(dataset);
+    for (const int32_t label : labels) {
+      if (present.contains(label) || selection.max_samples() > 0) continue;
+      return UsageError("--classes: no sample is of the class {}",
+                        Printable(index.classes.at(label)));
+    }
     std::erase_if(chosen, [&](uint32_t place) {
       return !wanted(index.samples[place].label) &&
              std::ranges::none_of(index.BoxesOf(place), wanted, &Box::label);

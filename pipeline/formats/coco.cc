@@ -80,7 +80,7 @@ StatusOr<Index> IndexFile(const Survey& survey, const Object& json) {
   }
   const std::string folder = ChooseFolder(survey.objects, file, json.key);
 
-  Index index{.classes = std::move(file.categories)};
+  Index index{.classes = std::move(file.categories), .ignored = std::move(file.unused)};
   Ignored missing;
   for (const CocoFile::Image& image : file.images) {
     const std::optional<uint32_t> object = survey.objects.Find(folder + image.file_name);
@@ -100,8 +100,7 @@ StatusOr<Index> IndexFile(const Survey& survey, const Object& json) {
                  Counted(static_cast<double>(file.images.size()), "image"),
                  Printable(missing.examples.front()));
   }
-  for (const std::string& id : file.strays)
-    index.ignored.Add("an annotation of the unknown image " + id);
+
   return index;
 }
 

@@ -69,7 +69,7 @@ class Parser {
         image->second->boxes.push_back(box);
         file_.categories.try_emplace(box.label, std::to_string(box.label));
       } else {
-        file_.strays.emplace_back(id);
+        file_.unused.Add(fmt::format("an annotation of the unknown image {}", id));
       }
     }
     return std::move(file_);
@@ -105,7 +105,7 @@ class Parser {
     std::string name;
     for (simdjson::ondemand::field field : object) {
       if (field.key() == "id") id = ParseInteger<int32_t>(Scalar(field.value()));
-      if (field.key() != "name") continue;
+      if (field.key() != "name" || field.value().is_null()) continue;
       const bool text = field.value().type() == simdjson::ondemand::json_type::string;
       name = text ? std::string_view(field.value().get_string()) : Scalar(field.value());
     }
@@ -129,8 +129,10 @@ class Parser {
       if (field.key() != "bbox" || field.value().is_null()) continue;
       for (value number : field.value().get_array()) at.push_back(Coordinate(Scalar(number)));
     }
-    // A caption, for one.
-    if (at.empty()) return {};
+    if (at.empty()) {
+      file_.unused.Add(fmt::format("annotations[{}], which has no box", item_));
+      return {};
+    }
     if (at.size() != 4 || !(at[0] && at[1] && at[2] && at[3]))
       return Needs("four numbers as its `bbox`");
     if (image.empty() || !category)

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/status.h"
-#include "pipeline/image/box.h"
+#include "pipeline/dataset/index.h"
 
 namespace feedbench {
 
@@ -21,8 +21,8 @@ struct CocoFile {
   // In the order of their ids.
   std::vector<Image> images;
   std::map<int32_t, std::string> categories;
-  // The image ids of annotations that belong to no image.
-  std::vector<std::string> strays;
+  // Annotations without a box or an image.
+  Ignored unused;
 };
 
 // With so much spare capacity, the text is parsed where it lies.

@@ -26,6 +26,9 @@ constexpr std::array<std::pair<FileKind, std::string_view>, 9> kExtensions = {{
 constexpr std::string_view kCompressions = " gz zst zstd zlib bz2 xz lz4 br snappy ";
 constexpr std::string_view kSplits = " train training val valid validation test testing eval dev ";
 
+// Among more folders than this, `train` is a vehicle.
+constexpr size_t kMostSplits = 6;
+
 bool Among(std::string_view word, std::string_view words) {
   if (word.empty() || word.find(' ') != std::string_view::npos) return false;
   for (size_t at = 0; (at = words.find(word, at + 1)) != std::string_view::npos;) {
@@ -123,7 +126,14 @@ bool IsSplit(std::string_view folder) {
 }
 
 Status RefuseSplits(const std::vector<std::string>& folders) {
-  if (folders.empty() || !std::ranges::all_of(folders, IsSplit)) return {};
+  const auto ends_as_split = [](const std::string& folder) {
+    return IsSplit(folder.substr(folder.find_last_of("_-") + 1));
+  };
+  const bool splits = folders.size() == 1 ? IsSplit(folders.front())
+                                          : std::ranges::all_of(folders, ends_as_split) ||
+                                                (folders.size() <= kMostSplits &&
+                                                 std::ranges::count_if(folders, IsSplit) > 1);
+  if (folders.empty() || !splits) return {};
   return Error(StatusCode::kFailedPrecondition,
                "it holds splits, not classes: {}\nPoint --data at one of them.",
                JoinWords(folders, "and"));

@@ -49,7 +49,7 @@ bool IsNamedLikeCoco(std::string_view key);
 // Whether a folder is named like `train` or `val2017`.
 bool IsSplit(std::string_view folder);
 
-// Fails if there are folders, and all are named like splits.
+// Fails if the folders are splits, by their names.
 Status RefuseSplits(const std::vector<std::string>& folders);
 
 // All of an object, unless that is over kMaxSampleBytes.

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <set>
 #include <tuple>
 
+#include "common/text.h"
 #include "pipeline/formats/file_kind.h"
 #include "pipeline/formats/survey.h"
 
@@ -59,6 +61,15 @@ StatusOr<Index> IndexImageFolder(Survey& survey) {
     sample.label = static_cast<int32_t>(classes.size()) - 1;
   }
   RETURN_IF_ERROR(RefuseSplits(classes));
+  // As in `images/train` and `images/val`.
+  std::set<std::string> within;
+  for (size_t i = 0; classes.size() == 1 && survey.choice.empty() && i < index.samples.size();
+       ++i) {
+    within.emplace(FolderAt(key(index.samples[i]), 1));
+  }
+  if (within.size() > 1)
+    RETURN_IF_ERROR(
+        Annotate(RefuseSplits({within.begin(), within.end()}), Printable(classes.front())));
   return index;
 }
 

@@ -76,10 +76,11 @@ Status ShardScan::Add(uint64_t offset, uint64_t length, int32_t label, std::stri
 }
 
 StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
-                            const std::function<bool(Bytes)>& is_plain, const Scanner& scanner) {
+                            const std::function<bool(Bytes)>& is_plain, const Scanner& scanner,
+                            std::optional<Quota> instead) {
   Index index{.sharded = true, .compressed = std::vector<bool>(survey.objects.size())};
   survey.consulted.insert(survey.consulted.end(), shards.begin(), shards.end());
-  Quota quota = QuotaOf(survey.scenario);
+  Quota quota = std::move(instead).value_or(QuotaOf(survey.scenario));
   const size_t threads = ThreadsFor(*survey.store);
   std::atomic<size_t> scanned = 0;
   while (scanned < shards.size() && quota.left > 0) {

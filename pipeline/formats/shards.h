@@ -42,10 +42,11 @@ struct ShardScan {
 // threads at once.
 using Scanner = std::function<Status(ObjectStream& stream, ShardScan& scan)>;
 
-// Scans the shards in parallel, decompressing those whose heads `is_plain` does not recognise.
+// Scans the shards in parallel, decompressing those whose heads `is_plain` does not recognise. The
+// quota is the scenario's, unless another is given `instead`.
 StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
-                            const std::function<bool(Bytes head)>& is_plain,
-                            const Scanner& scanner);
+                            const std::function<bool(Bytes head)>& is_plain, const Scanner& scanner,
+                            std::optional<Quota> instead = std::nullopt);
 
 // The objects named like `kind`, or if there is none, those that start like it.
 StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, FileKind kind);

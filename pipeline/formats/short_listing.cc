@@ -8,8 +8,9 @@
 namespace feedbench {
 namespace {
 
-// Fewer may only be what comes before the images that they belong to.
-constexpr uint64_t kArraysThatSettleIt = 10'000;
+// Shards and arrays are listed on until so many. Fewer arrays may only be what precedes their
+// images, and the classes in archives depend on them all.
+constexpr uint64_t kManyFiles = 10'000;
 
 class Counter {
  public:
@@ -17,28 +18,24 @@ class Counter {
 
   bool Enough(const Object& object) {
     const FileKind kind = KindOf(object);
-    samples_ += BringsSample(object, kind) ? 1 : 0;
-    arrays_ += kind == FileKind::kArray && !scenario_.has_format() ? 1 : 0;
+    const auto& classes = scenario_.classes();
+    if (WantsRecords(scenario_)) {
+      samples_ += kind != FileKind::kClutter && kind != FileKind::kNote &&
+                  object.size >= scenario_.record_bytes();
+    } else if (kind == FileKind::kImage) {
+      samples_ += classes.empty() || std::ranges::count(classes, TopFolder(object.key)) > 0;
+    } else if (samples_ == 0 && classes.empty()) {
+      others_ += kind == FileKind::kTar || kind == FileKind::kTfRecord ||
+                 (kind == FileKind::kArray && !scenario_.has_format());
+    }
     return samples_ >= scenario_.max_samples() ||
-           (samples_ == 0 && !WantsRecords(scenario_) &&
-            arrays_ >= std::max<uint64_t>(scenario_.max_samples(), kArraysThatSettleIt));
+           others_ >= std::max<uint64_t>(scenario_.max_samples(), kManyFiles);
   }
 
  private:
-  bool BringsSample(const Object& object, FileKind kind) const {
-    if (WantsRecords(scenario_)) {
-      return kind != FileKind::kClutter && kind != FileKind::kNote &&
-             object.size >= scenario_.record_bytes();
-    }
-    if (scenario_.classes().empty())
-      return kind == FileKind::kImage || kind == FileKind::kTar || kind == FileKind::kTfRecord;
-    return kind == FileKind::kImage &&
-           std::ranges::count(scenario_.classes(), TopFolder(object.key)) > 0;
-  }
-
   const Scenario& scenario_;
   uint64_t samples_ = 0;
-  uint64_t arrays_ = 0;
+  uint64_t others_ = 0;
 };
 
 // Empty if no key has the prefix.

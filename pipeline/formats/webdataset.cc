@@ -43,13 +43,12 @@ class Pairing {
 
   Status Read(TarReader& tar) {
     while (true) {
-      ASSIGN_OR_RETURN(std::optional<TarMember> member, tar.Next());
+      ASSIGN_OR_RETURN(const std::optional<TarMember> member, tar.Next());
       if (!member) break;
       // The last sample may have more fields to come, until the next begins.
       if (!groups_.empty() && KeyOf(member->name) != KeyOf(groups_.back().stem) && Met()) break;
-      const std::string name = member->name;
-      if (const Status status = Take(*std::move(member), tar); !status.ok())
-        return Annotate(status, Printable(name));
+      if (const Status status = Take(*member, tar); !status.ok())
+        return Annotate(status, Printable(member->name));
     }
     return Finish();
   }
@@ -62,17 +61,18 @@ class Pairing {
     std::optional<int32_t> label;
   };
 
-  // Bare images do not count: their labels may come later, or from folders that are not yet seen.
+  // Not while any image may have a label still to come, or one from folders that are not yet seen.
   bool Met() {
     for (; counted_ < groups_.size(); ++counted_) {
       const Group& group = groups_[counted_];
-      if (group.annotated && !group.image.name.empty())
-        quota_.Count(group.label.value_or(kNoLabel));
+      if (group.image.name.empty() || (!group.label && (labelled_ || !group.annotated)))
+        return false;
+      quota_.Count(group.label.value_or(kNoLabel));
     }
     return quota_.left == 0;
   }
 
-  Status Take(TarMember member, TarReader& tar) {
+  Status Take(const TarMember& member, TarReader& tar) {
     const auto linked = originals_.find(member.same_as);
     const FileKind kind = KindOf({member.name});
     const std::string extension = Extension(member.name);
@@ -101,6 +101,7 @@ class Pairing {
         ASSIGN_OR_RETURN(const std::string digits, tar.Contents(kMaxLabelBytes));
         ASSIGN_OR_RETURN(original.label, ToLabel(digits));
       }
+      labelled_ = true;
       if (!group.label || extension == kLabelFields.front()) group.label = original.label;
     }
     originals_[member.name] = original;
@@ -161,6 +162,9 @@ class Pairing {
         scan_.ignored.Add(group.stem + "." + extension);
     }
     std::erase_if(groups_, [](const Group& group) { return group.image.name.empty(); });
+    if (groups_.empty() && fields_.contains("tar")) {
+      return Error(StatusCode::kUnimplemented, "it holds other tar files\nUnpack it once.");
+    }
     if (groups_.empty() && !fields_.empty())
       return LacksField("images", "--image-field", image_field_, fields_);
     if (!label_field_.empty() && label_field_ != "none" && !groups_.empty() &&
@@ -180,11 +184,22 @@ class Pairing {
   ShardScan& scan_;
   Quota quota_;
   size_t counted_ = 0;
+  bool labelled_ = false;
   std::vector<Group> groups_;
   std::unordered_map<std::string, size_t> latest_;
   std::unordered_map<std::string, Original> originals_;
   std::set<std::string> fields_;
 };
+
+// And no labels.
+bool HasOnlyFolders(const Index& index) {
+  bool folders = false;
+  for (size_t i = 0; i < index.names.size(); ++i) {
+    if (index.samples[i].label != kNoLabel) return false;
+    folders |= !TopFolder(index.names[i]).empty();
+  }
+  return folders;
+}
 
 // For a tar of an image folder: the classes are the first folders in which the names differ.
 Status LabelByFolder(Index& index) {
@@ -215,15 +230,16 @@ Status LabelByFolder(Index& index) {
 
 StatusOr<Index> IndexWebDataset(Survey& survey) {
   ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, FileKind::kTar));
-  ASSIGN_OR_RETURN(Index index,
-                   IndexShards(survey, shards, IsTar, [&](ObjectStream& stream, ShardScan& scan) {
-                     TarReader tar(stream);
-                     return Pairing(survey.scenario, scan).Read(tar);
-                   }));
-  const bool unlabelled = std::ranges::all_of(
-      index.samples, [](const Sample& sample) { return sample.label == kNoLabel; });
-  if (unlabelled && !index.samples.empty() && !survey.scenario.has_label_field())
-    RETURN_IF_ERROR(LabelByFolder(index));
+  const auto scanner = [&](ObjectStream& stream, ShardScan& scan) {
+    TarReader tar(stream);
+    return Pairing(survey.scenario, scan).Read(tar);
+  };
+  ASSIGN_OR_RETURN(Index index, IndexShards(survey, shards, IsTar, scanner));
+  if (survey.scenario.has_label_field() || !HasOnlyFolders(index)) return index;
+  if (survey.partial) {
+    ASSIGN_OR_RETURN(index, IndexShards(survey, shards, IsTar, scanner, Quota()));
+  }
+  if (HasOnlyFolders(index)) RETURN_IF_ERROR(LabelByFolder(index));
   return index;
 }
 

@@ -3,9 +3,10 @@
 #include <csetjmp>
 #include <cstdio>
 
-// clang-format off: jerror.h needs the configuration that jpeglib.h brings.
-#include <jerror.h>
+// jerror.h needs the configuration that jpeglib.h brings.
+// clang-format off
 #include <jpeglib.h>
+#include <jerror.h>
 // clang-format on
 
 #include "pipeline/image/codecs.h"

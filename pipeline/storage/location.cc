@@ -78,9 +78,10 @@ StatusOr<Listing> Location::List(const Progress& progress, const Store::Visitor&
   if (listing.empty()) {
     const bool plain = query.prefix == choice_;
     return Error(StatusCode::kNotFound, "{}",
-                 !pattern_ || (plain && store_->kind() == "s3") ? "it is empty"
-                 : plain                                        ? "No such file or directory"
-                                                                : "nothing matches it");
+                 plain && store_->kind() == "s3" ? "it is empty, or does not exist"
+                 : !pattern_                     ? "it is empty"
+                 : plain                         ? "No such file or directory"
+                                                 : "nothing matches it");
   }
   if (pattern_ && !cut) RETURN_IF_ERROR(CheckNames(listing));
   return InOrder(std::move(listing));

@@ -67,6 +67,7 @@ TEST(ScenarioTest, ATransformListIsKeptAsTheOptionWouldHaveIt) {
                              "padding: 2}\n- cpu_time: 2 ms"))
                 .transform(),
             "resize([30,40]), flip, random_crop(size=8,padding=2), cpu_time(2ms)");
+  EXPECT_EQ(Must(ResolveFile("transform: []")).transform(), "none");
   EXPECT_THAT(ResolveFile("\ntransform: [flop]"),
               FailsWith("s.yaml:2: transform: unknown value 'flop'; did you mean 'flip'?"));
 }

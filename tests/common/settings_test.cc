@@ -36,6 +36,16 @@ TEST(UnitsTest, DecimalAndBinarySizesDiffer) {
   EXPECT_THAT(ParseBytes("1Gbit"), FailsWith("is not a size"));
 }
 
+TEST(UnitsTest, RatesAreInBitsOrInBytes) {
+  for (const char* text :
+       {"1Gbit", "1 Gbps", "1gbps", "1Gb/s", "1000 Mbit/s", "125MB/s", "125 MBps"}) {
+    EXPECT_EQ(Must(ParseRate(text)), 125e6) << text;
+  }
+  for (const char* text : {"1000", "1G", "1GB", "1 G/s", "1 bitcoin"}) {
+    EXPECT_THAT(ParseRate(text), FailsWith("is not a rate")) << text;
+  }
+}
+
 TEST(UnitsTest, ADecimalCommaIsNeverReadAsGrouping) {
   EXPECT_THAT(ParseNumber("1,5"), FailsWith("not a number"));
   EXPECT_THAT(ParseSeconds("0,050s"), FailsWith("not a duration"));
@@ -84,7 +94,7 @@ TEST(SettingsTest, OptionsOverrideThePresets) {
   EXPECT_DOUBLE_EQ(scenario.link().rtt_seconds(), 0.017);
   EXPECT_FALSE(scenario.isolate());
   EXPECT_FALSE(scenario.has_duration_seconds());
-  EXPECT_EQ(scenario.payload(), "uint8");
+  EXPECT_EQ(scenario.transform(), "train");
 }
 
 TEST(SettingsTest, APathKeepsItsCommasAndExpandsTheTilde) {

@@ -58,3 +58,23 @@ def test_utilisation_is_the_share_of_time_in_steps(feedbench, images):
     run = feedbench.runs("run", "--data", images, "--duration", "1s", *options, *QUICK)["local"]
     assert run["bottleneck"] == "storage"
     assert run["accelerator_utilization"]["median"] == pytest.approx(0.1, rel=0.25)
+
+
+def test_a_slow_bucket_of_shards_is_measured_at_its_rate_however_short_the_duration(feedbench, aws):
+    aws.objects = {"tokens.bin": bytes(400_000)}
+    aws.serve_at_once(1, seconds=0.05)
+    shape = [
+        "--record-bytes",
+        100,
+        "--block-bytes",
+        "10kB",
+        "--window-bytes",
+        "40kB",
+        "--batch-size",
+        20,
+    ]
+    options = ["--mode", "local", "--duration", "100ms", "--read-ahead-bytes", "1MB", *QUICK]
+    local = feedbench.runs("run", "--data", "s3://bucket", *shape, *options)["local"]
+    assert local["bottleneck"] == "storage"
+    # A block of 100 records every 50 ms, give or take one window in eight.
+    assert 1000 < local["samples_per_second"]["median"] < 2000 * 1.25

@@ -132,3 +132,9 @@ def test_children_end_when_feedbench_is_killed(feedbench, images):
     run.kill()
     run.communicate(timeout=PROMPT)
     eventually(lambda: not feedbench.processes())
+
+
+def test_a_closed_pipe_is_a_failure_and_not_a_crash(feedbench):
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert feedbench.start("--help", stdout=writer, stderr=writer).wait() == 1

@@ -1,7 +1,6 @@
 """Each format gives the samples that were put in it, from every store, locally and remotely."""
 
 import gzip
-import os
 import pickle
 import struct
 import subprocess
@@ -332,5 +331,7 @@ def test_public_shards_hold_what_their_sources_say(feedbench, public):
     for name, facts in expected.items():
         found = feedbench.result("inspect", "--data", public / "shards" / name, "--check")
         assert (found["format"], found["samples"], found["classes"]) == facts
-    no_images = os.fspath(public / "shards/webdataset/upstream/mpdata.tar")
+    both = feedbench.result("inspect", "--data", public / "shards/tfrecord/tf-benchmarks")
+    assert (both["samples"], both["dataset"]["mixed_splits"]) == (640, ["train", "validation"])
+    no_images = public / "shards/webdataset/upstream/mpdata.tar"
     assert "its fields are mp" in feedbench("inspect", "--data", no_images, status=1)

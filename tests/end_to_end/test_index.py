@@ -89,6 +89,28 @@ def test_a_sample_limit_leaves_later_shards_unscanned(feedbench, data):
     assert feedbench.dump(data, "--max-samples", 3, "--classes", "1")[2][-1] == "1.tar/0007.png"
 
 
+def test_a_sample_limit_keeps_labels_that_come_late_or_from_folders(feedbench, tmp_path):
+    names = ["a.png", "b.cls", "b.png", "c.cls", "c.png", "d.png", "a.cls", "d.cls"]
+    write(
+        tmp_path,
+        {
+            "late.tar": shards.tar(
+                (name, b"5" if "cls" in name else shards.png(0)) for name in names
+            )
+        },
+    )
+    assert feedbench.dump("late.tar", "--max-samples", 2)[1].tolist() == [5, 5]
+    for number, name in enumerate(["dog", "cat"]):
+        write(tmp_path, {f"pets/{number}.tar": shards.tar([(f"{name}/1.png", shards.png(0))])})
+    assert feedbench.dump("pets", "--max-samples", 1)[1].tolist() == [1]
+
+
+def test_a_class_that_the_server_was_started_without_is_refused(feedbench, data):
+    with feedbench.serve("--data", data, "--classes", "1,2") as server:
+        error = feedbench("run", "--server", server.address, "--classes", "0,1", status=2)
+    assert "no sample is of the class 0" in error
+
+
 @pytest.mark.parametrize(
     "choice", [["--classes", "0,2"], ["--max-samples", 7], ["--classes", "1", "--max-samples", 4]]
 )

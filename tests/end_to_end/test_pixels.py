@@ -86,8 +86,12 @@ def test_every_colour_mode_becomes_pillows_rgb(feedbench, tmp_path):
     Image.merge("CMYK", [*source.split(), source.convert("L")]).save(root / "cmyk.jpg")
     Image.fromarray(np.asarray(source.convert("L"), dtype=np.uint16) * 257).save(root / "deep.png")
     source.save(root / "misnamed.JPEG", format="PNG")
+    # The last byte of Adobe's segment says what the channels are.
+    ycck = bytearray((root / "cmyk.jpg").read_bytes())
+    ycck[ycck.index(b"Adobe") + 11] = 2
+    (root / "ycck.jpg").write_bytes(ycck)
     images, labels, keys = feedbench.dump(root, "--transform", "none")
-    assert labels.tolist() == [-1] * 10
+    assert labels.tolist() == [-1] * 11
     for image, key in zip(images, keys, strict=True):
         assert np.array_equal(image, rgb(root / key)), key
 

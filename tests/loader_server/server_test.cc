@@ -140,9 +140,10 @@ TEST_F(ServerTest, RefusesImagesThatDecodeToMoreThanItsMemoryBudget) {
             Status());
   options.set_memory_bytes(10e6);
   Start();
-  EXPECT_THAT(Load("open { order { recipe { batch_size: 1 transform: 'none' } read_ahead_bytes: 1 } "
-                   "} route {}"),
-              FailsWith("a batch of 12.0 MB does not fit in memory"));
+  EXPECT_THAT(
+      Load("open { order { recipe { batch_size: 1 transform: 'none' } read_ahead_bytes: 1 } "
+           "} route {}"),
+      FailsWith("a batch of 12.0 MB does not fit in memory"));
 }
 
 TEST_F(ServerTest, AThrottledClientDoesNotHoldUpAnother) {

@@ -47,6 +47,14 @@ TEST(ImageFolderTest, SaysWhyThereAreNoSamples) {
               FailsWith("splits, not classes: train and val"));
 }
 
+TEST(ImageFolderTest, SplitsAreToldFromClasses) {
+  EXPECT_THAT(Open({"extra/a/1.jpg", "train/a/1.jpg", "val/a/1.jpg"}), FailsWith("splits"));
+  EXPECT_THAT(Open({"seg_test/a/1.jpg", "seg_train/a/1.jpg"}), FailsWith("splits"));
+  EXPECT_THAT(Open({"images/train/1.jpg", "images/val/1.jpg"}),
+              FailsWith("images: it holds splits"));
+  EXPECT_EQ(Must(Open({"bus/1.jpg", "test_tube/1.jpg", "train/1.jpg"})).summary.classes(), 3);
+}
+
 TEST(ImageFolderTest, AFileOverTheLimitIsRefusedUnread) {
   const TempFolder folder(Files{{"huge.png", ""}});
   std::filesystem::resize_file(folder.path() / "huge.png", 3ULL << 30);
@@ -73,7 +81,8 @@ TEST(SelectTest, ASampleLimitChangesNeitherTheFormatNorALabelNorARefusal) {
               ElementsAre("1 cat-small/1.jpg"));
   EXPECT_THAT(Labelled(Must(Open({"depth/1.npy", "images/1.jpg"}, "max_samples: 1"))),
               ElementsAre("0 images/1.jpg"));
-  EXPECT_THAT(Open({"test/1.tar", "train/1.tar"}, "max_samples: 1"), FailsWith("test and train"));
+  EXPECT_THAT(Open({"test/a/1.jpg", "train/a/1.jpg"}, "max_samples: 1"),
+              FailsWith("test and train"));
 }
 
 TEST(DetectionTest, PicturesBesideAShardAreNotTheData) {
@@ -90,6 +99,22 @@ TEST(FingerprintTest, DependsOnTheFilesAndNotOnWhereTheyAre) {
   EXPECT_EQ(Must(InMemory(files)).summary.fingerprint(), on_disk);
   files["a/1.jpg"] = "longer";
   EXPECT_NE(Must(InMemory(files)).summary.fingerprint(), on_disk);
+}
+
+// Users keep these files, so this one must always open.
+TEST(IndexFileTest, OneOfFormatVersion1Opens) {
+  using std::string_literals::operator""s;
+  const std::string file =
+      "feedbench index\012\033\000\000\000\275XN\254\001\001\057\314\010\001\042\012webdataset"
+      "\060\001\072\005\010\007\022\001\067P\001X\001 \000\000\000\235j\345\314\214F\312\251"
+      "\012\005a.tar\022\002\200P\032\020\274\233\224\004\315t\364\030\274\233\224\004\315t\364"
+      "\030\042\001\000\027\000\000\000\346\057\261\217\276\213\025h\052\001\000\062\002\200"
+      "\004\072\001\003B\001\016J\001\000R\005x.jpg"s;
+  Index index = Must(Must(IndexFile::Open(NewMemoryStore({{"i", file}}), "i")).Read(""));
+  const Dataset dataset = WholeDataset(NewMemoryStore({}), std::move(index));
+  EXPECT_THAT(Labelled(dataset), ElementsAre("7 a.tar/x.jpg"));
+  EXPECT_EQ(dataset.sample(0).offset, 512);
+  EXPECT_EQ(dataset.sample(0).length, 3);
 }
 
 TEST(IndexFileTest, AKeyMayNotLeadOutOfTheFolder) {

@@ -3,6 +3,10 @@
 #include <stdexcept>
 #include <vector>
 
+// Under Clang and C++20, libtorch 1.13 compiles only with this one first.
+// clang-format off
+#include <ATen/core/ivalue.h>
+// clang-format on
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/addcmul.h>

@@ -11,10 +11,7 @@
 #include <set>
 #include <vector>
 
-// clang-format off: under Clang and C++20, libtorch 1.13 needs this one before Tensor.h.
 #include <ATen/core/Tensor.h>
-#include <ATen/core/ivalue.h>
-// clang-format on
 #include <ATen/ops/from_blob.h>
 
 namespace feedbench {

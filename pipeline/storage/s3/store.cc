@@ -59,7 +59,10 @@ class S3Store final : public Store {
   std::string origin() const override { return place_.url + "@" + place_.client->custom_host(); }
 
   Status List(const Query& query, const Visitor& visit) const override {
-    return Annotate(ListPages(query, visit), "listing " + Printable(place_.url));
+    const Status status = Annotate(ListPages(query, visit), "listing " + Printable(place_.url));
+    if (!absl::IsNotFound(status)) return status;
+    return Error(StatusCode::kFailedPrecondition,
+                 "{}\nCheck that AWS_ENDPOINT_URL does not name a bucket.", Message(status));
   }
 
   std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
