@@ -41,6 +41,7 @@ std::pair<std::string, std::string> SplitLastPart(std::string_view url) {
 }
 
 StatusOr<Location> Location::Open(std::string_view url, const StoreOptions& options) {
+  if (url.empty()) return UsageError("the data's URL is empty");
   // The longest folder that exists is the root, so that its name may hold special characters.
   const size_t first_special = std::min(url.find_first_of(Pattern::kSpecial), url.size());
   const bool plain = first_special == url.size();

@@ -138,3 +138,8 @@ def test_a_closed_pipe_is_a_failure_and_not_a_crash(feedbench):
     reader, writer = os.pipe()
     os.close(reader)
     assert feedbench.start("--help", stdout=writer, stderr=writer).wait() == 1
+
+
+def test_an_empty_url_does_not_serve_the_working_directory(feedbench):
+    error = feedbench("serve", "--data", "name=", "--listen", "127.0.0.1:0", status=2)
+    assert "URL is empty" in error
