@@ -38,16 +38,6 @@ class Counter {
   uint64_t others_ = 0;
 };
 
-// Empty if no key has the prefix.
-StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix) {
-  std::string key;
-  RETURN_IF_ERROR(store.List({std::string(prefix)}, [&](const Object& object) {
-    key = object.key;
-    return false;
-  }));
-  return key;
-}
-
 // A COCO file may come after its images, and names others than the first.
 StatusOr<bool> MayBeCoco(const Survey& survey) {
   bool found = survey.scenario.format() == "coco" || !survey.description.empty();

@@ -14,9 +14,8 @@ StatusOr<std::unique_ptr<Store>> OpenFolder(std::string_view url, const StoreOpt
   StatusOr<std::unique_ptr<Store>> store = OpenStore(url, options);
   if (absl::IsNotFound(store.status())) return nullptr;
   if (!store.ok() || (*store)->kind() != "s3") return store;
-  bool empty = true;
-  RETURN_IF_ERROR((*store)->List({}, [&](const Object&) { return empty = false; }));
-  if (empty) return nullptr;
+  ASSIGN_OR_RETURN(const std::string first, FirstKey(**store));
+  if (first.empty()) return nullptr;
   return store;
 }
 

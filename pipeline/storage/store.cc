@@ -47,6 +47,15 @@ Status Reader::ReadNow(const Read& read) {
   return done->get_future().get();
 }
 
+StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix) {
+  std::string key;
+  RETURN_IF_ERROR(store.List({std::string(prefix)}, [&](const Object& object) {
+    key = object.key;
+    return false;
+  }));
+  return key;
+}
+
 StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view url, const StoreOptions& options) {
   ASSIGN_OR_RETURN(const Scheme* scheme, TakeScheme(url));
   return scheme->open_store(url, options);
@@ -60,9 +69,8 @@ StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url, const StoreOp
 StatusOr<std::unique_ptr<Writer>> OpenEmptyPlace(std::string_view url) {
   ASSIGN_OR_RETURN(std::unique_ptr<Writer> writer, OpenWriter(url));
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenStore(url));
-  bool empty = true;
-  RETURN_IF_ERROR(store->List({}, [&](const Object&) { return empty = false; }));
-  if (empty) return writer;
+  ASSIGN_OR_RETURN(const std::string first, FirstKey(*store));
+  if (first.empty()) return writer;
   return Error(StatusCode::kAlreadyExists, "{} is not empty\nName a new or empty place.",
                Printable(url));
 }

@@ -86,6 +86,9 @@ class Store {
   virtual void Evict(const Object& /*object*/) const {}
 };
 
+// Empty if no key has the prefix.
+StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix = "");
+
 inline bool IsDistant(std::string_view kind) { return kind == "s3" || kind == "mount"; }
 
 // A distant store needs more, to hide its round trips.
