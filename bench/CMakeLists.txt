@@ -12,19 +12,27 @@ file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/shipped_scenarios.inc
 
 add_library(feedbench_bench
   analysis/bottleneck.cc
+  analysis/network.cc
   analysis/reading.cc
   analysis/saturation.cc
+  analysis/stress.cc
   analysis/summary.cc
+  analysis/transport.cc
   analysis/verdict.cc
   analysis/warnings.cc
+  certificates.cc
   commands.cc
   dump.cc
   experiment/child.cc
+  experiment/comparison.cc
+  experiment/crowd.cc
   experiment/experiment.cc
-  experiment/link_emulator.cc
+  
   experiment/offers.cc
   experiment/read_load.cc
+  experiment/servers.cc
   experiment/storage.cc
+  experiment/stress.cc
   experiment/testbed.cc
   experiment/trials.cc
   generate/generate.cc
@@ -36,10 +44,13 @@ add_library(feedbench_bench
   report/data_text.cc
   report/json.cc
   report/layout.cc
+  report/network_text.cc
   report/text.cc
+  report/transport_text.cc
   scenario.cc
-  scenario_file.cc)
-target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE yaml-cpp)
+  scenario_file.cc
+  sweep.cc)
+target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto yaml-cpp)
 
 add_executable(feedbench main.cc)
 target_link_libraries(feedbench PRIVATE feedbench_bench)
@@ -48,6 +59,7 @@ add_dependencies(feedbench feedbench-server feedbench-trainer)
 add_executable(feedbench-micro
   micro/feed.cc
   micro/image.cc
+  micro/link.cc
   micro/main.cc
   micro/pipeline.cc
   micro/transport.cc)

@@ -5,8 +5,11 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/saturation.h"
+#include "bench/analysis/stress.h"
+#include "bench/analysis/transport.h"
 #include "bench/analysis/verdict.h"
 #include "bench/analysis/warnings.h"
+#include "bench/certificates.h"
 #include "bench/dump.h"
 #include "bench/experiment/child.h"
 #include "bench/experiment/experiment.h"
@@ -43,17 +46,16 @@ Status Publish(const google::protobuf::Message& found, const std::string& text,
   return status;
 }
 
+template <Status (*kMeasure)(Scenario, Result&), void (*kJudge)(Result&)>
 Status MeasureCommand(const std::string& command, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(command, arguments));
   ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
   RETURN_IF_ERROR(CheckWritable(output.json()));
 
   Result result;
-  Status status = (command == "net"       ? CompareTransports
-                   : command == "storage" ? SweepStorage
-                                          : CompareLoading)(scenario, result);
+  Status status = kMeasure(scenario, result);
   if (result.runs().empty()) return status;
-  (command == "storage" ? MarkSaturation : NameBottlenecks)(result);
+  kJudge(result);
   result.set_verdict(Verdict(result));
   for (Warning& warning : Warnings(result)) *result.add_warnings() = std::move(warning);
   status.Update(Publish(result, RenderText(result), output.json()));
@@ -87,6 +89,21 @@ Status GenerateCommand(const std::string& /*command*/, const Arguments& argument
   return Print(fmt::format(
       "wrote {}, {}, to {}\n{}", what, FormatBytes(static_cast<double>(bytes)), options.out(),
       packed ? fmt::format("Read them with --record-bytes {}.\n", bytes / options.samples()) : ""));
+}
+
+Status CertsCommand(const std::string& /*command*/, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const CertsOptions options, arguments.Get<CertsOptions>());
+  ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
+  if (output.out().empty()) return UsageError("certs needs --out DIR");
+  ASSIGN_OR_RETURN(const TestCredentials made,
+                   MakeCredentials({options.hosts().begin(), options.hosts().end()},
+                                   static_cast<int>(options.days())));
+  RETURN_IF_ERROR(WriteCredentials(made, output.out()));
+  return Print(fmt::format(
+      "wrote ca.pem, server.pem, server.key, client.pem, client.key and token in {0}\n"
+      "serve with:   --tls-cert {1}server.pem --tls-key {1}server.key --token-file {1}token\n"
+      "connect with: --tls-ca {1}ca.pem --token-file {1}token\n",
+      output.out(), (std::filesystem::path(output.out()) / "").native()));
 }
 
 // It replaces an earlier index, and nothing else.
@@ -138,15 +155,19 @@ std::vector<Command> Commands() {
       {{"run", "Compares local with remote loading, and names the stage that limits each.",
         "feedbench run --data /data/imagenet/train --step 50ms --json result.json", measuring,
         true},
-       MeasureCommand},
+       MeasureCommand<CompareLoading, NameBottlenecks>},
       {{"serve", "Runs a loader server."}, nullptr},
       {{"net", "Measures the transport alone: raw TCP, our gRPC stream, and plain gRPC.",
-        "feedbench net --batch-bytes 250MB --connections 4", measuring, true},
-       MeasureCommand},
+        "feedbench net --batch-bytes 1MB,10MB --connections 1,4 --tls off,on", measuring, true},
+       MeasureCommand<CompareTransports, NameLimits>},
+      {{"stress", "Steps up the clients of a server, and finds where it stops keeping up.",
+        "feedbench stress --server loader:50051 --clients 1,8,64 --link rtt=17ms,reset=1s",
+        measuring, true},
+       MeasureCommand<StressServers, MarkKnee>},
       {{"storage", "Measures the store alone, and finds the concurrency that saturates it.",
         "feedbench storage --data s3://bucket/shards --concurrency 8,32,128 --read-bytes 8MiB",
         measuring, true},
-       MeasureCommand},
+       MeasureCommand<SweepStorage, MarkSaturation>},
       {{"inspect",
         "Describes a dataset, checks its samples, or writes its index.",
         "feedbench inspect --data '/data/train-{000..127}.tar' --check",
@@ -161,6 +182,11 @@ std::vector<Command> Commands() {
         "feedbench generate --out s3://bucket/synthetic --format webdataset --samples 50000",
         {GenerateOptions::descriptor()}},
        GenerateCommand},
+      {{"certs",
+        "Makes a test authority, a server's and a client's certificate, and a token.",
+        "feedbench certs --out certs --hosts loader,10.0.0.7",
+        {OutputOptions::descriptor(), CertsOptions::descriptor()}},
+       CertsCommand},
   };
 }
 

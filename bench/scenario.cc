@@ -1,8 +1,11 @@
 #include "bench/scenario.h"
 
 #include <algorithm>
+#include <array>
 
 #include "bench/scenario_file.h"
+#include "bench/sweep.h"
+#include "common/link/settings.h"
 #include "common/socket.h"
 #include "common/text.h"
 #include "pipeline/transform/transform.h"
@@ -11,13 +14,15 @@ namespace feedbench {
 namespace {
 
 constexpr int kMostGpus = 128;
+constexpr std::array<uint32_t, 5> kUsualClients = {1, 2, 4, 8, 16};
 
 Status ResolveMode(std::string_view command, Scenario& scenario) {
   const bool server_has_data = !scenario.server().empty() && scenario.data().empty();
   bool local = HasMode(scenario, "local");
   bool remote = HasMode(scenario, "remote");
   if (scenario.mode().empty()) {
-    remote = command == "run" || command == "net" || !scenario.server().empty();
+    remote = command == "run" || command == "net" || command == "stress" ||
+             scenario.has_server_count() || !scenario.server().empty();
     local = command == "run" ? !server_has_data : !remote;
   }
   if (command == "dump" && local && remote) return UsageError("dump takes one --mode");
@@ -34,6 +39,14 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
   scenario.clear_server_workers();
   scenario.clear_connections();
   scenario.clear_link();
+  scenario.clear_server_count();
+  scenario.clear_server_timeout_seconds();
+  scenario.clear_tls();
+  scenario.clear_tls_ca();
+  scenario.clear_tls_cert();
+  scenario.clear_tls_key();
+  scenario.clear_tls_name();
+  scenario.clear_token_file();
   scenario.mutable_throttle()->clear_network();
   if (scenario.throttle().ByteSizeLong() == 0) scenario.clear_throttle();
   return {};
@@ -46,6 +59,7 @@ Status CheckNothingReadsHere(const Scenario& scenario) {
   rest.clear_max_samples();
   rest.clear_cache();
   rest.clear_direct_io();
+  rest.clear_storage_link();
   const std::vector<std::string> options = AsOptions(rest, "serve");
   if (options.empty()) return {};
   return UsageError("without --data, {} belongs to `feedbench serve`",
@@ -59,13 +73,51 @@ Status ResolveTransform(Scenario& scenario) {
   return transform.status();
 }
 
-Status CheckServer(const Scenario& scenario) {
-  if (scenario.server_size() > 1) return UsageError("--server takes one address in this version");
+bool HasTlsFiles(const Scenario& scenario) {
+  return scenario.has_tls_ca() || scenario.has_tls_cert() || scenario.has_tls_key() ||
+         scenario.has_tls_name();
+}
+
+Status ResolveServers(Scenario& scenario) {
   if (scenario.server().empty()) {
-    return scenario.dataset().empty() ? Status() : UsageError("--dataset needs --server");
+    if (!scenario.dataset().empty()) return UsageError("--dataset needs --server");
+    if (!HasTlsFiles(scenario) && !scenario.has_token_file()) return {};
+    return UsageError(
+        "certificates and a token are for --server\n"
+        "To measure TLS with a server on loopback, pass only --tls on.");
   }
+  if (scenario.has_server_count())
+    return UsageError("--server-count conflicts with --server; give one of them");
+  if (HasTlsFiles(scenario) && !scenario.has_tls()) scenario.set_tls("on");
+  if (HasTlsFiles(scenario) && !UsesTls(scenario))
+    return UsageError("--tls off conflicts with the other --tls options");
   if (scenario.data().empty()) RETURN_IF_ERROR(CheckNothingReadsHere(scenario));
-  return Annotate(Address::Parse(scenario.server(0)).status(), "--server");
+  for (const std::string& server : scenario.server())
+    RETURN_IF_ERROR(Annotate(Address::Parse(server).status(), "--server"));
+  return {};
+}
+
+Status ResolveLinks(Scenario& scenario) {
+  if (scenario.has_link())
+    RETURN_IF_ERROR(Annotate(ResolveLink(*scenario.mutable_link()), "--link"));
+  if (!scenario.has_storage_link()) return {};
+  return Annotate(ResolveLink(*scenario.mutable_storage_link()), "--storage-link");
+}
+
+// Its clients are many, so each asks for little, and none sizes itself.
+Status ResolveStress(Scenario& scenario) {
+  auto& clients = *scenario.mutable_clients();
+  if (scenario.has_soak_seconds() && (clients.size() != 1 || scenario.repeats() != 1)) {
+    return UsageError("--soak holds one count of clients once\nGive one, such as --clients 16.");
+  }
+  if (clients.empty()) clients.Add(kUsualClients.begin(), kUsualClients.end());
+  std::sort(clients.begin(), clients.end());
+  clients.erase(std::unique(clients.begin(), clients.end()), clients.end());
+  if (!scenario.has_prefetch()) scenario.set_prefetch(scenario.has_arrival_rate() ? 4 : 2);
+  if (!scenario.has_connections()) scenario.set_connections(1);
+  scenario.set_device("none");
+  scenario.set_isolate(false);
+  return {};
 }
 
 bool IsDevice(std::string_view name) {
@@ -92,25 +144,38 @@ Status ResolveDevice(Scenario& scenario) {
 StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments) {
   Scenario scenario;
   ApplyPresets(scenario);
-  // It has a dozen or more runs.
+  // These have many runs.
   if (command == "storage") scenario.set_duration_seconds(1);
+  if (command == "stress") scenario.set_repeats(1);
+  const auto apply = [&](const std::vector<Assignment>& assignments) {
+    return command == "net" ? ApplySweeping(assignments, scenario)
+                            : ApplySettings(assignments, scenario);
+  };
   if (!arguments.scenario().empty()) {
     ASSIGN_OR_RETURN(const std::vector<Assignment> file, LoadScenarioFile(arguments.scenario()));
-    RETURN_IF_ERROR(ApplySettings(file, scenario));
+    RETURN_IF_ERROR(apply(file));
     const auto key = [](const Assignment& assignment) { return NormalKey(assignment.key); };
     if (const auto given = std::ranges::find(file, "transform", key); given != file.end()) {
       RETURN_IF_ERROR(Annotate(ResolveTransform(scenario), given->origin));
     }
     ApplyPresets(scenario, /*sparing=*/command);
   }
-  RETURN_IF_ERROR(arguments.ApplyTo(scenario));
+  RETURN_IF_ERROR(apply(arguments.For(scenario)));
   if (scenario.step_seconds() == 0) scenario.clear_step_seconds();
   RETURN_IF_ERROR(Annotate(ResolveTransform(scenario), "--transform"));
 
   RETURN_IF_ERROR(ResolveMode(command, scenario));
-  RETURN_IF_ERROR(CheckServer(scenario));
+  RETURN_IF_ERROR(ResolveServers(scenario));
+  RETURN_IF_ERROR(ResolveLinks(scenario));
+  if (command == "stress") RETURN_IF_ERROR(ResolveStress(scenario));
   RETURN_IF_ERROR(ResolveDevice(scenario));
   return scenario;
+}
+
+bool UsesTls(const Scenario& scenario) {
+  const std::vector<SweepPoint> points = SweepPoints(scenario).value_or(std::vector<SweepPoint>());
+  return std::ranges::any_of(points,
+                             [](const SweepPoint& point) { return point.scenario.tls() == "on"; });
 }
 
 bool HasMode(const Scenario& scenario, std::string_view mode) {

@@ -6,10 +6,15 @@ add_library(feedbench_common
   histogram.cc
   interrupt.cc
   json.cc
+  link/emulator.cc
+  link/flow.cc
+  link/settings.cc
   machine.cc
+  network_facts.cc
   pacer.cc
   program.cc
   progress.cc
+  secrets.cc
   settings.cc
   shell.cc
   socket.cc
@@ -19,6 +24,6 @@ add_library(feedbench_common
   worker_pool.cc)
 target_link_libraries(feedbench_common
   PUBLIC feedbench_buffers feedbench_protos absl::status absl::statusor fmt::fmt Threads::Threads
-  PRIVATE absl::synchronization CLI11::CLI11 simdjson::simdjson)
+  PRIVATE absl::synchronization CLI11::CLI11 OpenSSL::Crypto simdjson::simdjson)
 set_source_files_properties(machine.cc PROPERTIES
   COMPILE_DEFINITIONS FEEDBENCH_VERSION="${PROJECT_VERSION}")

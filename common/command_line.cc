@@ -35,7 +35,7 @@ std::string Placeholder(const Field& field, const Setting& rules) {
                      field.is_repeated() ? ",..." : "");
 }
 
-CLI::Option* Declare(const Field& field, CLI::App& app) {
+CLI::Option* Declare(const Field& field, std::string_view command, CLI::App& app) {
   const Setting& rules = field.options().GetExtension(setting);
   const std::string name = OptionName(field);
   const std::string help =
@@ -44,7 +44,11 @@ CLI::Option* Declare(const Field& field, CLI::App& app) {
     const std::string negation = ",--no-" + name.substr(2) + std::string(kNegated);
     return app.add_flag(rules.preset() == "true" ? name + negation : name, help);
   }
-  return app.add_option(name)->description(help)->type_name(Placeholder(field, rules))->take_all();
+  const char* more = rules.swept() && command == "net" ? ",..." : "";
+  return app.add_option(name)
+      ->description(help)
+      ->type_name(Placeholder(field, rules) + more)
+      ->take_all();
 }
 
 Status RefuseExtra(const std::string& word, const CLI::App& app) {
@@ -76,7 +80,8 @@ StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::
   for (const google::protobuf::Descriptor* message : syntax.settings) {
     for (int i = 0; i < message->field_count(); ++i) {
       const Field* field = message->field(i);
-      if (CommandTakes(syntax.command, *field)) declared.emplace_back(field, Declare(*field, app));
+      if (!CommandTakes(syntax.command, *field)) continue;
+      declared.emplace_back(field, Declare(*field, syntax.command, app));
     }
   }
 
@@ -105,14 +110,14 @@ StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::
   return arguments;
 }
 
-Status Arguments::ApplyTo(google::protobuf::Message& message) const {
+std::vector<Assignment> Arguments::For(const google::protobuf::Message& message) const {
   std::vector<Assignment> assignments;
   for (const Option& option : options_) {
     if (option.field->containing_type() == message.GetDescriptor()) {
       assignments.push_back(option.assignment);
     }
   }
-  return ApplySettings(assignments, message);
+  return assignments;
 }
 
 std::vector<std::string> AsOptions(const google::protobuf::Message& message,

@@ -35,15 +35,15 @@ class Arguments {
   // The file or name given without an option, or empty.
   const std::string& scenario() const { return scenario_; }
 
-  // Overrides `message` with the options that belong to it.
-  Status ApplyTo(google::protobuf::Message& message) const;
+  // The options that belong to a message of this type.
+  std::vector<Assignment> For(const google::protobuf::Message& message) const;
 
   // A message that holds its defaults and the options given.
   template <typename Options>
   StatusOr<Options> Get() const {
     Options options;
     ApplyPresets(options);
-    RETURN_IF_ERROR(ApplyTo(options));
+    RETURN_IF_ERROR(ApplySettings(For(options), options));
     return options;
   }
 

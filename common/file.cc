@@ -1,6 +1,7 @@
 #include "common/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -47,7 +48,7 @@ StatusOr<std::string> ReadFile(const fs::path& path, size_t max_bytes) {
                Printable(path.native()), FormatCount(static_cast<double>(max_bytes)));
 }
 
-StatusOr<AtomicFile> AtomicFile::Create(const fs::path& path) {
+StatusOr<AtomicFile> AtomicFile::Create(const fs::path& path, int mode) {
   AtomicFile file;
   file.path_ = path;
   std::error_code error;
@@ -60,7 +61,7 @@ StatusOr<AtomicFile> AtomicFile::Create(const fs::path& path) {
     file.temporary_ = file.path_.parent_path() /
                       fmt::format(".{}.{}.partial", file.path_.filename().native(), getpid());
     file.file_ =
-        Descriptor(open(file.temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+        Descriptor(open(file.temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode));
   }
   if (!file.file_) return Failed("writing", path);
   return file;
@@ -87,8 +88,8 @@ Status AtomicFile::Commit() {
   return {};
 }
 
-Status WriteFile(const fs::path& path, std::span<const uint8_t> bytes) {
-  ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
+Status WriteFile(const fs::path& path, std::span<const uint8_t> bytes, int mode) {
+  ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path, mode));
   RETURN_IF_ERROR(file.Append(bytes));
   return file.Commit();
 }
@@ -107,6 +108,12 @@ Status CreateEmptyFolder(const fs::path& path) {
   if (empty) return {};
   return Error(StatusCode::kAlreadyExists, "{} is not empty\nName a new or empty folder.",
                Printable(path.native()));
+}
+
+StatusOr<MemoryFile> MemoryFile::Create(const std::string& name) {
+  Descriptor file(memfd_create("feedbench", 0));
+  if (!file) return SystemError(errno, "making a memory file for " + name);
+  return MemoryFile(name, std::move(file));
 }
 
 StatusOr<fs::path> CacheFolder() {

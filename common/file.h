@@ -40,7 +40,7 @@ StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_byt
 // written in place.
 class AtomicFile {
  public:
-  static StatusOr<AtomicFile> Create(const std::filesystem::path& path);
+  static StatusOr<AtomicFile> Create(const std::filesystem::path& path, int mode = 0666);
   AtomicFile(AtomicFile&&) = default;
   ~AtomicFile();
 
@@ -58,13 +58,30 @@ class AtomicFile {
   Descriptor file_;
 };
 
-Status WriteFile(const std::filesystem::path& path, std::span<const uint8_t> bytes);
+Status WriteFile(const std::filesystem::path& path, std::span<const uint8_t> bytes,
+                 int mode = 0666);
 
 // And its parents.
 Status CreateFolder(const std::filesystem::path& path);
 
 // The same, but refuses one that already holds anything.
 Status CreateEmptyFolder(const std::filesystem::path& path);
+
+// A file in memory, which this process and the children that it spawns from now on can open.
+class MemoryFile {
+ public:
+  // `name` stands for it in a failure.
+  static StatusOr<MemoryFile> Create(const std::string& name);
+
+  Status Append(Bytes bytes) const { return WriteAll(file_, bytes, name_); }
+  std::string path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
+
+ private:
+  MemoryFile(std::string name, Descriptor file) : name_(std::move(name)), file_(std::move(file)) {}
+
+  std::string name_;
+  Descriptor file_;
+};
 
 // Where this user's generated data and indexes are kept. It may not exist yet.
 StatusOr<std::filesystem::path> CacheFolder();

@@ -38,6 +38,7 @@ void Merge(const Traffic& from, Traffic& into) {
   into.set_retries(into.retries() + from.retries());
   into.set_throttles(into.throttles() + from.throttles());
   into.set_lost_seconds(into.lost_seconds() + from.lost_seconds());
+  into.set_reads_in_flight(std::max(into.reads_in_flight(), from.reads_in_flight()));
   if (from.has_first_byte()) Merge(from.first_byte(), *into.mutable_first_byte());
   if (!into.has_resident_share() && from.has_resident_share()) {
     into.set_resident_share(from.resident_share());

@@ -13,7 +13,7 @@ void Record(Duration duration, Durations& histogram);
 
 void Merge(const Durations& from, Durations& into);
 
-// Adds its counts and times. The first resident share is kept.
+// Adds its counts and times. The first resident share is kept, and the largest limit.
 void Merge(const Traffic& from, Traffic& into);
 
 // Percentiles within 1%, and the exact maximum. Something must have been recorded.

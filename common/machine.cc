@@ -20,34 +20,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file of the kernel's, or nothing.
-std::string Contents(const fs::path& path) {
-  return std::string(Trim(ReadFile(path, 16 << 20).value_or("")));
-}
-
 // The value of the first "name: value" line of a file in /proc.
 std::string Property(const fs::path& path, std::string_view name) {
-  const std::string contents = Contents(path);
+  const std::string contents = KernelFile(path);
   for (const std::string_view line : Split(contents, '\n')) {
     if (line.starts_with(name)) return std::string(Trim(line.substr(line.find(':') + 1)));
   }
   return "";
 }
 
-std::vector<uint32_t> AllowedCpus() {
-  std::array<cpu_set_t, 8> sets{};
-  sched_getaffinity(0, sizeof sets, sets.data());
-  std::vector<uint32_t> cpus;
-  for (uint32_t cpu = 0; cpu < sets.size() * CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
-  }
-  return cpus;
+uint64_t OwnBytes(std::string_view name) {
+  return std::strtoull(Property("/proc/self/status", name).c_str(), nullptr, 10) * 1024;
 }
 
 std::optional<double> QuotaOf(const fs::path& group) {
-  std::string limit = Contents(group / "cpu.max");
+  std::string limit = KernelFile(group / "cpu.max");
   if (limit.empty()) {
-    limit = Contents(group / "cpu.cfs_quota_us") + " " + Contents(group / "cpu.cfs_period_us");
+    limit = KernelFile(group / "cpu.cfs_quota_us") + " " + KernelFile(group / "cpu.cfs_period_us");
   }
   const std::vector<std::string_view> words = Split(limit, ' ');
   // No limit is written "max" or "-1", neither of which parses.
@@ -59,12 +48,26 @@ std::optional<double> QuotaOf(const fs::path& group) {
 
 double Cores() {
   const auto cpus = static_cast<double>(AllowedCpus().size());
-  return std::min(cpus, CpuQuota(Contents("/proc/self/cgroup"), "/sys/fs/cgroup").value_or(cpus));
+  return std::min(cpus, CpuQuota(KernelFile("/proc/self/cgroup"), "/sys/fs/cgroup").value_or(cpus));
 }
 
 }  // namespace
 
 std::string_view Version() { return FEEDBENCH_VERSION; }
+
+std::string KernelFile(const fs::path& path) {
+  return std::string(Trim(ReadFile(path, 16 << 20).value_or("")));
+}
+
+std::vector<uint32_t> AllowedCpus() {
+  std::array<cpu_set_t, 8> sets{};
+  sched_getaffinity(0, sizeof sets, sets.data());
+  std::vector<uint32_t> cpus;
+  for (uint32_t cpu = 0; cpu < sets.size() * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
 
 std::string HostName() {
   utsname system{};
@@ -78,7 +81,7 @@ Host DescribeHost(std::string_view role) {
   Host host;
   host.set_role(std::string(role));
   host.set_name(HostName());
-  host.set_machine_id(Contents("/proc/sys/kernel/random/boot_id"));
+  host.set_machine_id(KernelFile("/proc/sys/kernel/random/boot_id"));
   host.set_cpu_model(Property("/proc/cpuinfo", "model name"));
   for (const uint32_t cpu : AllowedCpus()) host.add_cpus(cpu);
   host.set_cores(Cores());
@@ -119,9 +122,9 @@ Usage ProcessUsage() {
   return usage;
 }
 
-uint64_t PeakResidentBytes() {
-  // Not ru_maxrss, which starts at the peak of the process that spawned this one.
-  return std::strtoull(Property("/proc/self/status", "VmHWM").c_str(), nullptr, 10) * 1024;
-}
+uint64_t ResidentBytes() { return OwnBytes("VmRSS"); }
+
+// Not ru_maxrss, which starts at the peak of the process that spawned this one.
+uint64_t PeakResidentBytes() { return OwnBytes("VmHWM"); }
 
 }  // namespace feedbench

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "protos/batch.pb.h"
 #include "protos/host.pb.h"
@@ -15,6 +16,12 @@
 namespace feedbench {
 
 std::string_view Version();
+
+// A file in /proc or /sys, trimmed. Empty if it cannot be read.
+std::string KernelFile(const std::filesystem::path& path);
+
+// In order.
+std::vector<uint32_t> AllowedCpus();
 
 std::string HostName();
 
@@ -30,6 +37,7 @@ std::optional<double> CpuQuota(std::string_view membership, const std::filesyste
 // Of all threads. One system call.
 Usage ProcessUsage();
 
+uint64_t ResidentBytes();
 uint64_t PeakResidentBytes();
 
 }  // namespace feedbench

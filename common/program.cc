@@ -47,6 +47,8 @@ void PrepareProcess() {
   AllowManyOpenFiles();
   EndWithParent();
   std::signal(SIGPIPE, SIG_IGN);
+  // gRPC would print each failed handshake, between the lines of our own log and messages.
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
 }
 
 Status Print(std::string_view text) {

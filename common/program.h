@@ -13,8 +13,8 @@ namespace feedbench {
 // Set to the parent's process id in a child that must not outlive it.
 inline constexpr const char* kParentVariable = "FEEDBENCH_PARENT";
 
-// Tunes the allocator, raises the limit on open files, honours kParentVariable, and turns SIGPIPE
-// into errors. Call it before starting any thread.
+// Tunes the allocator, raises the limit on open files, honours kParentVariable, quietens gRPC, and
+// turns SIGPIPE into errors. Call it before starting any thread.
 void PrepareProcess();
 
 // Writes to standard output and flushes it. A full disk or a closed pipe is a failure.

@@ -99,6 +99,12 @@ Status SetNested(const Assignment& assignment, const Field& field, Proto& messag
   std::vector<Assignment> parts;
   for (const std::string_view item : ListItems(assignment, field)) {
     const size_t equals = item.find('=');
+    if (equals == std::string_view::npos &&
+        item.find_first_of("0123456789") == std::string_view::npos &&
+        field.message_type()->FindFieldByName("profile") != nullptr) {
+      parts.push_back({"profile", {std::string(item)}, "profile"});
+      continue;
+    }
     if (equals == std::string_view::npos) {
       return UsageError("'{}' is not of the form {}=VALUE", Printable(item),
                         SettingKey(*field.message_type()->field(0)));
@@ -143,11 +149,17 @@ Status SetField(const Assignment& assignment, const Field& field, Proto& message
 }  // namespace
 
 std::string SettingKey(const Field& field) {
+  if (!SettingOf(field).key().empty()) return SettingOf(field).key();
   std::string_view name = field.name();
   for (const std::string_view suffix : {kSecondsSuffix, kRateSuffix}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
   }
   return std::string(name);
+}
+
+bool IsSwept(std::string_view key, const Proto& message) {
+  const StatusOr<const Field*> field = FindField(key, message);
+  return field.ok() && SettingOf(**field).swept();
 }
 
 bool CommandTakes(std::string_view command, const Field& field) {

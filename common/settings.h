@@ -27,6 +27,9 @@ struct Assignment {
 // The name that users know a field by: `batch_size`, or `step` for `step_seconds`.
 std::string SettingKey(const google::protobuf::FieldDescriptor& field);
 
+// Whether `net` takes a list of values for the key.
+bool IsSwept(std::string_view key, const google::protobuf::Message& message);
+
 // Whether `command` has an option for `field`.
 bool CommandTakes(std::string_view command, const google::protobuf::FieldDescriptor& field);
 

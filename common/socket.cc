@@ -1,14 +1,17 @@
 #include "common/socket.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
 #include <memory>
+#include <thread>
 
 #include "common/text.h"
 
@@ -39,6 +42,14 @@ void Enable(int fd, int level, int option) {
 void LimitWait(int fd, int direction, std::chrono::seconds timeout) {
   const timeval time{.tv_sec = timeout.count()};
   setsockopt(fd, SOL_SOCKET, direction, &time, sizeof time);
+}
+
+// `ask` is getsockname or getpeername.
+std::string HostOf(int fd, int (*ask)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  return ask(fd, address, &size) == 0 ? NumericHost(*address) : "";
 }
 
 // A socket for the first of the host's addresses that `use` accepts.
@@ -77,6 +88,39 @@ std::string Address::ToString() const {
   return fmt::format("{}:{}", ipv6 ? "[" + host + "]" : host, port);
 }
 
+std::string NumericHost(const sockaddr& address) {
+  std::array<char, NI_MAXHOST> host{};
+  const socklen_t size = address.sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  getnameinfo(&address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
+}
+
+bool IsNumericHost(const std::string& host) {
+  in6_addr parsed{};
+  return inet_pton(AF_INET, host.c_str(), &parsed) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &parsed) == 1;
+}
+
+StatusOr<std::vector<Address>> AllAddresses(const Address& address) {
+  ASSIGN_OR_RETURN(const AddressList list, Resolve(address));
+  std::vector<Address> addresses;
+  for (const addrinfo* entry = list.get(); entry != nullptr; entry = entry->ai_next) {
+    const std::string host = NumericHost(*entry->ai_addr);
+    if (std::ranges::count(addresses, host, &Address::host) == 0) {
+      addresses.push_back({host, address.port});
+    }
+  }
+  return addresses;
+}
+
+StatusOr<std::string> SourceHost(const Address& peer) {
+  ASSIGN_OR_RETURN(const AddressList list, Resolve(peer));
+  // Connecting a datagram socket only chooses its route.
+  const Descriptor fd(socket(list->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (connect(fd.get(), list->ai_addr, list->ai_addrlen) == 0) return HostOf(fd.get(), getsockname);
+  return SystemError(errno, "finding the route to " + peer.host);
+}
+
 StatusOr<bool> IsLoopback(const Address& address) {
   ASSIGN_OR_RETURN(const AddressList list, Resolve(address));
   for (const addrinfo* entry = list.get(); entry != nullptr; entry = entry->ai_next) {
@@ -110,7 +154,9 @@ std::optional<Socket> Socket::Accept() const {
   while (true) {
     Descriptor fd(accept4(descriptor_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (fd) return Socket(std::move(fd));
-    if (errno != EINTR && errno != ECONNABORTED) return std::nullopt;
+    if (errno == EINVAL || errno == EBADF) return std::nullopt;
+    // The rest pass, such as a lack of descriptors.
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 
@@ -121,6 +167,8 @@ uint16_t Socket::LocalPort() const {
   getsockname(descriptor_.get(), reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin6_port);
 }
+
+std::string Socket::PeerHost() const { return HostOf(descriptor_.get(), getpeername); }
 
 void Socket::SetTimeout(std::chrono::seconds timeout) const {
   LimitWait(descriptor_.get(), SO_SNDTIMEO, timeout);
@@ -174,5 +222,10 @@ Status Socket::ReceiveMessage(google::protobuf::MessageLite& message) const {
 void Socket::FinishSending() const { shutdown(descriptor_.get(), SHUT_WR); }
 
 void Socket::Shutdown() const { shutdown(descriptor_.get(), SHUT_RDWR); }
+
+void Socket::ResetOnClose() const {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(descriptor_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
 
 }  // namespace feedbench

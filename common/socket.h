@@ -2,11 +2,14 @@
 
 #pragma once
 
+#include <sys/socket.h>
+
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <google/protobuf/message_lite.h>
 
@@ -25,6 +28,16 @@ struct Address {
   uint16_t port = 0;
 };
 
+// Empty unless it is an IPv4 or IPv6 address.
+std::string NumericHost(const sockaddr& address);
+bool IsNumericHost(const std::string& host);
+
+// Each address that the host resolves to, once.
+StatusOr<std::vector<Address>> AllAddresses(const Address& address);
+
+// This host's own address on the way to `peer`. Sends nothing.
+StatusOr<std::string> SourceHost(const Address& peer);
+
 // Whether every address that the host resolves to is on loopback.
 StatusOr<bool> IsLoopback(const Address& address);
 
@@ -39,6 +52,8 @@ class Socket {
   // Empty once the socket is shut down.
   std::optional<Socket> Accept() const;
   uint16_t LocalPort() const;
+  std::string PeerHost() const;
+  int fd() const { return descriptor_.get(); }
 
   // Makes a send or a receive fail after this long without progress.
   void SetTimeout(std::chrono::seconds timeout) const;
@@ -57,6 +72,8 @@ class Socket {
   void FinishSending() const;
   // Ends both directions, and every call that waits on this socket.
   void Shutdown() const;
+  // Makes the destructor reset the connection, and not end it in good order.
+  void ResetOnClose() const;
 
  private:
   Descriptor descriptor_;

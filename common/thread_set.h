@@ -3,6 +3,7 @@
 #include <atomic>
 #include <list>
 #include <stop_token>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -16,16 +17,27 @@ class ThreadSet {
     for (Member& member : members_) member.thread.request_stop();
   }
 
-  // `body` takes a std::stop_token.
+  // `body` takes a std::stop_token. False, with the body dropped, if no thread could be started.
   template <typename Body>
-  void Spawn(Body body) {
-    members_.remove_if([](const Member& member) { return member.ended.load(); });
+  bool Spawn(Body body) {
+    Reap();
     Member& member = members_.emplace_back();
-    member.thread =
-        std::jthread([&member, body = std::move(body)](const std::stop_token& stop) mutable {
-          body(stop);
-          member.ended = true;
-        });
+    try {
+      member.thread =
+          std::jthread([&member, body = std::move(body)](const std::stop_token& stop) mutable {
+            body(stop);
+            member.ended = true;
+          });
+    } catch (const std::system_error&) {
+      member.ended = true;
+      return false;
+    }
+    return true;
+  }
+
+  size_t running() {
+    Reap();
+    return members_.size();
   }
 
  private:
@@ -33,6 +45,10 @@ class ThreadSet {
     std::atomic<bool> ended = false;
     std::jthread thread;
   };
+
+  void Reap() {
+    members_.remove_if([](const Member& member) { return member.ended.load(); });
+  }
 
   std::list<Member> members_;
 };

@@ -40,12 +40,13 @@ WorkerPool::~WorkerPool() {
 }
 
 WorkerPool::Queue* WorkerPool::NextQueue() {
-  const auto ready = std::ranges::find_if(queues_, [](const Queue* queue) {
-    return !queue->loops_.empty() && queue->workers_ < queue->max_workers_;
-  });
-  if (ready == queues_.end()) return nullptr;
-  queues_.splice(queues_.end(), queues_, ready);
-  return *ready;
+  Queue* chosen = nullptr;
+  for (Queue* queue : queues_) {
+    if (queue->loops_.empty() || queue->workers_ >= queue->max_workers_) continue;
+    if (chosen == nullptr || queue->served_ < chosen->served_) chosen = queue;
+  }
+  if (chosen != nullptr) level_ = std::max(level_, chosen->served_);
+  return chosen;
 }
 
 void WorkerPool::Work(size_t worker, const std::stop_token& stop) {
@@ -65,8 +66,10 @@ void WorkerPool::Work(size_t worker, const std::stop_token& stop) {
     lock.unlock();
     // Each worker wakes the next, so a loop that ends at once does not wake them all.
     if (room_for_more) has_work_.notify_one();
+    const Instant began = Now();
     running->Help(worker);
     lock.lock();
+    queue->served_ += Now() - began;
     if (!queue->loops_.empty() && queue->loops_.front() == running) queue->loops_.pop_front();
     if (--queue->workers_ == 0) worker_left_.notify_all();
   }
@@ -90,6 +93,8 @@ void WorkerPool::Queue::Push(Loop loop) {
   auto running = std::make_shared<Running>(std::move(loop));
   {
     const std::scoped_lock lock(pool_.mutex_);
+    // Time spent idle earns no claim.
+    if (loops_.empty()) served_ = std::max(served_, pool_.level_);
     loops_.push_back(std::move(running));
   }
   pool_.has_work_.notify_one();

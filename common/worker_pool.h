@@ -10,10 +10,12 @@
 #include <thread>
 #include <vector>
 
+#include "common/clock.h"
+
 namespace feedbench {
 
-// Threads that run parallel loops for several users, taking the users in turn. A thread takes the
-// lock once a loop, not once an item.
+// Threads that run parallel loops for several users, the one that has had the least of their time
+// first. A thread takes the lock once a loop, not once an item.
 class WorkerPool {
  public:
   struct Loop {
@@ -43,6 +45,8 @@ class WorkerPool {
   std::condition_variable has_work_;
   std::condition_variable worker_left_;
   std::list<Queue*> queues_;
+  // What the queue that was chosen last had been served.
+  Duration level_{};
   std::vector<std::jthread> threads_;
 };
 
@@ -63,6 +67,7 @@ class WorkerPool::Queue {
   WorkerPool& pool_;
   const size_t max_workers_;
   size_t workers_ = 0;
+  Duration served_{};
   std::deque<std::shared_ptr<Running>> loops_;
 };
 

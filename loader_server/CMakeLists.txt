@@ -1,8 +1,17 @@
 add_library(feedbench_server
-  grpc_encoding.cc grpc_front.cc server.cc service.cc session.cc tcp_front.cc)
+  door.cc
+  grpc_encoding.cc
+  grpc_front.cc
+  grpc_stream.cc
+  log.cc
+  metrics.cc
+  server.cc
+  service.cc
+  session.cc
+  tcp_front.cc)
 target_link_libraries(feedbench_server
   PUBLIC feedbench_pipeline
-  PRIVATE feedbench_service gRPC::grpc++_reflection)
+  PRIVATE feedbench_service gRPC::grpc++_reflection prometheus-cpp::pull spdlog::spdlog)
 
 add_executable(feedbench-server main.cc)
 target_link_libraries(feedbench-server PRIVATE feedbench_server)

@@ -4,185 +4,108 @@
 #include "loader_server/grpc_front.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <functional>
+#include <list>
 #include <utility>
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 
 #include "common/machine.h"
 #include "common/thread_set.h"
-#include "loader_server/grpc_encoding.h"
+#include "loader_server/grpc_stream.h"
 #include "protos/loader.grpc.pb.h"
 
 namespace feedbench {
 namespace {
 
-constexpr size_t kDefaultChunkBytes = 2 << 20;
 constexpr int kMaxRequestBytes = 64 << 10;
 constexpr size_t kMaxPollers = 8;
-
-// The tag of an operation, which lets a thread wait for it.
-class Completion {
- public:
-  // Until `start_next` returns false, each success starts another operation with this tag, on the
-  // polling thread. That spares two thread switches for each. Call it before the first operation.
-  void Chain(std::function<bool()> start_next) { start_next_ = std::move(start_next); }
-
-  void Signal(bool ok) {
-    const std::scoped_lock lock(mutex_);
-    last_progress_ = Now();
-    if (ok && start_next_ && start_next_()) return;
-    start_next_ = nullptr;
-    outcome_ = ok;
-    signalled_.notify_one();
-  }
-
-  // Whether the operation succeeded. Leaves the tag ready for another.
-  bool Wait() {
-    std::unique_lock lock(mutex_);
-    signalled_.wait(lock, [this] { return outcome_.has_value(); });
-    return std::exchange(outcome_, std::nullopt) == true;
-  }
-
-  // Cancels the call if an operation outlasts the server's patience.
-  bool WaitOrCancel(grpc::ServerContext& call) {
-    std::unique_lock lock(mutex_);
-    last_progress_ = Now();
-    while (!outcome_ && Now() < last_progress_ + kClientPatience) {
-      signalled_.wait_until(lock, last_progress_ + kClientPatience);
-    }
-    const bool in_time = outcome_.has_value();
-    lock.unlock();
-    if (!in_time) call.TryCancel();
-    return Wait();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable signalled_;
-  std::function<bool()> start_next_;
-  Instant last_progress_;
-  std::optional<bool> outcome_;
-};
+// For Describe, Select, health and reflection.
+constexpr int kMaxUnaryThreads = 512;
+constexpr int kMaxCallsPerConnection = 128;
+constexpr std::chrono::milliseconds kKeepalive = std::chrono::seconds(60);
 
 class Methods final : public Loader::WithRawMethod_Load<Loader::Service> {
  public:
-  explicit Methods(const LoaderService& service) : service_(service) {}
+  Methods(const Door& door, LoaderService& service) : door_(door), service_(service) {}
 
-  grpc::Status Describe(grpc::ServerContext* /*call*/, const DescribeRequest* /*request*/,
+  Status Admit(const grpc::ServerContext& call) const {
+    if (door_.token.empty()) return {};
+    const auto given = call.client_metadata().find("authorization");
+    if (given == call.client_metadata().end()) {
+      return Error(StatusCode::kUnauthenticated,
+                   "it wants a token\nPass --token-file, or set FEEDBENCH_TOKEN.");
+    }
+    if (SameSecret({given->second.data(), given->second.size()}, "Bearer " + door_.token))
+      return {};
+    return Error(StatusCode::kUnauthenticated, "the token is wrong");
+  }
+
+  grpc::Status Describe(grpc::ServerContext* call, const DescribeRequest* request,
                         ServerDescription* description) override {
-    *description = service_.Describe();
+    if (const Status status = Admit(*call); !status.ok()) return Refuse(*call, status);
+    *description = service_.Describe(*request, PeerOf(*call));
+    if (door_.blank_only) description->clear_datasets();
     return grpc::Status::OK;
   }
 
-  grpc::Status Select(grpc::ServerContext* /*call*/, const SelectRequest* request,
+  grpc::Status Select(grpc::ServerContext* call, const SelectRequest* request,
                       DatasetSummary* summary) override {
-    const StatusOr<DatasetSummary> selected = service_.Describe(*request);
-    if (selected.ok()) *summary = *selected;
-    return {static_cast<grpc::StatusCode>(selected.status().code()),
-            std::string(Message(selected.status()))};
+    if (const Status status = Admit(*call); !status.ok()) return Refuse(*call, status);
+    const StatusOr<DatasetSummary> selected =
+        door_.blank_only ? BlankOnly() : service_.Describe(*request);
+    if (!selected.ok()) return Refuse(*call, selected.status());
+    *summary = *selected;
+    return grpc::Status::OK;
   }
 
  private:
-  const LoaderService& service_;
+  grpc::Status Refuse(const grpc::ServerContext& call, const Status& reason) const {
+    service_.NoteRefusal(PeerOf(call), reason);
+    return ToGrpc(reason);
+  }
+
+  const Door& door_;
+  LoaderService& service_;
 };
 
-class GrpcStream final : public Stream {
- public:
-  // Waits for a client to call Load. False if the server is shutting down.
-  bool Accept(Methods& methods, grpc::ServerCompletionQueue& queue) {
-    call_.AsyncNotifyWhenDone(&ended_);
-    methods.RequestLoad(&call_, &messages_, &queue, &queue, &received_);
-    return received_.Wait();
-  }
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Door& door) {
+  if (door.identity.key.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      door.client_authorities.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                      : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = door.client_authorities;
+  options.pem_key_cert_pairs = {{door.identity.key, door.identity.certificate}};
+  return grpc::SslServerCredentials(options);
+}
 
-  NextRequest Receive() override {
-    grpc::ByteBuffer message;
-    messages_.Read(&message, &received_);
-    // Between grants of credit there may be a step of any length.
-    const bool ok =
-        std::exchange(started_, true) ? received_.Wait() : received_.WaitOrCancel(call_);
-    if (!ok) return std::nullopt;
-    LoadRequest request;
-    if (grpc::SerializationTraits<LoadRequest>::Deserialize(&message, &request).ok()) {
-      return request;
-    }
-    return UsageError("a request is not a LoadRequest");
-  }
-
-  Status SendSession(uint64_t id) override {
-    LoadReply reply;
-    reply.set_session(id);
-    return Send(Encode(reply));
-  }
-
-  Status SendBatch(const Batch& batch, const Open& open) override {
-    LoadReply reply;
-    *reply.mutable_header() = batch.header;
-    std::span<uint8_t> rest = batch.bytes();
-    if (open.plain() || rest.empty()) {
-      reply.set_chunk(std::string(AsText(rest)));
-      return Send(Encode(reply));
-    }
-    const size_t limit = open.chunk_bytes() > 0 ? open.chunk_bytes() : kDefaultChunkBytes;
-    const auto take_chunk = [&] {
-      const std::span<uint8_t> chunk = rest.first(std::min(limit, rest.size()));
-      rest = rest.subspan(chunk.size());
-      return chunk;
-    };
-    sent_.Chain([&] {
-      if (rest.empty()) return false;
-      messages_.Write(EncodeUncopied({}, take_chunk(), batch.payload), &sent_);
-      return true;
-    });
-    return Send(EncodeUncopied(reply, take_chunk(), batch.payload));
-  }
-
-  void Finish(const Status& status) override {
-    // To a client, UNAVAILABLE must mean that it lost the server, and not the server its store.
-    const StatusCode code = absl::IsUnavailable(status) ? StatusCode::kAborted : status.code();
-    messages_.Finish({static_cast<grpc::StatusCode>(code), std::string(Message(status))}, &sent_);
-    sent_.WaitOrCancel(call_);
-  }
-
-  void AwaitEnd() override { ended_.Wait(); }
-
- private:
-  Status Send(const grpc::ByteBuffer& message) {
-    messages_.Write(message, &sent_);
-    return sent_.WaitOrCancel(call_) ? Status() : absl::CancelledError("the client is gone");
-  }
-
-  grpc::ServerContext call_;
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> messages_{&call_};
-  bool started_ = false;
-  Completion received_;
-  Completion sent_;
-  Completion ended_;
-};
+void SetLimits(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxUnaryThreads));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+  // Otherwise a second server on the same port would silently take half the clients.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  // Frees the session of a client whose host has died. Pings queue behind data, so on a slow link a
+  // short timeout would drop a healthy client.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, static_cast<int>(kKeepalive.count()));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, static_cast<int>(kKeepalive.count()));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+}
 
 class GrpcFront final : public Front {
  public:
-  GrpcFront(const Address& address, LoaderService& service) : service_(service), methods_(service) {
+  GrpcFront(Door door, LoaderService& service)
+      : door_(std::move(door)), service_(service), methods_(door_, service) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port_);
-    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    // Otherwise a second server on the same port would silently take half the clients.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-    // Frees the session of a client whose host has died. Pings queue behind data, so on a slow
-    // link a short timeout would drop a healthy client.
-    const int patience_ms = static_cast<int>(std::chrono::milliseconds(kClientPatience).count());
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, patience_ms);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience_ms);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    builder.AddListeningPort(door_.address.ToString(), CredentialsOf(door_), &port_);
+    SetLimits(builder);
     builder.RegisterService(&methods_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
@@ -196,7 +119,7 @@ class GrpcFront final : public Front {
 
   ~GrpcFront() override {
     if (server_) {
-      server_->Shutdown(std::chrono::system_clock::now());
+      Close(Duration::zero());
       acceptor_.join();
     }
     queue_->Shutdown();
@@ -204,6 +127,12 @@ class GrpcFront final : public Front {
 
   // 0 if the server could not start.
   uint16_t port() const override { return server_ ? port_ : 0; }
+
+  void ReportUnhealthy() override { server_->GetHealthCheckService()->Shutdown(); }
+
+  void Close(Duration grace) override {
+    server_->Shutdown(std::chrono::system_clock::now() + grace);
+  }
 
  private:
   void Poll() {
@@ -213,33 +142,47 @@ class GrpcFront final : public Front {
   }
 
   void AcceptStreams() {
-    ThreadSet streams;
+    const GrpcStream::Request request = [this](auto* call, auto* messages, Completion* tag) {
+      methods_.RequestLoad(call, messages, queue_.get(), queue_.get(), tag);
+    };
+    ThreadSet served;
     while (true) {
-      auto stream = std::make_unique<GrpcStream>();
-      if (!stream->Accept(methods_, *queue_)) return;
-      streams.Spawn([this, stream = std::move(stream)](const std::stop_token&) {
-        service_.Serve(*stream, /*blank_only=*/false);
-      });
+      auto stream = std::make_shared<GrpcStream>(door_.patience);
+      if (!stream->Accept(request)) return;
+      const auto serve = [this, stream](const std::stop_token&) {
+        service_.Serve(*stream, door_.blank_only);
+      };
+      Status status = methods_.Admit(stream->call());
+      if (status.ok() && (served.running() >= kMaxStreams || !served.Spawn(serve))) {
+        status = Error(StatusCode::kResourceExhausted, "the server has no room for another stream");
+      }
+      refused_.remove_if([](const auto& earlier) { return earlier->Gone(); });
+      if (status.ok()) continue;
+      service_.NoteRefusal(stream->Peer(), status);
+      refused_.emplace_back(stream)->Refuse(status);
     }
   }
 
+  const Door door_;
   LoaderService& service_;
   Methods methods_;
   int port_ = 0;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  // These take no thread, so that strangers cannot use the threads up.
+  std::list<std::shared_ptr<GrpcStream>> refused_;
   std::vector<std::jthread> pollers_;
   std::jthread acceptor_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Front>> StartGrpcFront(const Address& address, LoaderService& service) {
+StatusOr<std::unique_ptr<Front>> StartGrpcFront(const Door& door, LoaderService& service) {
   // gRPC only logs why it cannot listen, so find out first.
-  RETURN_IF_ERROR(Socket::Listen(address).status());
-  auto front = std::make_unique<GrpcFront>(address, service);
+  RETURN_IF_ERROR(Socket::Listen(door.address).status());
+  auto front = std::make_unique<GrpcFront>(door, service);
   if (front->port() != 0) return front;
-  return Error(StatusCode::kUnavailable, "gRPC cannot listen on {}", address.ToString());
+  return Error(StatusCode::kUnavailable, "gRPC cannot listen on {}", door.address.ToString());
 }
 
 }  // namespace feedbench

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "common/socket.h"
+#include "loader_server/door.h"
 #include "loader_server/service.h"
 #include "loader_server/stream.h"
 
 namespace feedbench {
 
 // Serves feedbench.Loader, with gRPC's health and reflection services. `service` must outlive it.
-StatusOr<std::unique_ptr<Front>> StartGrpcFront(const Address& address, LoaderService& service);
+StatusOr<std::unique_ptr<Front>> StartGrpcFront(const Door& door, LoaderService& service);
 
 }  // namespace feedbench

@@ -20,8 +20,13 @@ Status Serve(const std::vector<std::string>& words) {
                    StartingThreads([&] { return LoaderServer::Start(options, reading); }));
 
   CatchInterrupts();
-  RETURN_IF_ERROR(Print(fmt::format("listening on {}\n", server->address().ToString())));
+  std::string ready = fmt::format("listening on {}\n", server->address().ToString());
+  if (const std::optional<Address>& metrics = server->metrics_address()) {
+    ready += fmt::format("metrics on http://{}/metrics\n", metrics->ToString());
+  }
+  RETURN_IF_ERROR(Print(ready));
   AwaitInterrupt();
+  server->Drain();
   return {};
 }
 

@@ -15,12 +15,14 @@ class MemoryBudget {
     Claim(const Claim&) = delete;
     ~Claim() { budget_.claimed_ -= bytes_; }
 
-    // Never shrinks, because pools keep their buffers. False if the budget lacks the room.
-    bool GrowTo(uint64_t bytes) {
+    // Never shrinks, because pools keep their buffers. False if all claims together would pass
+    // `share` of the budget.
+    bool GrowTo(uint64_t bytes, double share) {
       if (bytes <= bytes_) return true;
+      const auto limit = static_cast<uint64_t>(share * static_cast<double>(budget_.total_));
       uint64_t claimed = budget_.claimed_;
       do {
-        if (bytes - bytes_ > budget_.total_ - claimed) return false;
+        if (claimed + bytes - bytes_ > limit) return false;
       } while (!budget_.claimed_.compare_exchange_weak(claimed, claimed + bytes - bytes_));
       bytes_ = bytes;
       return true;
@@ -32,6 +34,9 @@ class MemoryBudget {
   };
 
   explicit MemoryBudget(uint64_t total) : total_(total) {}
+
+  uint64_t total() const { return total_; }
+  uint64_t claimed() const { return claimed_; }
 
  private:
   const uint64_t total_;

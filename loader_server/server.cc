@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/link/settings.h"
 #include "common/machine.h"
 #include "common/settings.h"
 #include "common/text.h"
@@ -15,6 +16,9 @@
 
 namespace feedbench {
 namespace {
+
+// For what the last writes left in socket buffers.
+constexpr Duration kLastBytesTime = std::chrono::seconds(2);
 
 struct Offer {
   std::string name;
@@ -31,9 +35,7 @@ Offer ParseOffer(std::string_view text) {
   return {std::string(Split(trimmed, '/').back()), std::string(text)};
 }
 
-StatusOr<std::vector<Dataset>> OpenDatasets(const ServeOptions& options, Scenario reading) {
-  if (reading.has_index() && options.data_size() != 1)
-    return UsageError("--index needs exactly one --data");
+StatusOr<std::vector<Offer>> ParseOffers(const ServeOptions& options) {
   std::vector<Offer> offers;
   for (const std::string& text : options.data()) {
     const Offer offer = ParseOffer(text);
@@ -42,28 +44,14 @@ StatusOr<std::vector<Dataset>> OpenDatasets(const ServeOptions& options, Scenari
     }
     offers.push_back(offer);
   }
-  std::vector<Dataset> datasets;
-  for (const Offer& offer : offers) {
-    reading.set_data(offer.url);
-    ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(reading, Progress()));
-    // So that the first client does not wait for it.
-    RETURN_IF_ERROR(PrepareCache(dataset).status());
-    dataset.summary.set_name(offer.name);
-    datasets.push_back(std::move(dataset));
-  }
-  return datasets;
+  return offers;
 }
 
-// Before indexing, which can take minutes.
-Status CheckAddress(const Address& address, bool insecure) {
-  ASSIGN_OR_RETURN(const bool loopback, IsLoopback(address));
-  if (!loopback && !insecure) {
-    return UsageError(
-        "{} is beyond loopback, where anyone who can connect could read the data\n"
-        "On a network that you trust, pass --insecure.",
-        address.host);
-  }
-  return Socket::Listen(address).status();
+std::string AccessWords(const Door& door) {
+  const char* transport = door.identity.key.empty()         ? "plain"
+                          : door.client_authorities.empty() ? "TLS"
+                                                            : "mutual TLS";
+  return fmt::format("{}{}", transport, door.token.empty() ? "" : " with a token");
 }
 
 Limits LimitsOf(const ServeOptions& options) {
@@ -77,21 +65,82 @@ Limits LimitsOf(const ServeOptions& options) {
 }  // namespace
 
 StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& options,
-                                                            const Scenario& reading) {
-  auto server = std::make_unique<LoaderServer>();
-  Address& address = server->address_;
-  ASSIGN_OR_RETURN(address, Address::Parse(options.listen()));
-  RETURN_IF_ERROR(CheckAddress(address, options.insecure()));
-  ASSIGN_OR_RETURN(std::vector<Dataset> datasets, OpenDatasets(options, reading));
-  server->service_ = std::make_unique<LoaderService>(std::move(datasets), LimitsOf(options));
-  if (options.has_raw_tcp_port()) {
-    const Address raw{address.host, static_cast<uint16_t>(options.raw_tcp_port())};
-    ASSIGN_OR_RETURN(server->tcp_, StartTcpFront(raw, *server->service_));
-    server->service_->Advertise(server->tcp_->port());
+                                                            Scenario reading) {
+  std::unique_ptr<LoaderServer> server(new LoaderServer(options));
+  // Before indexing, which can take minutes.
+  ASSIGN_OR_RETURN(const Door door, Door::Main(options));
+  RETURN_IF_ERROR(Socket::Listen(door.address).status());
+  if (!options.metrics().empty()) {
+    const StatusOr<Address> address = Address::Parse(options.metrics());
+    RETURN_IF_ERROR(Annotate(address.status(), "--metrics"));
+    server->metrics_address_ = *address;
   }
-  ASSIGN_OR_RETURN(server->grpc_, StartGrpcFront(address, *server->service_));
-  address.port = server->grpc_->port();
+
+  ASSIGN_OR_RETURN(std::vector<Dataset> datasets, server->OpenDatasets(std::move(reading)));
+  server->service_ = std::make_unique<LoaderService>(std::move(datasets), LimitsOf(options),
+                                                     server->log_, server->storage_link_.get());
+  RETURN_IF_ERROR(server->OpenPorts(door));
+  if (server->storage_link_) server->storage_link_->ScheduleFaults(Now());
+  server->log_.Info("listening", {{"address", server->address_.ToString()},
+                                  {"access", AccessWords(door)},
+                                  {"version", Version()}});
   return server;
+}
+
+void LoaderServer::Drain() {
+  const Instant deadline = Now() + FromSeconds(options_.drain_seconds());
+  log_.Info("draining");
+  for (const std::unique_ptr<Front>& front : fronts_) front->ReportUnhealthy();
+  const size_t cut_off = service_->Drain(deadline);
+  for (const std::unique_ptr<Front>& front : fronts_) {
+    front->Close(std::clamp<Duration>(deadline - Now(), {}, kLastBytesTime));
+  }
+  log_.Info("stopped", {{"sessions_cut_off", static_cast<double>(cut_off)}});
+}
+
+StatusOr<std::vector<Dataset>> LoaderServer::OpenDatasets(Scenario reading) {
+  ASSIGN_OR_RETURN(const std::vector<Offer> offers, ParseOffers(options_));
+  if (reading.has_index() && offers.size() != 1)
+    return UsageError("--index needs exactly one --data");
+  if (reading.has_storage_link()) {
+    RETURN_IF_ERROR(Annotate(ResolveLink(*reading.mutable_storage_link()), "--storage-link"));
+    ASSIGN_OR_RETURN(storage_link_, LinkEmulator::Start(reading.storage_link()));
+  }
+  std::vector<Dataset> datasets;
+  for (const Offer& offer : offers) {
+    reading.set_data(offer.url);
+    ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(reading, Progress()));
+    if (storage_link_) RETURN_IF_ERROR(ReadThrough(*storage_link_, reading, dataset).status());
+    // So that the first client does not wait for it.
+    RETURN_IF_ERROR(PrepareCache(dataset).status());
+    dataset.summary.set_name(offer.name);
+    datasets.push_back(std::move(dataset));
+  }
+  return datasets;
+}
+
+// The main one last, so that the first client learns of the others.
+Status LoaderServer::OpenPorts(const Door& door) {
+  ServerDescription ports;
+  if (options_.has_raw_tcp_port()) {
+    ASSIGN_OR_RETURN(auto front,
+                     StartTcpFront(door.ForBlankBatches(options_.raw_tcp_port()), *service_));
+    ports.set_raw_tcp_port(fronts_.emplace_back(std::move(front))->port());
+  }
+  if (options_.has_plain_port()) {
+    ASSIGN_OR_RETURN(auto front,
+                     StartGrpcFront(door.ForBlankBatches(options_.plain_port()), *service_));
+    ports.set_plain_port(fronts_.emplace_back(std::move(front))->port());
+  }
+  service_->Advertise(ports);
+  if (metrics_address_) {
+    const StatusOr<uint16_t> port = service_->metrics().Expose(*metrics_address_);
+    RETURN_IF_ERROR(Annotate(port.status(), "--metrics"));
+    metrics_address_->port = *port;
+  }
+  ASSIGN_OR_RETURN(auto front, StartGrpcFront(door, *service_));
+  address_ = {door.address.host, fronts_.emplace_back(std::move(front))->port()};
+  return {};
 }
 
 }  // namespace feedbench

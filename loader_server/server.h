@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <vector>
 
-#include "common/socket.h"
+#include "loader_server/door.h"
 #include "loader_server/service.h"
 #include "loader_server/stream.h"
 #include "protos/options.pb.h"
@@ -16,17 +18,31 @@ class LoaderServer {
   // Returns once the datasets are indexed and the ports are open.
   // Each dataset is opened as `reading` says, with its own URL.
   static StatusOr<std::unique_ptr<LoaderServer>> Start(const ServeOptions& options,
-                                                       const Scenario& reading = {});
+                                                       Scenario reading = {});
 
-  // With the port that was picked, if the options left that open.
+  // With the ports that were picked, if the options left that open.
   const Address& address() const { return address_; }
-  ServerDescription Describe() const { return service_->Describe(); }
+  const std::optional<Address>& metrics_address() const { return metrics_address_; }
+  ServerDescription Describe() const { return service_->Describe({}, ""); }
+
+  // Takes no more clients, lets those that it has use the credit that they have granted, and closes
+  // its ports, all within the options' `drain_seconds`.
+  void Drain();
 
  private:
+  explicit LoaderServer(const ServeOptions& options)
+      : options_(options), log_(options.log_level()) {}
+
+  StatusOr<std::vector<Dataset>> OpenDatasets(Scenario reading);
+  Status OpenPorts(const Door& door);
+
+  const ServeOptions options_;
+  const Log log_;
   Address address_;
+  std::optional<Address> metrics_address_;
+  std::unique_ptr<LinkEmulator> storage_link_;
   std::unique_ptr<LoaderService> service_;
-  std::unique_ptr<Front> tcp_;
-  std::unique_ptr<Front> grpc_;
+  std::vector<std::unique_ptr<Front>> fronts_;
 };
 
 }  // namespace feedbench

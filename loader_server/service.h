@@ -4,8 +4,12 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
+#include "common/link/emulator.h"
+#include "loader_server/log.h"
+#include "loader_server/metrics.h"
 #include "loader_server/session.h"
 #include "loader_server/stream.h"
 #include "protos/loader.pb.h"
@@ -21,18 +25,28 @@ struct Limits {
 // What the server does, whatever carries the messages. Any number of threads may share one.
 class LoaderService {
  public:
-  // Each dataset's summary has a name of its own.
-  LoaderService(std::vector<Dataset> datasets, const Limits& limits);
+  // Each dataset's summary has a name of its own. The log, and the storage link if there is one,
+  // must outlive the service.
+  LoaderService(std::vector<Dataset> datasets, const Limits& limits, const Log& log,
+                const LinkEmulator* storage_link);
 
-  // Call it before any client can connect.
-  void Advertise(uint16_t raw_tcp_port) { description_.set_raw_tcp_port(raw_tcp_port); }
+  // Adds to its description.
+  void Advertise(const ServerDescription& ports);
+  Metrics& metrics() { return metrics_; }
 
-  ServerDescription Describe() const;
+  // `peer` is the client's IP address, here and below.
+  ServerDescription Describe(const DescribeRequest& request, const std::string& peer);
   StatusOr<DatasetSummary> Describe(const SelectRequest& request) const;
 
   // Runs one stream to its end, on the calling thread and one more. If `blank_only`, the stream
   // gets no data from any dataset.
   void Serve(Stream& stream, bool blank_only);
+
+  void NoteRefusal(const std::string& peer, const Status& reason);
+
+  // Refuses new sessions, and ends each of the others once the credit that it has is used. Returns
+  // how many are left at the deadline.
+  size_t Drain(Instant deadline);
 
  private:
   struct Membership {
@@ -40,21 +54,38 @@ class LoaderService {
     std::shared_ptr<Session> session;
   };
 
+  StatusOr<Membership> Start(const NextRequest& request, bool blank_only);
   StatusOr<Membership> OpenSession(const Open& open);
   StatusOr<Membership> JoinSession(uint64_t id);
-  StatusOr<Membership> Start(const LoadRequest& request, bool blank_only);
-  // Needs `mutex_`.
-  Status CheckRoom();
+  StatusOr<std::optional<Dataset>> DatasetOf(const Open& open) const;
   StatusOr<Dataset> Selected(const std::string& name, const Selection& selection) const;
+  void Carry(Stream& stream, const Membership& member, const LoadRequest& first);
+  Status SendBatches(const Membership& member, Stream& stream);
+  void NoteEnd(const std::string& peer, Session& session, Duration length);
+  Metrics::Levels Levels();
+
+  // These need `mutex_`.
+  size_t CountSessions();
+  Status CheckRoom();
 
   const std::vector<Dataset> datasets_;
   const size_t max_clients_;
-  ServerDescription description_;
+  const uint64_t instance_;
+  const Log& log_;
+  const LinkEmulator* const storage_link_;
   MemoryBudget memory_;
   WorkerPool workers_;
 
   std::mutex mutex_;
+  ServerDescription description_;
   std::map<uint64_t, std::weak_ptr<Session>> sessions_;
+  bool draining_ = false;
+
+  Metrics metrics_{[this] { return Levels(); }};
 };
+
+inline Status BlankOnly() {
+  return Error(StatusCode::kPermissionDenied, "this port sends only blank batches");
+}
 
 }  // namespace feedbench

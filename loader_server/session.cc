@@ -5,12 +5,16 @@
 
 #include "common/machine.h"
 #include "common/units.h"
+#include "loader_server/stream.h"
 #include "pipeline/read_source.h"
 
 namespace feedbench {
 namespace {
 
 constexpr uint64_t kMaxOutstandingBatches = 1 << 16;
+// An elastic session takes more than two batches' room only within this share of the budget, so
+// that the first clients leave some for the next.
+constexpr double kElasticShare = 0.75;
 constexpr uint32_t kMaxChunkBytes = 64 << 20;
 constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
 
@@ -26,7 +30,7 @@ Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget&
         // Untransformed images can be far larger than expected.
         std::unique_lock lock(mutex_);
         batch_bytes_ = std::max<uint64_t>(batch_bytes_, bytes);
-        if (!ClaimMemory().ok()) return nullptr;
+        if (!ClaimMemory(released_ - sent_).ok()) return nullptr;
         lock.unlock();
         return AllocateResident(bytes);
       }),
@@ -41,24 +45,24 @@ StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, std::option
     return UsageError("plain messages carry only blank batches of at most 2 GB");
   }
   std::shared_ptr<Session> session(new Session(open, std::move(dataset), memory));
-  RETURN_IF_ERROR(session->ClaimMemory());
+  RETURN_IF_ERROR(session->ClaimMemory(1));
   ASSIGN_OR_RETURN(session->source_, OpenPipeline(session->dataset(), open.order(),
                                                   {session->credit_, workers, session->buffers_}));
   return session;
 }
 
-void Session::Grant(uint32_t batches) {
-  Status status;
-  {
-    const std::scoped_lock lock(mutex_);
-    granted_ += batches;
-    if (const uint64_t steps = open_.order().steps().count(); steps > 0) {
-      granted_ = std::min(granted_, steps);
-    }
-    status = ClaimMemory();
-  }
-  if (!status.ok()) return Fail(status);
-  credit_.Grant(batches);
+void Session::Accept(const LoadRequest& request) {
+  std::unique_lock lock(mutex_);
+  Status status = Assign(request);
+  if (status.ok()) status = ReleaseCredit();
+  lock.unlock();
+  if (!status.ok()) Fail(status);
+}
+
+void Session::Drain() {
+  const std::scoped_lock lock(mutex_);
+  draining_ = true;
+  credit_.Close();
 }
 
 NextBatch Session::Next() {
@@ -70,10 +74,10 @@ NextBatch Session::Next() {
   if (next.ok() && *next) pacer_.Admit((*next)->samples());
 
   lock.lock();
-  if (!end_ && (!next.ok() || !*next)) end_ = next.status();
+  if (!end_ && (!next.ok() || !*next)) end_ = EndOf(next.status());
   if (end_) return Ending();
   Batch& batch = **next;
-  ++sent_;
+
   if (batch.payload) {
     batch_bytes_ =
         std::max(batch_bytes_, batch.header.payload_bytes() + batch.header.stored_bytes());
@@ -81,6 +85,14 @@ NextBatch Session::Next() {
   batch.header.set_server_cpu_seconds(ProcessUsage().cpu_seconds());
   batch.Leave(Visit::NETWORK, Now());
   return next;
+}
+
+void Session::Sent() {
+  std::unique_lock lock(mutex_);
+  ++sent_;
+  const Status status = ReleaseCredit();
+  lock.unlock();
+  if (!status.ok()) Fail(status);
 }
 
 void Session::Fail(const Status& reason) {
@@ -92,15 +104,64 @@ void Session::Fail(const Status& reason) {
   source_->Cancel();
 }
 
-Status Session::ClaimMemory() {
-  const uint64_t outstanding = granted_ - sent_;
-  if (outstanding > kMaxOutstandingBatches) {
+uint64_t Session::sent() {
+  const std::scoped_lock lock(mutex_);
+  return sent_;
+}
+
+Status Session::end() {
+  const std::scoped_lock lock(mutex_);
+  return end_.value_or(Status());
+}
+
+Status Session::EndOf(const Status& source) const {
+  // A store that is gone is gone for the other servers too.
+  if (absl::IsUnavailable(source)) return absl::AbortedError(source.message());
+  return source.ok() && draining_ ? ShuttingDown() : source;
+}
+
+Status Session::Assign(const LoadRequest& request) {
+  const Steps& steps = open_.order().steps();
+  for (const uint64_t step : request.steps()) {
+    if (!steps.assigned() || !PositionOf(steps, step)) {
+      return UsageError("step {} is not one that the order leaves to be assigned", step);
+    }
+  }
+  assigned_ += request.steps_size();
+  granted_ += request.credit();
+  if (steps.count() > 0) granted_ = std::min(granted_, steps.count());
+  if (steps.assigned() && granted_ > assigned_) {
+    return UsageError("there is credit for more steps than are assigned");
+  }
+  if (std::max(assigned_, granted_) - sent_ > kMaxOutstandingBatches) {
     return Error(StatusCode::kResourceExhausted, "credit may be at most {} batches ahead",
                  kMaxOutstandingBatches);
   }
-  // One more is being sent.
+  credit_.Assign({request.steps().data(), static_cast<size_t>(request.steps_size())});
+  return {};
+}
+
+Status Session::ReleaseCredit() {
+  uint64_t wanted = granted_;
+  if (open_.elastic()) {
+    // Rather one at a time than none, even if batches have turned out larger than expected.
+    wanted = std::min(granted_, std::max(released_, sent_ + 1));
+    while (wanted < granted_ &&
+           ClaimMemory(wanted + 1 - sent_, wanted - sent_ < 2 ? 1 : kElasticShare).ok()) {
+      ++wanted;
+    }
+  } else {
+    RETURN_IF_ERROR(ClaimMemory(wanted - sent_));
+  }
+  credit_.Grant(wanted - released_);
+  released_ = wanted;
+  return {};
+}
+
+Status Session::ClaimMemory(uint64_t outstanding, double share) {
+  // gRPC may still hold one that has been sent.
   const uint64_t bytes = reading_bytes_ + (outstanding + 1) * batch_bytes_;
-  if (claim_.GrowTo(bytes)) return {};
+  if (claim_.GrowTo(bytes, share)) return {};
   return Error(StatusCode::kResourceExhausted,
                "the server's memory budget has no room for {}\n"
                "Lower --prefetch, --batch-size or --lanes, or raise the server's --memory-bytes.",

@@ -20,17 +20,28 @@ class Session {
 
   const Open& open() const { return open_; }
 
-  // Fails the session if the batches would not fit the server's memory budget.
-  void Grant(uint32_t batches);
+  std::string dataset_name() const { return dataset_ ? dataset_->summary.name() : ""; }
+
+  // Takes its steps and its credit. Fails the session if they make no sense, or if the batches
+  // would not fit the server's memory budget and the session is not elastic.
+  void Accept(const LoadRequest& request);
   // The session ends once the credit already granted is used.
   void CloseCredit() { credit_.Close(); }
+  // Likewise, but then it ends as unavailable.
+  void Drain();
 
   // The next batch, for whichever stream asks first, stamped as entering the network.
   // Once the session has ended, every caller gets the same answer.
   NextBatch Next();
+  // One of those has left the server.
+  void Sent();
 
   // No effect on a session that has ended.
   void Fail(const Status& reason);
+
+  uint64_t sent();
+  // OK until it has failed.
+  Status end();
 
  private:
   Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory);
@@ -38,7 +49,10 @@ class Session {
   const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
 
   // These need `mutex_`.
-  Status ClaimMemory();
+  Status Assign(const LoadRequest& request);
+  Status ReleaseCredit();
+  Status ClaimMemory(uint64_t outstanding, double share = 1);
+  Status EndOf(const Status& source) const;
   NextBatch Ending() const { return end_->ok() ? NextBatch(std::nullopt) : *end_; }
 
   const Open open_;
@@ -50,8 +64,12 @@ class Session {
   MemoryBudget::Claim claim_;
   // The most that one has taken, with the stored bytes that it is made from.
   uint64_t batch_bytes_;
+  // Counts of batches, each at most the one before.
+  uint64_t assigned_ = 0;
   uint64_t granted_ = 0;
+  uint64_t released_ = 0;
   uint64_t sent_ = 0;
+  bool draining_ = false;
   std::optional<Status> end_;
 
   Credit credit_;

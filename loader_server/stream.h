@@ -1,8 +1,8 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "common/status.h"
 #include "pipeline/batch.h"
@@ -10,20 +10,27 @@
 
 namespace feedbench {
 
-// A client that neither starts its stream nor takes what is sent to it for this long is dropped.
-inline constexpr std::chrono::seconds kClientPatience(60);
+// On one port. Each takes two threads.
+inline constexpr size_t kMaxStreams = 4096;
 
 using NextRequest = StatusOr<std::optional<LoadRequest>>;
+
+// To a client, UNAVAILABLE means that it may ask again, here or elsewhere.
+inline Status ClientGone() { return absl::UnavailableError("a stream of the session was lost"); }
+inline Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
 // The server's end of one Load stream. One thread may receive while another sends.
 class Stream {
  public:
   virtual ~Stream() = default;
 
+  // The client's IP address.
+  virtual std::string Peer() const = 0;
+
   // Empty once the client has closed its side or the stream has ended.
   virtual NextRequest Receive() = 0;
 
-  virtual Status SendSession(uint64_t id) = 0;
+  virtual Status SendReply(const LoadReply& reply) = 0;
 
   // Frames the batch as `open` asks. Its payload may stay in use for a while after this returns.
   virtual Status SendBatch(const Batch& batch, const Open& open) = 0;
@@ -40,6 +47,12 @@ class Front {
  public:
   virtual ~Front() = default;
   virtual uint16_t port() const = 0;
+
+  // From now on, if it answers health checks.
+  virtual void ReportUnhealthy() {}
+
+  // Takes no more connections, and gives those that it has up to `grace` to end.
+  virtual void Close(Duration grace) = 0;
 };
 
 }  // namespace feedbench

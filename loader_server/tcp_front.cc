@@ -10,7 +10,11 @@ namespace {
 // Requests and replies go as the socket's messages. A batch's payload follows its header, unframed.
 class TcpStream final : public Stream {
  public:
-  explicit TcpStream(const Socket& socket) : socket_(socket) { socket.SetTimeout(kClientPatience); }
+  TcpStream(const Socket& socket, Duration patience) : socket_(socket) {
+    socket.SetTimeout(std::chrono::ceil<std::chrono::seconds>(patience));
+  }
+
+  std::string Peer() const override { return socket_.PeerHost(); }
 
   NextRequest Receive() override {
     LoadRequest request;
@@ -18,11 +22,7 @@ class TcpStream final : public Stream {
     return request;
   }
 
-  Status SendSession(uint64_t id) override {
-    LoadReply reply;
-    reply.set_session(id);
-    return socket_.SendMessage(reply);
-  }
+  Status SendReply(const LoadReply& reply) override { return socket_.SendMessage(reply); }
 
   Status SendBatch(const Batch& batch, const Open& /*open*/) override {
     RETURN_IF_ERROR(socket_.SendMessage(batch.header));
@@ -40,33 +40,39 @@ class TcpStream final : public Stream {
 
 class TcpFront final : public Front {
  public:
-  TcpFront(Socket listener, LoaderService& service)
-      : listener_(std::move(listener)), acceptor_([this, &service] { AcceptStreams(service); }) {}
+  TcpFront(Socket listener, Duration patience, LoaderService& service)
+      : listener_(std::move(listener)),
+        patience_(patience),
+        acceptor_([this, &service] { AcceptStreams(service); }) {}
   ~TcpFront() override { listener_.Shutdown(); }
 
   uint16_t port() const override { return listener_.LocalPort(); }
+
+  void Close(Duration /*grace*/) override { listener_.Shutdown(); }
 
  private:
   void AcceptStreams(LoaderService& service) const {
     ThreadSet streams;
     while (std::optional<Socket> accepted = listener_.Accept()) {
-      streams.Spawn([&service, socket = *std::move(accepted)](const std::stop_token& stop) {
+      if (streams.running() >= kMaxStreams) continue;
+      streams.Spawn([this, &service, socket = *std::move(accepted)](const std::stop_token& stop) {
         const std::stop_callback end(stop, [&socket] { socket.Shutdown(); });
-        TcpStream stream(socket);
+        TcpStream stream(socket, patience_);
         service.Serve(stream, /*blank_only=*/true);
       });
     }
   }
 
   const Socket listener_;
+  const Duration patience_;
   std::jthread acceptor_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Front>> StartTcpFront(const Address& address, LoaderService& service) {
-  ASSIGN_OR_RETURN(Socket listener, Socket::Listen(address));
-  return std::make_unique<TcpFront>(std::move(listener), service);
+StatusOr<std::unique_ptr<Front>> StartTcpFront(const Door& door, LoaderService& service) {
+  ASSIGN_OR_RETURN(Socket listener, Socket::Listen(door.address));
+  return std::make_unique<TcpFront>(std::move(listener), door.patience, service);
 }
 
 }  // namespace feedbench

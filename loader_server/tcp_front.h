@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/socket.h"
+#include "loader_server/door.h"
 #include "loader_server/service.h"
 #include "loader_server/stream.h"
 
@@ -10,6 +10,6 @@ namespace feedbench {
 
 // The baseline that gRPC is compared with: the same sessions and buffers over plain sockets, for
 // blank batches only. `service` must outlive it.
-StatusOr<std::unique_ptr<Front>> StartTcpFront(const Address& address, LoaderService& service);
+StatusOr<std::unique_ptr<Front>> StartTcpFront(const Door& door, LoaderService& service);
 
 }  // namespace feedbench

@@ -25,6 +25,20 @@ std::optional<Instant> Credit::Take() {
   return granted;
 }
 
+void Credit::Assign(std::span<const uint64_t> steps) {
+  const std::scoped_lock lock(mutex_);
+  assigned_.insert(assigned_.end(), steps.begin(), steps.end());
+}
+
+std::optional<uint64_t> Credit::StepFor(const Steps& steps, uint64_t position) {
+  if (!steps.assigned()) return StepAt(steps, position);
+  const std::scoped_lock lock(mutex_);
+  if (assigned_.empty()) return std::nullopt;
+  const uint64_t step = assigned_.front();
+  assigned_.pop_front();
+  return step;
+}
+
 uint64_t Credit::TakeAll() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return available_ > 0 || closed_; });
@@ -62,6 +76,12 @@ NextBatch Sequencer::Next() {
 std::optional<uint64_t> StepAt(const Steps& steps, uint64_t position) {
   if (steps.count() > 0 && position >= steps.count()) return std::nullopt;
   return steps.first() + position * std::max(steps.stride(), 1U);
+}
+
+std::optional<uint64_t> PositionOf(const Steps& steps, uint64_t step) {
+  const uint64_t position = (step - steps.first()) / std::max(steps.stride(), 1U);
+  if (step < steps.first() || StepAt(steps, position) != step) return std::nullopt;
+  return position;
 }
 
 }  // namespace feedbench

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 
 #include "common/clock.h"
 #include "common/status.h"
@@ -39,6 +40,14 @@ class Credit {
   // Waits for one batch's credit, and returns when it was granted. Empty once closed and used up.
   std::optional<Instant> Take();
 
+  // Names more steps, for an order whose steps are `assigned`. Call it before their credit is
+  // granted.
+  void Assign(std::span<const uint64_t> steps);
+
+  // The step to make at `position`, if there is one and it is known yet. Ask for each position in
+  // turn, until it is.
+  std::optional<uint64_t> StepFor(const Steps& steps, uint64_t position);
+
   // Waits for any credit, and takes it all. 0 once closed and used up.
   uint64_t TakeAll();
 
@@ -54,6 +63,7 @@ class Credit {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Lot> lots_;
+  std::deque<uint64_t> assigned_;
   uint64_t available_ = 0;
   bool closed_ = false;
 };
@@ -79,5 +89,8 @@ class Sequencer {
 
 // The step at `position` of `steps`, or nothing past their end.
 std::optional<uint64_t> StepAt(const Steps& steps, uint64_t position);
+
+// The reverse.
+std::optional<uint64_t> PositionOf(const Steps& steps, uint64_t step);
 
 }  // namespace feedbench

@@ -26,6 +26,7 @@ constexpr uint64_t kReplayBytes = 64 << 20;
 
 StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, Order order) {
   order.set_scope(Order::WHOLE);
+  order.mutable_steps()->clear_assigned();
   order.clear_storage_limit();
   order.clear_network_limit();
   const uint32_t batch_size = order.recipe().batch_size();

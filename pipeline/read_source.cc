@@ -34,17 +34,16 @@ uint64_t LargestCompressedShard(const Dataset& dataset) {
 }
 
 // With less than two compressed shards, one could not be fetched while another is used.
-uint64_t ReadAheadBytes(const Dataset& dataset, const Order& order) {
+uint64_t ReadAheadBytes(const Order& order, uint64_t compressed_shard_bytes) {
   return std::max<uint64_t>(order.read_ahead_bytes() > 0 ? order.read_ahead_bytes() : 64 << 20,
-                            2 * LargestCompressedShard(dataset));
+                            2 * compressed_shard_bytes);
 }
 
 std::unique_ptr<Fetcher> NewFetcher(const Dataset& dataset, const Order& order) {
-  const uint32_t reads = order.reads_in_flight() > 0
-                             ? order.reads_in_flight()
-                             : DefaultReadsInFlight(dataset.summary.store());
+  const uint32_t reads = order.reads_in_flight();
   return (dataset.index->sharded ? NewBlockFetcher : NewSampleFetcher)(
-      dataset, order.recipe(), dataset.store->NewReader(reads));
+      dataset, order.recipe(),
+      reads > 0 ? dataset.store->NewReader(reads) : dataset.store->NewFittedReader());
 }
 
 class ReadSource final : public BatchSource {
@@ -53,7 +52,7 @@ class ReadSource final : public BatchSource {
              std::optional<double> resident_share)
       : dataset_(dataset),
         steps_(order.steps()),
-        budget_(ReadAheadBytes(dataset, order)),
+        budget_(ReadAheadBytes(order, LargestCompressedShard(dataset))),
         usual_bytes_(UsualBufferBytes(dataset.summary, order.recipe())),
         named_(!dataset.summary.opaque() || order.keep_keys()),
         credit_(credit),
@@ -72,10 +71,8 @@ class ReadSource final : public BatchSource {
     const std::optional<Instant> credited = credit_.Take();
     if (!credited) return std::nullopt;
     // Reading begins with the first credit, so that the first batch's time includes it.
-    if (submitted_ == 0) {
-      device_bytes_ = ProcessUsage().device_bytes();
-      ReadAhead();
-    }
+    if (submitted_ == 0) device_bytes_ = ProcessUsage().device_bytes();
+    ReadAhead();
     ASSIGN_OR_RETURN(std::optional<Batch> batch, read_.Next());
     batch->header.set_credited_ns(ToNanos(*credited));
     Account(*batch->header.mutable_traffic());
@@ -106,12 +103,13 @@ class ReadSource final : public BatchSource {
     if (taken_ == 1 && resident_share_) traffic.set_resident_share(*resident_share_);
   }
 
-  // The next batch to submit, with its header. Null if there is none.
+  // The next batch to submit, with its header. Null if there is none yet.
   std::shared_ptr<Planned> Plan() {
-    const std::optional<uint64_t> step = StepAt(steps_, submitted_);
+    const std::optional<uint64_t> step = credit_.StepFor(steps_, submitted_);
     if (!step) return nullptr;
     auto planned = std::make_shared<Planned>();
-    planned->fetch = fetcher_->Plan(*step, !StepAt(steps_, submitted_ + 1));
+    planned->fetch =
+        fetcher_->Plan(*step, steps_.count() > 0 && step == StepAt(steps_, steps_.count() - 1));
     Batch& batch = planned->batch;
     BatchHeader& header = batch.header;
     header.set_step(*step);
@@ -134,6 +132,7 @@ class ReadSource final : public BatchSource {
 
   // One batch is always allowed, however large.
   void ReadAhead() {
+    if (!upcoming_) upcoming_ = Plan();
     while (upcoming_ && (ahead_bytes_ == 0 || ahead_bytes_ + upcoming_->cost <= budget_)) {
       ahead_bytes_ += costs_.emplace_back(upcoming_->cost);
       if (throttled_) {
@@ -197,12 +196,22 @@ class ReadSource final : public BatchSource {
 }  // namespace
 
 uint64_t ReadingBytes(const Dataset& dataset, const Order& order) {
-  const uint64_t ahead = ReadAheadBytes(dataset, order);
+  const uint64_t shard = LargestCompressedShard(dataset);
+  const uint64_t ahead = ReadAheadBytes(order, shard);
   if (!dataset.index->sharded) return ahead;
   const BlockSettings settings(order.recipe());
   const auto window = std::min(std::max(settings.window_bytes, settings.block_bytes),
                                static_cast<uint64_t>(2 * dataset.summary.bytes()));
-  return 2 * ahead + settings.lanes * std::max(window, LargestCompressedShard(dataset));
+  return 2 * ahead + settings.lanes * std::max(window, shard);
+}
+
+uint64_t BatchesReadAhead(const DatasetSummary& dataset, const Order& order) {
+  const bool reads = order.scope() == Order::WHOLE || order.scope() == Order::STORAGE_ALONE;
+  if (!reads || dataset.samples() == 0) return 0;
+  // The largest is seldom over twice the mean.
+  const double shard = dataset.compressed_shards() > 0 ? 2 * dataset.bytes() / dataset.shards() : 0;
+  return 1 + ReadAheadBytes(order, static_cast<uint64_t>(shard)) /
+                 UsualBufferBytes(dataset, order.recipe());
 }
 
 StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const Order& order,

@@ -17,8 +17,9 @@ class MadeOnDemand final : public BatchSource {
       : steps_(std::move(steps)), credit_(credit), make_(std::move(make)) {}
 
   NextBatch Next() override {
-    const std::optional<uint64_t> step = StepAt(steps_, position_);
-    const std::optional<Instant> credited = step ? credit_.Take() : std::nullopt;
+    const std::optional<Instant> credited =
+        StepAt(steps_, position_) ? credit_.Take() : std::nullopt;
+    const std::optional<uint64_t> step = credit_.StepFor(steps_, position_);
     if (!step || !credited) return std::nullopt;
     ASSIGN_OR_RETURN(Batch batch, make_(position_++));
     batch.header.set_step(*step);

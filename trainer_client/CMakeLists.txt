@@ -1,14 +1,20 @@
 add_subdirectory(feed)
 
 add_library(feedbench_source
-  source/grpc_client.cc
+  source/auditor.cc
+  source/dispatcher.cc
+  source/fault_log.cc
+  source/grpc_connection.cc
+  source/remote_session.cc
   source/remote_source.cc
+  source/server_client.cc
   source/tcp_connection.cc
+  source/tls_diagnosis.cc
   source/trial_source.cc)
-target_link_libraries(feedbench_source PUBLIC feedbench_pipeline PRIVATE feedbench_service)
+target_link_libraries(feedbench_source
+  PUBLIC feedbench_pipeline PRIVATE feedbench_service OpenSSL::SSL)
 
 add_library(feedbench_trainer
-  auditor.cc
   feed_stage.cc
   recorder.cc
   stall_ledger.cc

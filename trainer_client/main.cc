@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <mutex>
 
 #include "common/program.h"
 #include "common/socket.h"
@@ -15,21 +16,45 @@ namespace {
 
 constexpr std::chrono::milliseconds kReportInterval(250);
 
-Status RunAndReport(const Trial& trial, Trainer& trainer, const Socket& control) {
-  std::future<StatusOr<Measurement>> running = std::async(
-      std::launch::async, [&] { return StartingThreads([&] { return trainer.Run(trial); }); });
+// Two threads report.
+class Reporter {
+ public:
+  explicit Reporter(const Socket& control) : control_(control) {}
+
+  Status Send(const Report& report) {
+    const std::scoped_lock lock(mutex_);
+    return control_.SendMessage(report);
+  }
+
+  // A failure shows in the next report too.
+  void Announce(Report::Event event, Instant at) {
+    Report report;
+    report.set_event(event);
+    report.set_clock_ns(ToNanos(at));
+    Send(report).IgnoreError();
+  }
+
+ private:
+  const Socket& control_;
+  std::mutex mutex_;
+};
+
+Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
+  std::optional<Measurement> measurement;
+  std::future<Status> running = std::async(std::launch::async, [&] {
+    return StartingThreads([&] { return trainer.Run(trial, measurement); });
+  });
   Report report;
   while (running.wait_for(kReportInterval) != std::future_status::ready) {
     report.set_steps_done(trainer.steps_done());
-    RETURN_IF_ERROR(control.SendMessage(report));
+    RETURN_IF_ERROR(reporter.Send(report));
   }
-  if (const StatusOr<Measurement> outcome = running.get(); outcome.ok()) {
-    *report.mutable_measurement() = *outcome;
-  } else {
-    report.mutable_failure()->set_code(outcome.status().raw_code());
-    report.mutable_failure()->set_message(std::string(Message(outcome.status())));
+  if (const Status status = running.get(); !status.ok()) {
+    report.mutable_failure()->set_code(status.raw_code());
+    report.mutable_failure()->set_message(std::string(Message(status)));
   }
-  return control.SendMessage(report);
+  if (measurement) *report.mutable_measurement() = *std::move(measurement);
+  return reporter.Send(report);
 }
 
 Status Obey(const std::vector<std::string>& words) {
@@ -37,9 +62,10 @@ Status Obey(const std::vector<std::string>& words) {
     return UsageError("feedbench-trainer is started by `feedbench run` and `feedbench net`");
   }
   const Socket control{Descriptor(STDIN_FILENO)};
-  Trainer trainer;
+  Reporter reporter(control);
+  Trainer trainer([&reporter](Report::Event event, Instant at) { reporter.Announce(event, at); });
   for (Trial trial; control.ReceiveMessage(trial).ok();) {
-    RETURN_IF_ERROR(RunAndReport(trial, trainer, control));
+    RETURN_IF_ERROR(RunAndReport(trial, trainer, reporter));
   }
   return {};
 }

@@ -30,13 +30,18 @@ Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transi
       schedule_(schedule),
       start_(start),
       start_cpu_seconds_(cpu_seconds),
-      ledger_(transit) {
+      ledger_(transit),
+      faults_(trial) {
   measurement_.mutable_series()->set_interval_seconds(kFirstIntervalSeconds);
 }
 
 void Recorder::Add(const BatchHeader& header, const Turn& turn) {
-  ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr);
+  ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr,
+              faults_.Struck(turn.asked, turn.usable));
   if (opened_) {
+    faults_.Add(turn.asked, turn.usable, header.sample_ids_size());
+    for (const int64_t nanos : header.message_ns())
+      Record(Duration(nanos), *measurement_.mutable_message());
     measurement_.set_steps(measurement_.steps() + 1);
     measurement_.set_requests(measurement_.requests() + header.traffic().requests());
     if (stepping_) Record(turn.stepped - turn.usable, *measurement_.mutable_step());
@@ -64,6 +69,7 @@ void Recorder::Add(const BatchHeader& header, const Turn& turn) {
 void Recorder::OpenWindow(double cpu_seconds) {
   opened_ = latest_;
   opened_->cpu_seconds = cpu_seconds;
+  faults_.Begin(opened_at());
 }
 
 // The longer of the time to use the window's batches and the time to deliver them. They differ
@@ -81,6 +87,7 @@ double Recorder::StallSeconds(Visit::Stage stage) const {
 Measurement Recorder::Finish(double cpu_seconds) {
   latest_.cpu_seconds = cpu_seconds;
   if (opened_ && latest_.samples > opened_->samples) CloseWindow();
+  for (const FaultEffect& effect : faults_.Effects()) *measurement_.add_faults() = effect;
   measurement_.set_stored_bytes(latest_.stored_bytes);
   const auto samples = static_cast<double>(std::max<uint64_t>(latest_.samples, 1));
   measurement_.set_payload_bytes_per_sample(static_cast<double>(PayloadBytes(latest_)) / samples);

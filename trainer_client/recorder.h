@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "pipeline/dataset/schedule.h"
 #include "protos/trial.pb.h"
+#include "trainer_client/source/fault_log.h"
 #include "trainer_client/stall_ledger.h"
 
 namespace feedbench {
@@ -30,6 +31,7 @@ class Recorder {
   // Turns from now on are measured.
   void OpenWindow(double cpu_seconds);
   bool measuring() const { return opened_.has_value(); }
+  Instant opened_at() const { return opened_->stepped; }
 
   // Of the window so far.
   uint64_t steps() const { return measurement_.steps(); }
@@ -68,6 +70,7 @@ class Recorder {
   const Instant start_;
   const double start_cpu_seconds_;
   StallLedger ledger_;
+  FaultLog faults_;
   Measurement measurement_;
 
   Mark latest_;

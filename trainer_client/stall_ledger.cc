@@ -22,7 +22,7 @@ StageMeasurement& Entry(Measurement& measurement, Visit::Stage stage) {
 }  // namespace
 
 void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
-                      Measurement* measurement) {
+                      Measurement* measurement, std::optional<Visit::Stage> struck) {
   int64_t ready_ns = header.credited_ns();
   for (const Visit& visit : header.visits()) {
     if (measurement != nullptr) {
@@ -40,7 +40,8 @@ void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
     measurement->set_harness_stall_seconds(measurement->harness_stall_seconds() +
                                            ToSeconds(usable - ready));
     const double seconds = ToSeconds(ready - asked);
-    if (const std::optional<Visit::Stage> stage = Saturated(header, ready_ns)) {
+    if (!struck && header.asked_again()) struck = Visit::NETWORK;
+    if (const std::optional<Visit::Stage> stage = struck ? struck : Saturated(header, ready_ns)) {
       StageMeasurement& entry = Entry(*measurement, *stage);
       entry.set_stall_seconds(entry.stall_seconds() + seconds);
     } else {
@@ -49,13 +50,13 @@ void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
   }
 
   for (const Visit& visit : header.visits()) {
-    free_ns_[visit.stage()] = std::max(free_ns_[visit.stage()], visit.ended_ns());
+    int64_t& free_ns = FreeNs(header, visit);
+    free_ns = std::max(free_ns, visit.ended_ns());
   }
   last_ready_ns_ = std::max(last_ready_ns_, ready_ns);
 }
 
-std::optional<Visit::Stage> StallLedger::Saturated(const BatchHeader& header,
-                                                   int64_t ready_ns) const {
+std::optional<Visit::Stage> StallLedger::Saturated(const BatchHeader& header, int64_t ready_ns) {
   const auto tolerance_ns = static_cast<int64_t>(
       kIdleShare * static_cast<double>(std::max<int64_t>(ready_ns - last_ready_ns_, 0)));
   std::optional<Visit::Stage> saturated;
@@ -65,7 +66,7 @@ std::optional<Visit::Stage> StallLedger::Saturated(const BatchHeader& header,
     // Reading ahead finished this one before there was credit for it.
     if (visit.ended_ns() <= reached_ns) continue;
     // Negative if the batch had to queue.
-    int64_t idle_ns = std::min(reached_ns, visit.began_ns()) - free_ns_[visit.stage()] +
+    int64_t idle_ns = std::min(reached_ns, visit.began_ns()) - FreeNs(header, visit) +
                       (visit.stage() == Visit::NETWORK ? transit_ns_ : 0);
     // It may also have queued behind other clients' work, or for a throttle.
     const int64_t waited_ns = visit.began_ns() - reached_ns;
@@ -77,6 +78,12 @@ std::optional<Visit::Stage> StallLedger::Saturated(const BatchHeader& header,
     reached_ns = visit.ended_ns();
   }
   return saturated;
+}
+
+int64_t& StallLedger::FreeNs(const BatchHeader& header, const Visit& visit) {
+  const auto network = std::ranges::find(header.visits(), Visit::NETWORK, &Visit::stage);
+  const auto stage = std::ranges::find(header.visits(), visit.stage(), &Visit::stage);
+  return free_ns_[{visit.stage(), stage < network ? header.server() : 0}];
 }
 
 }  // namespace feedbench

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <utility>
 
 #include "common/clock.h"
 #include "protos/batch.pb.h"
@@ -23,14 +24,18 @@ class StallLedger {
   explicit StallLedger(Duration transit) : transit_ns_(transit.count()) {}
 
   // Every batch, in order. Warm-up's have no `measurement` to go into.
-  void Add(const BatchHeader& header, Instant asked, Instant usable, Measurement* measurement);
+  // `struck` is the stage that a fault held up meanwhile, which then takes the stall.
+  void Add(const BatchHeader& header, Instant asked, Instant usable, Measurement* measurement,
+           std::optional<Visit::Stage> struck);
 
  private:
-  std::optional<Visit::Stage> Saturated(const BatchHeader& header, int64_t ready_ns) const;
+  std::optional<Visit::Stage> Saturated(const BatchHeader& header, int64_t ready_ns);
+  // When the stage finished with the batches so far. Each server has its own, before the network.
+  int64_t& FreeNs(const BatchHeader& header, const Visit& visit);
 
   const int64_t transit_ns_;
-  // When each stage, and the whole pipeline, finished with the batches so far.
-  std::array<int64_t, Visit::Stage_ARRAYSIZE> free_ns_{};
+  std::map<std::pair<Visit::Stage, uint32_t>, int64_t> free_ns_;
+  // When the whole pipeline had.
   int64_t last_ready_ns_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "trainer_client/warm_up.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace feedbench {
@@ -12,50 +13,81 @@ constexpr uint64_t kPrefetchBudgetBytes = 1 << 30;
 constexpr int kRoundTrips = 10;
 // While credit limits the rate, the rate understates the need. This factor lets it catch up.
 constexpr double kGain = 1.5;
+// A connection that is held to its window gives a rate that needs just that one. This doubles them.
+constexpr double kConnectionGain = 2;
+constexpr uint32_t kMostConnections = 64;
 
-// One batch in each stage and one to spare, or more where a batch cannot occupy all the decode
-// threads or all the connections.
-uint32_t BasePrefetch(const Trial& trial) {
-  const Order& order = trial.open().order();
-  const uint32_t workers = std::max(order.workers(), trial.trainer_workers());
-  return std::min(kMostPrefetch, std::max({4U, 2 + 2 * workers / order.recipe().batch_size(),
-                                           2 + trial.route().connections()}));
+uint64_t MostPrefetch(const BatchHeader& batch) {
+  return std::min<uint64_t>(kMostPrefetch,
+                            kPrefetchBudgetBytes / std::max<uint64_t>(batch.payload_bytes(), 1));
 }
 
 }  // namespace
 
 WarmUp::WarmUp(const Trial& trial, Duration round_trip, Instant start)
-    : self_sizing_(trial.prefetch() == 0),
-      base_prefetch_(BasePrefetch(trial)),
+    : trial_(trial),
       round_trip_(round_trip),
       earliest_end_(start + FromSeconds(trial.warm_up_seconds()) + kRoundTrips * round_trip),
-      planned_steps_(trial.open().order().steps().count()),
-      prefetch_(self_sizing_ ? base_prefetch_ : trial.prefetch()) {}
+      connections_(std::max(trial.route().connections(), 1U)),
+      prefetch_(trial.prefetch() > 0 ? trial.prefetch() : BasePrefetch()) {}
 
-uint32_t WarmUp::Take(Instant now, uint64_t batch_bytes) {
+uint32_t WarmUp::Take(Instant now, const BatchHeader& batch) {
   if (over_) return 1;
   ++taken_;
   cycle_.push_back(now);
   if (cycle_.size() <= prefetch_) return 1;
 
-  const uint32_t needed = self_sizing_ ? Needed(batch_bytes) : 0;
-  if (needed > prefetch_) {
+  const uint32_t connections = std::exchange(connections_, NeededConnections(batch));
+  const uint32_t prefetch = std::exchange(prefetch_, NeededPrefetch(batch));
+  if (connections_ > connections) {
+    earliest_end_ = std::max(earliest_end_, now + kRoundTrips * round_trip_);
+  }
+  if (connections_ > connections || prefetch_ > prefetch) {
     cycle_.clear();
-    return 1 + needed - std::exchange(prefetch_, needed);
+    return 1 + prefetch_ - prefetch;
   }
   cycle_.pop_front();
-  over_ = now >= earliest_end_ || (planned_steps_ > 0 && taken_ >= planned_steps_ / 4);
+  const uint64_t planned = trial_.open().order().steps().count();
+  over_ = now >= earliest_end_ || (planned > 0 && taken_ >= planned / 4);
   return 1;
 }
 
-// The base, and the batches that go by in a round trip.
-uint32_t WarmUp::Needed(uint64_t batch_bytes) const {
+// One batch in each stage and one to spare, or more where a batch cannot occupy all the decode
+// threads or all the connections.
+uint32_t WarmUp::BasePrefetch() const {
+  const Order& order = trial_.open().order();
+  const uint32_t servers = std::max(trial_.route().servers_size(), 1);
+  const uint32_t workers = std::max(servers * order.workers(), trial_.trainer_workers());
+  return std::min(kMostPrefetch, std::max({4U, 2 + 2 * workers / order.recipe().batch_size(),
+                                           1 + servers * (1 + connections_)}));
+}
+
+double WarmUp::BatchesInARoundTrip() const {
   const Duration cycle =
       std::max<Duration>({cycle_.back() - cycle_.front(), round_trip_, Duration(1)});
-  const auto in_transit =
-      static_cast<uint64_t>(kGain * prefetch_ * ToSeconds(round_trip_) / ToSeconds(cycle));
-  return std::min<uint64_t>({base_prefetch_ + in_transit, kMostPrefetch,
-                             kPrefetchBudgetBytes / std::max<uint64_t>(batch_bytes, 1)});
+  return prefetch_ * ToSeconds(round_trip_) / ToSeconds(cycle);
+}
+
+uint32_t WarmUp::NeededConnections(const BatchHeader& batch) const {
+  const Route& route = trial_.route();
+  if (route.window_bytes() == 0) return connections_;
+  const Order& order = trial_.open().order();
+  const bool encoded = order.recipe().payload() == Recipe::ENCODED && order.scope() == Order::WHOLE;
+  const auto bytes = static_cast<double>(encoded ? batch.stored_bytes() : batch.payload_bytes());
+  const uint64_t servers = std::max(route.servers_size(), 1);
+  const double windows = BatchesInARoundTrip() * bytes / route.window_bytes();
+  // Each carries one batch at a time.
+  const uint64_t useful =
+      (trial_.prefetch() > 0 ? trial_.prefetch() : MostPrefetch(batch)) / servers;
+  const auto needed =
+      static_cast<uint64_t>(std::ceil(kConnectionGain * windows / static_cast<double>(servers)));
+  return std::max<uint64_t>(connections_, std::min<uint64_t>({needed, useful, kMostConnections}));
+}
+
+uint32_t WarmUp::NeededPrefetch(const BatchHeader& batch) const {
+  if (trial_.prefetch() > 0) return prefetch_;
+  const auto in_transit = static_cast<uint64_t>(kGain * BatchesInARoundTrip());
+  return std::max<uint64_t>(prefetch_, std::min(BasePrefetch() + in_transit, MostPrefetch(batch)));
 }
 
 }  // namespace feedbench

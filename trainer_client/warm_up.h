@@ -8,30 +8,36 @@
 
 namespace feedbench {
 
-// Decides when measuring may begin, and until then sizes the prefetch if the trial leaves it open.
+// Decides when measuring may begin, and until then sizes the prefetch and the connections if the
+// trial leaves them open.
 //
-// Warm-up lasts until more batches than the prefetch have been taken since the prefetch last grew,
-// so that none that piled up at the start is counted, and until the trial's warm-up time and ten
-// round trips have passed. In a trial of few steps, time may claim only the first quarter of them.
+// Warm-up lasts until more batches than the prefetch have been taken since either last grew, so
+// that none that piled up at the start is counted, and until the trial's warm-up time has passed,
+// and ten round trips on the newest connection. In a trial of few steps, time may claim only the
+// first quarter of them.
 class WarmUp {
  public:
   WarmUp(const Trial& trial, Duration round_trip, Instant start);
 
   bool over() const { return over_; }
   uint32_t prefetch() const { return prefetch_; }
+  // To each server.
+  uint32_t connections() const { return connections_; }
 
   // Notes that a batch was taken, and returns the credit to grant: 1, and any growth.
-  uint32_t Take(Instant now, uint64_t batch_bytes);
+  uint32_t Take(Instant now, const BatchHeader& batch);
 
  private:
-  uint32_t Needed(uint64_t batch_bytes) const;
+  uint32_t BasePrefetch() const;
+  double BatchesInARoundTrip() const;
+  uint32_t NeededConnections(const BatchHeader& batch) const;
+  uint32_t NeededPrefetch(const BatchHeader& batch) const;
 
-  const bool self_sizing_;
-  const uint32_t base_prefetch_;
+  const Trial trial_;
   const Duration round_trip_;
-  const Instant earliest_end_;
-  const uint64_t planned_steps_;
 
+  Instant earliest_end_;
+  uint32_t connections_;
   uint32_t prefetch_;
   uint64_t taken_ = 0;
   // The last prefetch + 1 takings: one whole cycle of the credit.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 #include <string>
 
 namespace feedbench {
@@ -40,6 +42,11 @@ std::string Bottleneck(const Run& run, const Result& result) {
   return blamed.stall_share() > run.harness_stall_share() ? blamed.name() : "harness";
 }
 
+bool Overlap(const Host& a, const Host& b) {
+  return a.machine_id() == b.machine_id() &&
+         std::ranges::find_first_of(a.cpus(), b.cpus()) != a.cpus().end();
+}
+
 bool Tied(const Stage& a, const Stage& b) {
   if (!a.has_alone_samples_per_second() || !b.has_alone_samples_per_second()) return false;
   const Range& x = a.alone_samples_per_second();
@@ -64,11 +71,22 @@ void NameBottlenecks(Result& result) {
 }
 
 bool SharesCores(const Result& result) {
-  if (result.hosts_size() < 2) return false;
-  const Host& trainer = result.hosts(0);
-  const Host& server = result.hosts(1);
-  return trainer.machine_id() == server.machine_id() &&
-         std::ranges::find_first_of(trainer.cpus(), server.cpus()) != trainer.cpus().end();
+  return result.hosts_size() > 1 &&
+         std::any_of(result.hosts().begin() + 1, result.hosts().end(),
+                     [&](const Host& server) { return Overlap(result.hosts(0), server); });
+}
+
+double ServerCores(const Result& result) {
+  double cores = 0;
+  std::map<std::string, std::set<uint32_t>> cpus;
+  for (int i = 1; i < result.hosts_size(); ++i) {
+    const Host& server = result.hosts(i);
+    cores += server.cores();
+    cpus[server.machine_id()].insert(server.cpus().begin(), server.cpus().end());
+  }
+  double distinct = 0;
+  for (const auto& [machine, own] : cpus) distinct += static_cast<double>(own.size());
+  return distinct > 0 ? std::min(cores, distinct) : cores;
 }
 
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result) {
@@ -78,7 +96,7 @@ std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result
   double trainer_busy = busy(run.trainer()) + run.link_emulator_cores();
   double server_busy = busy(run.server());
   double trainer_cores = result.hosts().empty() ? 1 : result.hosts(0).cores();
-  double server_cores = run.has_server() ? result.hosts(1).cores() : 1;
+  double server_cores = run.has_server() ? ServerCores(result) : 1;
   if (run.has_server() && SharesCores(result)) {
     trainer_busy = server_busy = trainer_busy + server_busy;
     trainer_cores = server_cores = std::max(trainer_cores, server_cores);
@@ -105,9 +123,11 @@ bool BeyondNoise(const Range& a, const Range& b) {
          std::abs(a.median() - b.median()) > widest;
 }
 
-const Run* FindRun(const Result& result, std::string_view name) {
-  const auto found = std::ranges::find(result.runs(), name, &Run::name);
-  return found == result.runs().end() ? nullptr : &*found;
+std::string NoiseRemark(const Range& a, const Range& b) {
+  if (BeyondNoise(a, b)) return "";
+  return std::min(a.values_size(), b.values_size()) < 2
+             ? ", which one repeat cannot tell from noise"
+             : ", which is inside the noise";
 }
 
 const Stage* FindStage(const Run& run, std::string_view name) {

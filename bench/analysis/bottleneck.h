@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,8 +13,11 @@ namespace feedbench {
 // Sets each measured run's `bottleneck` and `also_limiting`.
 void NameBottlenecks(Result& result);
 
-// Whether the server and the trainer could run on the same CPUs.
+// Whether a server and the trainer could run on the same CPUs.
 bool SharesCores(const Result& result);
+
+// Of all servers. Those that share a CPU count it once.
+double ServerCores(const Result& result);
 
 // The stages of the run that compete for cores which were kept full, the costliest alone first.
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result);
@@ -22,8 +26,10 @@ std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result
 // apart than either range is wide. One repeat tells nothing.
 bool BeyondNoise(const Range& a, const Range& b);
 
+// Empty if they do, or else a clause to follow the difference.
+std::string NoiseRemark(const Range& a, const Range& b);
+
 // Null if there is none of that name.
-const Run* FindRun(const Result& result, std::string_view name);
 const Stage* FindStage(const Run& run, std::string_view name);
 
 }  // namespace feedbench

@@ -36,9 +36,9 @@ double Stall(const Measurement& m) {
   return seconds;
 }
 
-bool Emulated(std::string_view stage, const Scenario& scenario) {
+bool Emulated(std::string_view stage, const Scenario& scenario, bool storage_link) {
   const Throttle& throttle = scenario.throttle();
-  if (stage == "storage") return throttle.has_storage();
+  if (stage == "storage") return throttle.has_storage() || storage_link;
   if (stage == "decode")
     return throttle.has_decode() ||
            Transform::Parse(scenario.transform()).value_or(Transform()).emulated;
@@ -171,6 +171,10 @@ void AddWholeTrials(const Repeats& repeats, Run& run) {
         static_cast<double>(first.server_peak_resident_bytes()));
   }
   for (const Measurement& repeat : repeats) {
+    for (const FaultEffect& effect : repeat.faults())
+      (*run.add_faults() = effect).set_repeat(run.series_size());
+    for (const ServerUse& use : repeat.servers()) AddServerUse(use, run);
+    if (run.has_server()) run.set_connections(std::max(run.connections(), repeat.connections()));
     *run.add_series() = repeat.series();
     run.set_prefetch(std::max(run.prefetch(), repeat.prefetch()));
     if (repeat.clock().error_bound_seconds() > run.clock().error_bound_seconds()) {
@@ -179,12 +183,27 @@ void AddWholeTrials(const Repeats& repeats, Run& run) {
   }
 }
 
-void AddWorkers(const Scenario& scenario, Run& run) {
+void AddWorkers(const Observations& observed, const Scenario& scenario, Run& run) {
   if (run.has_server() && scenario.payload() != "encoded") {
-    run.mutable_server()->set_workers(scenario.server_workers());
+    run.mutable_server()->set_workers(observed.server_workers);
   } else {
     run.mutable_trainer()->set_workers(scenario.workers());
   }
+}
+
+void AddTransport(const Observations& observed, Run& run) {
+  Transport& transport = *run.mutable_transport() = *observed.transport;
+  if (!run.has_bytes_per_second()) return;
+  const Repeats measured = Measured(observed.together);
+  Durations messages;
+  for (const Measurement& repeat : measured) Merge(repeat.message(), messages);
+  if (!messages.buckets().empty()) *transport.mutable_message_seconds() = Percentiles(messages);
+  transport.set_cpu_seconds_per_gigabyte(
+      RangeOf(measured, [](const Measurement& m) {
+        return (m.trainer_cpu_seconds_per_sample() + m.server_cpu_seconds_per_sample()) * 1e9 *
+               static_cast<double>(m.samples()) / static_cast<double>(m.payload_bytes());
+      }).median());
+  for (const HostLoad& host : HostLoads(observed.windows)) *transport.add_hosts() = host;
 }
 
 void AddAudit(const Repeats& repeats, Run& run) {
@@ -206,7 +225,7 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
   if (observed.together.front().has_audit()) {
     AddAudit(observed.together, run);
     *run.mutable_reading() = ReadingOfRun(observed, dataset, reader);
-    if (!dataset.opaque()) AddWorkers(scenario, run);
+    if (!dataset.opaque()) AddWorkers(observed, scenario, run);
   }
   if (const Repeats measured = Measured(observed.together); !measured.empty()) {
     AddWindows(measured, run);
@@ -217,10 +236,12 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
   for (const std::string name : {"storage", "decode", "network", "feed", "harness"}) {
     if (observed.alone.contains(name)) AddAlone(name, Measured(observed.alone.at(name)), run);
   }
-  for (Stage& stage : *run.mutable_stages()) stage.set_emulated(Emulated(stage.name(), scenario));
-  if (!observed.link_emulator_cores.empty()) {
-    run.set_link_emulator_cores(Median(observed.link_emulator_cores));
-  }
+  const bool storage_link =
+      run.has_server() ? dataset.has_storage_link() : scenario.has_storage_link();
+  for (Stage& stage : *run.mutable_stages())
+    stage.set_emulated(Emulated(stage.name(), scenario, storage_link));
+  AddLinks(observed.windows, run);
+  if (observed.transport) AddTransport(observed, run);
   return run;
 }
 
@@ -240,6 +261,7 @@ Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>
     traffic.push_back(repeat.traffic);
   }
   *StageNamed("storage", run).mutable_latency_seconds() = Percentiles(latency);
+  StageNamed("storage", run).set_emulated(dataset.has_storage_link());
   Reading& reading = *run.mutable_reading() = ReadingOf(traffic, dataset, reader);
   reading.set_stored_bytes(reading.read_bytes());
   reading.set_passes(reading.read_bytes() / dataset.bytes());

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "bench/analysis/network.h"
 #include "protos/trial.pb.h"
 
 namespace feedbench {
@@ -13,10 +15,16 @@ struct Observations {
   std::string name;
   // No other run had read the data when its first repeat did.
   bool read_first = false;
+  // Summed over the servers.
+  uint32_t server_workers = 0;
+  // For `net`, with its settings filled in.
+  std::optional<Transport> transport;
+
   std::vector<Measurement> together;
+  // One for each of those.
+  std::vector<Window> windows;
   // By stage, and "harness".
   std::map<std::string, std::vector<Measurement>> alone;
-  std::vector<double> link_emulator_cores;
 };
 
 // The run's figures, without its bottleneck. There must be at least one repeat. `reader` is the

@@ -7,7 +7,10 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/network.h"
 #include "bench/analysis/saturation.h"
+#include "bench/analysis/stress.h"
+#include "bench/analysis/transport.h"
 #include "bench/analysis/warnings.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -90,11 +93,20 @@ std::string Dissent(const Run& run) {
                      lowest->name(), run.name(), FormatNumber(ceiling(*lowest)));
 }
 
-std::string NoiseRemark(const Range& a, const Range& b) {
-  if (BeyondNoise(a, b)) return "";
-  return std::min(a.values_size(), b.values_size()) < 2
-             ? ", which one repeat cannot tell from noise"
-             : ", which is inside the noise";
+// Empty unless there are several, and the limit lies after them.
+std::string MoreServers(const Run& run, const Result& result) {
+  const auto network = std::ranges::find(run.stages(), "network", &Stage::name);
+  const auto limit = std::ranges::find(run.stages(), run.bottleneck(), &Stage::name);
+  if (run.servers_size() < 2 || !run.has_bottleneck() || limit < network ||
+      run.bottleneck() == "prefetch" || run.bottleneck() == "step") {
+    return "";
+  }
+  if (!run.faults().empty() || std::ranges::any_of(run.servers(), &ServerUse::losses)) return "";
+  if (limit != network) return "That is in the trainer, so more servers will not help.";
+  if (result.scenario().throttle().has_network()) return "";
+  return result.scenario().has_link()
+             ? "All servers share that link, so more servers will not help."
+             : "More servers will not help, unless it is their own interfaces that are full.";
 }
 
 std::string CpuRemark(const Run& local, const Run& remote) {
@@ -160,28 +172,14 @@ std::vector<std::string> LoadingSentences(const Result& result) {
       sentences.push_back(Limit(run, "the " + run.name() + " run", result));
     }
   }
-  for (const Run& run : result.runs()) sentences.push_back(Dissent(run));
+  sentences.push_back(MoreServers(last, result));
+  for (const Run& run : result.runs())
+    sentences.insert(sentences.end(), {Dissent(run), FaultSentence(run)});
   sentences.push_back(CoreShares(last, result));
   if (two && first.has_bottleneck() && last.has_bottleneck()) {
     sentences.push_back(Comparison(first, last, result));
   }
   sentences.push_back(Coverage(result));
-  return sentences;
-}
-
-std::vector<std::string> TransportSentences(const Result& result) {
-  const Run* grpc = FindRun(result, "grpc");
-  if (grpc == nullptr || !grpc->has_bottleneck()) return {"grpc was not measured."};
-  std::vector<std::string> sentences = {
-      fmt::format("grpc carries {}/s{}.", FormatBytes(grpc->bytes_per_second().median()),
-                  result.scenario().has_link() ? " over the emulated link" : "")};
-  for (const Run& other : result.runs()) {
-    if (&other == grpc || !other.has_bottleneck()) continue;
-    sentences.push_back(
-        fmt::format("That is {:.2f} times {}{}.", Rate(*grpc) / Rate(other), other.name(),
-                    NoiseRemark(grpc->samples_per_second(), other.samples_per_second())));
-  }
-  if (grpc->bottleneck() != "network") sentences.push_back(Limit(*grpc, "it", result));
   return sentences;
 }
 
@@ -194,6 +192,7 @@ std::string Verdict(const Result& result) {
   if (std::ranges::none_of(result.runs(), &Run::has_samples_per_second))
     return "Too short to measure.";
   std::vector<std::string> sentences = result.command() == "net"       ? TransportSentences(result)
+                                       : result.command() == "stress"  ? StressSentences(result)
                                        : result.command() == "storage" ? StorageSentences(result)
                                                                        : LoadingSentences(result);
   if (result.partial()) sentences.insert(sentences.begin(), "This result is partial.");

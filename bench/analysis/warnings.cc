@@ -5,10 +5,13 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/reading.h"
 #include "bench/analysis/saturation.h"
+#include "bench/analysis/transport.h"
+#include "common/link/settings.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -25,6 +28,7 @@ constexpr double kSuspectHeadroom = 2;
 // The emulator matters if it takes this much of one core, or this share of cores that are full.
 constexpr double kBusyEmulatorCores = 0.5;
 constexpr double kEmulatorShare = 0.05;
+constexpr double kFullLink = 0.95;
 
 // What shows that a warning applies, or nothing if it does not.
 using Evidence = std::optional<std::string>;
@@ -97,7 +101,7 @@ Evidence BusyClient(const Run& run, const Result& result) {
 
 Evidence StoreCache(const Run& run, const Result& result) {
   const double passes = Total(result, &Reading::passes);
-  if (run.reading().cache_state() != "unknown" || passes <= 1) return std::nullopt;
+  if (result.dataset().store() == "file" || !run.has_reading() || passes <= 1) return std::nullopt;
   return fmt::format("the data was read {} times over, and may have come from a cache",
                      FormatNumber(passes));
 }
@@ -139,19 +143,29 @@ Evidence HarnessLimit(const Run& run, const Result& /*result*/) {
 }
 
 Evidence EmulatorLimit(const Run& run, const Result& result) {
-  const double cores = run.link_emulator_cores();
-  const bool busy = (run.bottleneck() == "network" && cores >= kBusyEmulatorCores) ||
+  const double cores = run.link().cores() + run.storage_link().cores();
+  // A link that was full, or that had nothing to do with the limit, was not held back by its
+  // emulator.
+  const auto held_back = [&](const LinkReport& link, const Link& asked, std::string_view stage) {
+    const bool full = asked.has_rate_bytes_per_second() &&
+                      link.bytes_per_second().median() >= kFullLink * asked.rate_bytes_per_second();
+    return link.cores() >= kBusyEmulatorCores && !full &&
+           (!run.has_bottleneck() || run.bottleneck() == stage);
+  };
+  const bool busy = held_back(run.link(), result.scenario().link(), "network") ||
+                    held_back(run.storage_link(), result.dataset().storage_link(), "storage") ||
                     (!StagesOnFullCores(run, result).empty() &&
                      cores >= kEmulatorShare * result.hosts(0).cores());
   if (!busy) return std::nullopt;
   return fmt::format(
-      "the link emulator kept {:.2f} cores busy, and may itself have limited the {} run",
-      run.link_emulator_cores(), run.name());
+      "the link emulator kept {:.2f} cores busy, and may itself have limited the {} run", cores,
+      run.name());
 }
 
 Evidence MethodsDisagree(const Run& run, const Result& result) {
   const Stage* stage = FindStage(run, run.bottleneck());
-  if (stage == nullptr || !StagesOnFullCores(run, result).empty()) return std::nullopt;
+  if (stage == nullptr || !run.faults().empty() || !StagesOnFullCores(run, result).empty())
+    return std::nullopt;
   const double headroom =
       stage->alone_samples_per_second().median() / run.samples_per_second().median();
   if (headroom < kSuspectHeadroom) return std::nullopt;
@@ -185,8 +199,39 @@ Evidence ShortBatches(const Run& run, const Result& result) {
 }
 
 Evidence NoBaseline(const Run& /*run*/, const Result& result) {
-  if (result.command() != "net" || FindRun(result, "tcp") != nullptr) return std::nullopt;
+  const auto raw = [](const Run& run) { return run.transport().name() == "tcp"; };
+  if (result.command() != "net" || result.partial() || std::ranges::any_of(result.runs(), raw))
+    return std::nullopt;
   return "tcp was not measured, because the server has no raw TCP port";
+}
+
+Evidence LostServer(const Run& run, const Result& /*result*/) {
+  const auto troubled = std::ranges::find_if(run.servers(), &ServerUse::has_last_failure);
+  // The emulator's own faults have their own report.
+  const auto on_link = [](const FaultEffect& effect) { return !effect.fault().storage(); };
+  if (troubled == run.servers().end() || std::ranges::any_of(run.faults(), on_link))
+    return std::nullopt;
+  return fmt::format("the server at {} {}: {}", troubled->address(),
+                     troubled->losses() > 0 ? "was lost " + Counted(troubled->losses(), "time")
+                                            : "could not always be used",
+                     troubled->last_failure());
+}
+
+Evidence IdleServers(const Run& run, const Result& result) {
+  const uint32_t lanes = result.scenario().lanes() * std::max(run.stress().clients(), 1U);
+  if (result.dataset().shards() == 0 || std::cmp_less_equal(run.servers_size(), lanes))
+    return std::nullopt;
+  return fmt::format("shards are shared out by the lane, and {} cannot occupy {}",
+                     Counted(lanes, "lane"), Counted(run.servers_size(), "server"));
+}
+
+Evidence NoFaults(const Run& /*run*/, const Result& result) {
+  const Scenario& scenario = result.scenario();
+  const bool scheduled = HasFaults(scenario.link()) ||
+                         (HasFaults(scenario.storage_link()) && scenario.server().empty());
+  const auto struck = [](const Run& run) { return !run.faults().empty() || run.has_point(); };
+  if (!scheduled || std::ranges::any_of(result.runs(), struck)) return std::nullopt;
+  return "every repeat ended before its first fault, whose time counts from the end of warm-up";
 }
 
 Evidence Delivery(const Run& /*run*/, const Result& result) {
@@ -195,9 +240,12 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(Split(Message(delivery), '\n').front());
 }
 
-constexpr std::array<Rule, 18> kRules = {{
+constexpr std::array<Rule, 21> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
+    {"lost_server", LostServer, "The rates include the time without it."},
+    {"no_faults", NoFaults, "Raise --duration, or schedule it earlier."},
+    {"idle_servers", IdleServers, "Raise --lanes to a few for each server."},
     {"too_short", TooShort, "Measure at least 10 batches and half a second after warm-up."},
     {"few_windows", FewWindows, "Raise --duration, or lower --window-bytes."},
     {"short_batches", ShortBatches, "Use more data, or a smaller batch."},
@@ -224,6 +272,8 @@ std::vector<Warning> Warnings(const Result& result) {
   // Of a sweep's many runs, those that the verdict names.
   std::vector<const Run*> runs(result.runs().pointer_begin(), result.runs().pointer_end());
   if (result.command() == "storage") runs = Knees(result);
+  if (result.command() == "stress") runs = {runs.back()};
+  if (!result.scenario().sweep().empty() && BestGrpc(result) != nullptr) runs = {BestGrpc(result)};
   std::vector<Warning> warnings;
   for (const Rule& rule : kRules) {
     for (const Run* run : runs) {
@@ -249,7 +299,10 @@ Status CheckDelivery(const Result& result) {
       return Error(StatusCode::kDataLoss, "every sample was bad, such as {}",
                    Printable(run.skipped(0)));
     }
-    if (audit.digest() != result.runs(0).audit().digest()) {
+    const Audit& first = result.runs(0).audit();
+    // Other counts of ranks make other batches.
+    if (audit.has_digest() && first.has_digest() && audit.digest() != first.digest() &&
+        !run.has_stress()) {
       return Error(StatusCode::kDataLoss,
                    "the {} and {} runs delivered different bytes\n"
                    "Check that both hosts have the same files and the same libjpeg.",

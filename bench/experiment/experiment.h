@@ -16,6 +16,9 @@ Status CompareLoading(Scenario scenario, Result& result);
 // `feedbench net`
 Status CompareTransports(Scenario scenario, Result& result);
 
+// `feedbench stress`
+Status StressServers(Scenario scenario, Result& result);
+
 // `feedbench storage`
 Status SweepStorage(Scenario scenario, Result& result);
 

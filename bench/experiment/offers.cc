@@ -1,20 +1,26 @@
 #include "bench/experiment/offers.h"
 
+#include <optional>
 #include <vector>
 
 #include "common/text.h"
 #include "pipeline/dataset/open.h"
-#include "trainer_client/source/grpc_client.h"
 
 namespace feedbench {
 namespace {
 
-// A result must not claim a cache that the server does not keep.
-Status CheckCache(const DatasetSummary& offer, const Scenario& scenario) {
-  const bool other_cache = scenario.has_cache() && scenario.cache() != offer.cache();
-  if (!other_cache && (!scenario.direct_io() || offer.direct_io())) return {};
-  return UsageError("the server does not read that way\nStart it with {} too.",
-                    other_cache ? "--cache " + scenario.cache() : "--direct-io");
+// A result must not claim a cache or a link that the server does not have.
+Status CheckReading(const DatasetSummary& offer, const Scenario& scenario) {
+  const bool other_link =
+      scenario.has_storage_link() &&
+      scenario.storage_link().SerializeAsString() != offer.storage_link().SerializeAsString();
+  const std::string missing = scenario.has_cache() && scenario.cache() != offer.cache()
+                                  ? "--cache " + scenario.cache()
+                              : scenario.direct_io() && !offer.direct_io() ? "--direct-io"
+                              : other_link                                 ? "that --storage-link"
+                                                                           : "";
+  if (missing.empty()) return {};
+  return UsageError("the server does not read that way\nStart it with {} too.", missing);
 }
 
 Status NoOffer(const ServerDescription& server, const std::string& name,
@@ -36,11 +42,9 @@ Status NoOffer(const ServerDescription& server, const std::string& name,
   return Error(StatusCode::kNotFound, "the server has no dataset{}\n{}.", named, offered);
 }
 
-}  // namespace
-
-StatusOr<DatasetSummary> ChooseOffer(const std::string& address, const ServerDescription& server,
-                                     const Scenario& scenario, const DatasetSummary* local) {
-  const std::string& name = scenario.dataset();
+StatusOr<DatasetSummary> OfferOf(const Servers::Member& member, const std::string& name,
+                                 const Scenario& scenario, const DatasetSummary* local) {
+  const ServerDescription& server = member.probe.description;
   SelectRequest request;
   *request.mutable_selection() = SelectionOf(scenario);
   for (const DatasetSummary& whole : server.datasets()) {
@@ -48,15 +52,36 @@ StatusOr<DatasetSummary> ChooseOffer(const std::string& address, const ServerDes
       continue;
     request.set_dataset(whole.name());
     StatusOr<DatasetSummary> offer =
-        request.selection().ByteSizeLong() > 0 ? SelectOnServer(address, request) : whole;
+        request.selection().ByteSizeLong() > 0 ? member.client.Select(request) : whole;
     // Another of its datasets may have the classes.
     if (local != nullptr && absl::IsInvalidArgument(offer.status())) continue;
     RETURN_IF_ERROR(offer.status());
     if (local != nullptr && offer->fingerprint() != local->fingerprint()) continue;
-    RETURN_IF_ERROR(CheckCache(*offer, scenario));
+    RETURN_IF_ERROR(CheckReading(*offer, scenario));
     return offer;
   }
   return NoOffer(server, name, local);
+}
+
+}  // namespace
+
+StatusOr<DatasetSummary> ChooseOffer(const Servers& servers, const Scenario& scenario,
+                                     const DatasetSummary* local) {
+  const Servers::Member& first = servers.members().front();
+  if (servers.members().size() == 1) return OfferOf(first, scenario.dataset(), scenario, local);
+  std::optional<DatasetSummary> chosen;
+  for (const Servers::Member& member : servers.members()) {
+    const StatusOr<DatasetSummary> offer =
+        OfferOf(member, chosen ? chosen->name() : scenario.dataset(), scenario, local);
+    RETURN_IF_ERROR(Annotate(offer.status(), member.name));
+    if (!chosen) chosen = *offer;
+    if (offer->has_storage_link()) *chosen->mutable_storage_link() = offer->storage_link();
+    if (offer->fingerprint() == chosen->fingerprint()) continue;
+    return Error(StatusCode::kFailedPrecondition,
+                 "the datasets named '{}' at {} and {} have different files",
+                 Printable(chosen->name()), first.name, member.name);
+  }
+  return *chosen;
 }
 
 }  // namespace feedbench

@@ -18,13 +18,17 @@ constexpr uint32_t kLargestUsualRead = 8 << 20;
 // A default point does not keep more than this in flight.
 constexpr uint64_t kUsualBytesInFlight = 512 << 20;
 
-// Whatever their format. Its samples are slices, for cache control to probe.
-StatusOr<Dataset> OpenObjects(const Scenario& scenario, const Progress& progress) {
-  const Instant began = Now();
+StatusOr<Location> Locate(const Scenario& scenario) {
   StoreOptions options = StoreOptionsOf(scenario);
   // A read is one request, of whatever size is being tried.
   options.range_bytes = kMaxSampleBytes;
-  ASSIGN_OR_RETURN(const Location location, Location::Open(scenario.data(), options));
+  return Location::Open(scenario.data(), options);
+}
+
+// Whatever their format. Its samples are slices, for cache control to probe.
+StatusOr<Dataset> OpenObjects(const Scenario& scenario, const Progress& progress) {
+  const Instant began = Now();
+  ASSIGN_OR_RETURN(const Location location, Locate(scenario));
   Index index{.format = "objects"};
   const StatusOr<Listing> listed = location.List(progress, [&](const Object& object) {
     if (object.size > 0 && KindOf(object) != FileKind::kClutter) index.objects.Add(object);
@@ -58,11 +62,14 @@ struct Point {
   ReadOrder* order;
   StoragePoint settings;
   std::vector<ReadMeasurement> repeats;
+  std::vector<Window> windows;
 };
 
 class Sweep {
  public:
-  Sweep(Scenario& scenario, const Dataset& dataset) : scenario_(scenario), dataset_(dataset) {}
+  // `link` may be null.
+  Sweep(Scenario& scenario, const Dataset& dataset, LinkEmulator* link)
+      : scenario_(scenario), dataset_(dataset), link_(link) {}
 
   // Fills in the scenario's defaults.
   Status ChoosePoints() {
@@ -107,9 +114,15 @@ class Sweep {
                                 FormatBytes(point.settings.read_bytes())),
                     static_cast<double>(trial) / static_cast<double>(trials));
       ASSIGN_OR_RETURN(const std::optional<double> resident, PrepareCache(dataset_));
+      Window& window = point.windows.emplace_back();
+      if (link_ != nullptr) {
+        link_->ScheduleFaults(Now());
+        window.opened.storage_link = link_->counters();
+      }
       ASSIGN_OR_RETURN(ReadMeasurement measured,
                        MeasureReads(*dataset_.store, *point.order, point.settings.concurrency(),
                                     FromSeconds(scenario_.duration_seconds())));
+      if (link_ != nullptr) window.closed.storage_link = link_->counters();
       if (resident) measured.traffic.set_resident_share(*resident);
       point.repeats.push_back(std::move(measured));
     }
@@ -118,15 +131,17 @@ class Sweep {
 
   void AddRuns(Result& result) const {
     for (const Point& point : points_) {
-      if (!point.repeats.empty())
-        *result.add_runs() =
-            SummarizeReads(point.settings, point.repeats, dataset_.summary, result.hosts(0));
+      if (point.repeats.empty()) continue;
+      AddLinks(point.windows,
+               *result.add_runs() = SummarizeReads(point.settings, point.repeats, dataset_.summary,
+                                                   result.hosts(0)));
     }
   }
 
  private:
   Scenario& scenario_;
   const Dataset& dataset_;
+  LinkEmulator* const link_;
   std::deque<ReadOrder> orders_;
   std::vector<Point> points_;
 };
@@ -136,8 +151,15 @@ class Sweep {
 Status SweepStorage(Scenario scenario, Result& result) {
   if (scenario.data().empty()) return UsageError("storage needs --data URL");
   const Progress progress;
-  ASSIGN_OR_RETURN(const Dataset dataset, OpenObjects(scenario, progress));
-  Sweep sweep(scenario, dataset);
+  ASSIGN_OR_RETURN(Dataset dataset, OpenObjects(scenario, progress));
+  std::unique_ptr<LinkEmulator> link;
+  if (scenario.has_storage_link()) {
+    ASSIGN_OR_RETURN(link, LinkEmulator::Start(scenario.storage_link()));
+    ASSIGN_OR_RETURN(const Scenario through, ReadThrough(*link, scenario, dataset));
+    ASSIGN_OR_RETURN(const Location location, Locate(through));
+    dataset.store = location.store();
+  }
+  Sweep sweep(scenario, dataset, link.get());
   RETURN_IF_ERROR(sweep.ChoosePoints());
   BeginResult("storage", result);
   *result.mutable_scenario() = scenario;

@@ -1,35 +1,42 @@
 #include "bench/experiment/testbed.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "bench/experiment/offers.h"
 #include "bench/generate/generate.h"
 #include "bench/scenario.h"
+#include "common/link/settings.h"
 #include "common/machine.h"
+#include "common/network_facts.h"
 #include "common/text.h"
 #include "pipeline/dataset/cache_control.h"
 #include "pipeline/dataset/open.h"
 #include "pipeline/pipeline.h"
-#include "trainer_client/source/grpc_client.h"
 
 namespace feedbench {
 namespace {
 
-constexpr std::string_view kReady = "listening on ";
+constexpr std::chrono::seconds kLookTimeout(1);
 
 // A connection keeps a sending and a receiving thread busy, so more than the cores can serve only
-// add cost. At a distance, though, one is held to its socket buffer a round trip.
-uint32_t DefaultConnections(const ServerProbe& server, const Scenario& scenario) {
+// add cost. At a distance warm-up finds out how many it takes, and more would only share the rate.
+uint32_t FirstConnections(const Route& route, const ServerDescription& server) {
   constexpr uint32_t kMost = 4;
   constexpr double kDistantSeconds = 0.002;
-  if (ToSeconds(server.round_trip) + scenario.link().rtt_seconds() > kDistantSeconds) return kMost;
+  if (route.round_trip_seconds() > kDistantSeconds) return 1;
   const double cores =
-      std::min(static_cast<double>(UsableCores()), server.description.host().cores());
+      std::min(static_cast<double>(UsableCores()) / route.servers_size(), server.host().cores());
   return std::clamp(static_cast<uint32_t>(cores / 2), 1U, kMost);
+}
+
+// Nobody restarts a server that was started here, so only the link's own faults are waited out.
+double DefaultTimeout(const Scenario& scenario) {
+  double longest = 0;
+  for (const Fault& fault : FaultsOf(scenario.link(), false)) {
+    longest = std::max(longest, fault.length_seconds());
+  }
+  return (scenario.server().empty() ? 3 : 30) + longest + 20 * scenario.link().rtt_seconds();
 }
 
 // Opaque records are delivered as they are.
@@ -44,12 +51,17 @@ Status FitToData(const DatasetSummary& dataset, Scenario& scenario) {
   return {};
 }
 
+DescribeRequest WithNetwork() {
+  DescribeRequest request;
+  request.set_with_network(true);
+  return request;
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Progress& progress) {
   RETURN_IF_ERROR(CheckOrder(OrderOf(scenario)));
   auto testbed = std::make_unique<Testbed>();
-  DatasetSummary& summary = testbed->site_.dataset;
   if (!scenario.server().empty()) {
     // A wrong address should not wait for a long listing.
     RETURN_IF_ERROR(testbed->Reach(scenario, {}));
@@ -61,108 +73,151 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
   }
   if (HasMode(scenario, "remote")) {
     progress.Show("starting a loader server");
-    RETURN_IF_ERROR(testbed->PrepareServer(scenario));
+    RETURN_IF_ERROR(testbed->PrepareServers(scenario));
   }
-  RETURN_IF_ERROR(FitToData(summary, scenario));
+  RETURN_IF_ERROR(FitToData(testbed->site_.dataset, scenario));
   if (!scenario.has_workers()) scenario.set_workers(UsableCores());
-  if (!scenario.has_reads_in_flight()) {
-    scenario.set_reads_in_flight(DefaultReadsInFlight(summary.store()));
-  }
   return testbed;
 }
 
 StatusOr<std::unique_ptr<Testbed>> Testbed::ForTransport(Scenario& scenario) {
-  RETURN_IF_ERROR(CheckOrder(TransportTrial(scenario, {}, "grpc").open().order()));
   auto testbed = std::make_unique<Testbed>();
-  RETURN_IF_ERROR(testbed->Reach(scenario, {"--raw-tcp-port", "0"}));
-  if (const ServerDescription& server = testbed->site_.server; server.has_raw_tcp_port()) {
-    const Address raw{testbed->server_address_.host, static_cast<uint16_t>(server.raw_tcp_port())};
-    ASSIGN_OR_RETURN(testbed->site_.raw_tcp_address, testbed->PathTo(raw, scenario));
+  std::vector<std::string> ports = {"--raw-tcp-port", "0"};
+  if (UsesTls(scenario)) ports.insert(ports.end(), {"--plain-port", "0"});
+  RETURN_IF_ERROR(testbed->Reach(scenario, std::move(ports)));
+  if (testbed->site_.route.servers_size() > 1) {
+    return UsageError("net measures the path to one server, and --server leads to {}",
+                      testbed->site_.route.servers_size());
   }
+  RETURN_IF_ERROR(testbed->AddBaselines());
   return testbed;
 }
 
-Status Testbed::Explain(const Status& failure) {
-  if (!absl::IsUnavailable(failure)) return failure;
-  std::string message(Message(failure));
-  if (const std::optional<std::string> fate = server_ ? server_->Fate() : std::nullopt) {
-    message = fmt::format("{}\n{}.", Split(message, '\n').front(), *fate);
-  } else if (!links_.empty()) {
-    message +=
-        fmt::format("\n{} is the emulated link to {}.", site_.address, server_address_.ToString());
+void Testbed::ScheduleFaults(Instant origin) {
+  if (link_) link_->ScheduleFaults(origin);
+  if (storage_link_) storage_link_->ScheduleFaults(origin);
+}
+
+void Testbed::CancelFaults() {
+  if (link_) link_->CancelFaults();
+  if (storage_link_) storage_link_->CancelFaults();
+}
+
+Snapshot Testbed::LookAtLinks() const {
+  Snapshot snapshot{.at = Now()};
+  if (link_) snapshot.link = link_->counters();
+  if (storage_link_) snapshot.storage_link = storage_link_->counters();
+  return snapshot;
+}
+
+Snapshot Testbed::LookAtEverything() const {
+  Snapshot snapshot = LookAtLinks();
+  snapshot.host = ReadHostCounters();
+  snapshot.cpu_seconds = ProcessUsage().cpu_seconds();
+  for (const Servers::Member& server : servers_->members()) {
+    snapshot.servers.push_back(
+        server.client.Describe(WithNetwork(), kLookTimeout).value_or(ServerDescription()));
   }
-  return {failure.code(), message};
+  return snapshot;
+}
+
+Status Testbed::Explain(const Status& failure) {
+  if (!absl::IsUnavailable(failure) || !servers_) return failure;
+  const std::optional<std::string> fate = servers_->Fate();
+  return fate ? Error(failure.code(), "{}\n{}.", Split(Message(failure), '\n').front(), *fate)
+              : failure;
 }
 
 Status Testbed::OpenData(const Scenario& scenario, const Progress& progress) {
   progress.Show("indexing " + scenario.data());
   ASSIGN_OR_RETURN(dataset_, OpenDataset(scenario, progress));
+  site_.data = scenario;
+  if (scenario.has_storage_link()) {
+    ASSIGN_OR_RETURN(storage_link_, LinkEmulator::Start(scenario.storage_link()));
+    ASSIGN_OR_RETURN(site_.data, ReadThrough(*storage_link_, scenario, *dataset_));
+  }
   site_.dataset = dataset_->summary;
   if (scenario.has_cache()) {
     progress.Show(fmt::format("making the cache {}", scenario.cache()));
     RETURN_IF_ERROR(PrepareCache(*dataset_).status());
   }
-  index_file_ = Descriptor(memfd_create("feedbench-index", 0));
-  if (!index_file_) return SystemError(errno, "making a memory file for the index");
-  site_.data = scenario;
+  ASSIGN_OR_RETURN(index_file_, MemoryFile::Create("the index"));
   site_.data.clear_format();
   site_.data.clear_image_field();
   site_.data.clear_label_field();
   site_.data.clear_record_bytes();
-  site_.data.set_index(fmt::format("/proc/self/fd/{}", index_file_.get()));
-  return ExportIndex(*dataset_,
-                     [this](Bytes bytes) { return WriteAll(index_file_, bytes, "the index"); });
+  site_.data.set_index(index_file_->path());
+  return ExportIndex(*dataset_, [this](Bytes bytes) { return index_file_->Append(bytes); });
 }
 
-Status Testbed::PrepareServer(Scenario& scenario) {
+Status Testbed::PrepareServers(Scenario& scenario) {
   const uint32_t asked =
       scenario.has_server_workers() ? scenario.server_workers() : scenario.workers();
   if (scenario.server().empty()) {
     std::vector<std::string> arguments = AsOptions(site_.data, "serve");
     arguments.insert(arguments.end(), {"--data", "data=" + scenario.data(), "--workers",
                                        std::to_string(asked > 0 ? asked : UsableCores())});
+    if (!scenario.clients().empty()) {
+      // One that has left may still count for a moment.
+      arguments.push_back(
+          fmt::format("--max-clients={}", 2 * std::ranges::max(scenario.clients()) + 2));
+    }
     RETURN_IF_ERROR(Reach(scenario, std::move(arguments)));
   } else {
-    ASSIGN_OR_RETURN(site_.dataset, ChooseOffer(server_address_.ToString(), site_.server, scenario,
-                                                dataset_ ? &dataset_->summary : nullptr));
+    ASSIGN_OR_RETURN(site_.dataset,
+                     ChooseOffer(*servers_, scenario, dataset_ ? &dataset_->summary : nullptr));
     scenario.set_dataset(site_.dataset.name());
   }
-  const uint32_t limit = site_.server.workers();
+  const uint32_t limit = std::ranges::max(site_.servers, {}, &ServerDescription::workers).workers();
   scenario.set_server_workers(asked > 0 ? std::min(asked, limit) : limit);
   return {};
 }
 
 Status Testbed::Reach(Scenario& scenario, std::vector<std::string> arguments) {
-  ASSIGN_OR_RETURN(server_address_, scenario.server().empty() ? StartServer(std::move(arguments))
-                                                              : Address::Parse(scenario.server(0)));
-  ASSIGN_OR_RETURN(ServerProbe probe, ProbeServer(server_address_.ToString()));
-  if (probe.description.pipeline_version() != kPipelineVersion) {
-    return Error(StatusCode::kFailedPrecondition,
-                 "the server runs feedbench {}, whose batches differ from those of this one, {}",
-                 probe.description.host().feedbench_version(), Version());
+  ASSIGN_OR_RETURN(servers_, scenario.server().empty()
+                                 ? Servers::Start(scenario, std::move(arguments))
+                                 : Servers::Find(scenario));
+  for (const Servers::Member& server : servers_->members()) {
+    site_.servers.push_back(server.probe.description);
   }
-  if (!scenario.has_connections()) scenario.set_connections(DefaultConnections(probe, scenario));
-  site_.server = std::move(probe.description);
-  ASSIGN_OR_RETURN(site_.address, PathTo(server_address_, scenario));
+  if (scenario.has_link()) {
+    ASSIGN_OR_RETURN(link_, LinkEmulator::Start(scenario.link()));
+  }
+  Route& route = site_.route = servers_->route();
+  for (Target& server : *route.mutable_servers()) {
+    ASSIGN_OR_RETURN(const Address address, Address::Parse(server.address()));
+    ASSIGN_OR_RETURN(*server.mutable_address(), PathTo(address));
+  }
+  route.set_round_trip_seconds(route.round_trip_seconds() + scenario.link().rtt_seconds());
+  route.set_connections(FirstConnections(route, site_.servers.front()));
+  route.set_window_bytes(scenario.has_link() ? scenario.link().window_bytes() : kUsualWindowBytes);
+  route.set_timeout_seconds(scenario.has_server_timeout_seconds()
+                                ? scenario.server_timeout_seconds()
+                                : DefaultTimeout(scenario));
   return {};
 }
 
-StatusOr<Address> Testbed::StartServer(std::vector<std::string> arguments) {
-  arguments.insert(arguments.end(), {"--listen", "127.0.0.1:0"});
-  ASSIGN_OR_RETURN(server_, Child::Spawn(kServerProgram, arguments, STDOUT_FILENO));
-  std::string line;
-  for (uint8_t byte = 0; server_->channel().ReceiveSome({&byte, 1}) == 1 && byte != '\n';) {
-    line += static_cast<char>(byte);
+Status Testbed::AddBaselines() {
+  ASSIGN_OR_RETURN(const Address address, Address::Parse(servers_->route().servers(0).address()));
+  ServerDescription& server = site_.servers.front();
+  ASSIGN_OR_RETURN(server,
+                   servers_->members().front().client.Describe(WithNetwork(), 10 * kLookTimeout));
+  site_.network = DescribeNetwork(address);
+  const auto path = [&](uint32_t port) {
+    return PathTo({address.host, static_cast<uint16_t>(port)});
+  };
+  if (server.has_raw_tcp_port()) {
+    ASSIGN_OR_RETURN(site_.raw_tcp_address, path(server.raw_tcp_port()));
   }
-  if (line.starts_with(kReady)) return Address::Parse(line.substr(kReady.size()));
-  return Error(StatusCode::kInternal, "the loader server did not start: {}",
-               server_->Fate().value_or("it printed " + line));
+  if (server.has_plain_port()) {
+    ASSIGN_OR_RETURN(site_.plain_address, path(server.plain_port()));
+  }
+  return {};
 }
 
-StatusOr<std::string> Testbed::PathTo(const Address& target, const Scenario& scenario) {
-  if (!scenario.has_link()) return target.ToString();
-  ASSIGN_OR_RETURN(links_.emplace_back(), LinkEmulator::Start(target, scenario.link()));
-  return links_.back()->address().ToString();
+StatusOr<std::string> Testbed::PathTo(const Address& target) {
+  ASSIGN_OR_RETURN(const Address address, link_ ? link_->PathTo(target) : target);
+  return address.ToString();
 }
 
 }  // namespace feedbench

@@ -5,17 +5,18 @@
 #include <string>
 #include <vector>
 
-#include "bench/experiment/child.h"
-#include "bench/experiment/link_emulator.h"
+#include "bench/analysis/network.h"
+#include "bench/experiment/servers.h"
 #include "bench/experiment/trials.h"
+#include "common/link/emulator.h"
 #include "common/progress.h"
 #include "pipeline/dataset/dataset.h"
 #include "protos/scenario.pb.h"
 
 namespace feedbench {
 
-// What a scenario runs against: its data, its server and the emulated link to it. It starts what
-// the scenario does not name, and ends that when it is destroyed.
+// What a scenario runs against: its data, its servers and the emulated links to both. It starts
+// what the scenario does not name, and ends that when it is destroyed.
 class Testbed {
  public:
   // Both fill in the settings whose defaults depend on the data or the hosts.
@@ -24,29 +25,38 @@ class Testbed {
   static StatusOr<std::unique_ptr<Testbed>> ForTransport(Scenario& scenario);
 
   const Site& site() const { return site_; }
-  // Null if only the server sees the data.
+  // Null if only the servers see the data.
   const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
+
+  // The links' faults, with their times counted from `origin`.
+  void ScheduleFaults(Instant origin);
+  void CancelFaults();
+
+  // Of the links in this process.
+  Snapshot LookAtLinks() const;
+  // Of the hosts as well. A server that takes over a second to answer is left out.
+  Snapshot LookAtEverything() const;
 
   // Adds to a trial's failure what is known here of its cause.
   Status Explain(const Status& failure);
 
  private:
   Status OpenData(const Scenario& scenario, const Progress& progress);
-  // One that offers the scenario's dataset.
-  Status PrepareServer(Scenario& scenario);
-  // Starts a server with these arguments, unless the scenario names one.
+  // Ones that offer the scenario's dataset.
+  Status PrepareServers(Scenario& scenario);
+  // Starts them with these arguments, unless the scenario names some.
   Status Reach(Scenario& scenario, std::vector<std::string> arguments);
-  StatusOr<Address> StartServer(std::vector<std::string> arguments);
+  // What `net` needs besides the route.
+  Status AddBaselines();
   // The address that leads to `target` over the scenario's link.
-  StatusOr<std::string> PathTo(const Address& target, const Scenario& scenario);
+  StatusOr<std::string> PathTo(const Address& target);
 
   Site site_;
+  std::unique_ptr<LinkEmulator> storage_link_;
   std::optional<Dataset> dataset_;
-  // Its index, in a memory file that children inherit.
-  Descriptor index_file_;
-  Address server_address_;
-  std::unique_ptr<Child> server_;
-  std::vector<std::unique_ptr<LinkEmulator>> links_;
+  std::optional<MemoryFile> index_file_;
+  std::optional<Servers> servers_;
+  std::unique_ptr<LinkEmulator> link_;
 };
 
 }  // namespace feedbench

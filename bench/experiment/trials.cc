@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bench/analysis/reading.h"
+#include "common/link/settings.h"
 #include "common/text.h"
 #include "pipeline/dataset/open.h"
 #include "pipeline/dataset/schedule.h"
@@ -13,6 +14,7 @@ namespace feedbench {
 namespace {
 
 constexpr double kWarmUpSeconds = 0.5;
+constexpr size_t kMostFaults = 10'000;
 
 // Short trials get a warm-up in proportion.
 void SetDuration(double seconds, Trial& trial) {
@@ -20,10 +22,22 @@ void SetDuration(double seconds, Trial& trial) {
   trial.set_warm_up_seconds(std::min(kWarmUpSeconds, seconds / 3));
 }
 
+void FixConnections(uint32_t connections, Trial& trial) {
+  trial.mutable_route()->set_connections(connections);
+  trial.mutable_route()->clear_window_bytes();
+}
+
+void AddFaults(const Link& link, bool storage, Trial& trial) {
+  for (const Fault& fault : FaultsOf(link, storage)) *trial.add_faults() = fault;
+  std::ranges::stable_sort(*trial.mutable_faults(), {}, &Fault::at_seconds);
+}
+
 void SetRoute(const Scenario& scenario, const Site& site, Trial& trial) {
-  trial.mutable_route()->set_address(site.address);
-  trial.mutable_route()->set_connections(scenario.connections());
+  *trial.mutable_route() = site.route;
+  if (scenario.has_connections()) FixConnections(scenario.connections(), trial);
   trial.mutable_open()->set_chunk_bytes(scenario.chunk_bytes());
+  trial.mutable_open()->set_elastic(!scenario.has_prefetch());
+  AddFaults(scenario.link(), false, trial);
 }
 
 uint64_t StepsPerEpoch(const Trial& trial) {
@@ -58,6 +72,22 @@ Order OrderOf(const Scenario& scenario) {
   return order;
 }
 
+std::vector<Fault> FaultsOf(const Link& link, bool storage) {
+  const FaultSchedule schedule = FaultSchedule::Parse(link).value_or(FaultSchedule());
+  std::vector<Fault> faults;
+  while (faults.size() < kMostFaults && schedule.At(faults.size())) {
+    faults.emplace_back(*schedule.At(faults.size())).set_storage(storage);
+  }
+  return faults;
+}
+
+uint32_t ServerWorkers(const Scenario& scenario, const Site& site) {
+  uint32_t workers = 0;
+  for (const ServerDescription& server : site.servers)
+    workers += std::min(server.workers(), scenario.server_workers());
+  return workers;
+}
+
 Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view mode) {
   Trial trial;
   Order& order = *trial.mutable_open()->mutable_order() = OrderOf(scenario);
@@ -68,6 +98,8 @@ Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view 
   } else {
     *trial.mutable_data() = site.data;
   }
+  // A server that has a storage link of its own plays its faults by its own clock.
+  if (mode == "local" || scenario.server().empty()) AddFaults(scenario.storage_link(), true, trial);
   trial.set_trainer_workers(scenario.workers());
   *trial.mutable_dataset() = site.dataset;
   trial.set_prefetch(scenario.prefetch());
@@ -94,12 +126,46 @@ Trial TransportTrial(const Scenario& scenario, const Site& site, std::string_vie
                             : scenario.batch_size() * Size{kCropSide, kCropSide}.pixels() *
                                   kChannels);
   SetRoute(scenario, site, trial);
-  if (transport == "tcp") trial.mutable_route()->set_raw_tcp_address(site.raw_tcp_address);
+  Route& route = *trial.mutable_route();
+  for (Target& server : *route.mutable_servers()) {
+    if (transport == "tcp") {
+      server.set_raw_tcp_address(site.raw_tcp_address);
+    } else if (scenario.tls() == "off" && route.access().tls()) {
+      server.set_address(site.plain_address);
+      route.clear_access();
+    }
+  }
+  trial.mutable_open()->set_stamp_messages(true);
   trial.mutable_open()->set_plain(transport == "grpc-plain");
   trial.set_prefetch(scenario.prefetch());
   trial.set_device("none");
   SetDuration(scenario.duration_seconds(), trial);
   return trial;
+}
+
+std::vector<Trial> StressTrials(const Scenario& scenario, const Site& site, uint32_t clients,
+                                uint64_t first_epoch) {
+  Trial model = LoadingTrial(scenario, site, "remote");
+  if (scenario.has_soak_seconds()) SetDuration(scenario.soak_seconds(), model);
+  std::vector<Trial> trials;
+  for (uint32_t client = 0; client < clients; ++client) {
+    Trial& trial = trials.emplace_back(model);
+    // The first one's stand for all.
+    model.clear_faults();
+    Order& order = *trial.mutable_open()->mutable_order();
+    if (scenario.has_epochs()) {
+      order.mutable_recipe()->set_rank(client);
+      order.mutable_recipe()->set_ranks(clients);
+      order.mutable_steps()->set_count(scenario.epochs() * StepsPerEpoch(trial));
+    }
+    StartAtEpoch(first_epoch + client, trial);
+  }
+  return trials;
+}
+
+void SizeAs(const Measurement& other, Trial& trial) {
+  FixConnections(other.connections(), trial);
+  trial.set_prefetch(other.prefetch());
 }
 
 std::vector<std::string> Isolable(const Trial& whole) {
@@ -118,6 +184,8 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
   order.clear_steps();
   trial.clear_step_seconds();
   trial.clear_prefetch();
+  trial.clear_faults();
+  trial.mutable_open()->set_elastic(true);
   SetDuration(scenario.alone_duration_seconds(), trial);
   if (stage != "network") order.clear_network_limit();
   if (stage == "feed") {

@@ -17,21 +17,39 @@ struct Site {
   DatasetSummary dataset;
   // How a process of ours on this host opens the data, with no need to index it again.
   Scenario data;
-  ServerDescription server;
-  // What the trainer connects to: the server, or the emulated link before it.
-  std::string address;
-  // Empty if the server has no raw TCP port.
+  // Those that answered.
+  std::vector<ServerDescription> servers;
+  // Over the emulated link, if there is one, and with connections that size themselves.
+  Route route;
+
+  // Only for `net`. An address is empty if the server has no such port.
   std::string raw_tcp_address;
+  std::string plain_address;
+  Network network;
 };
 
 // Without steps or workers.
 Order OrderOf(const Scenario& scenario);
+
+// The first several thousand.
+std::vector<Fault> FaultsOf(const Link& link, bool storage);
+
+// Summed over the servers.
+uint32_t ServerWorkers(const Scenario& scenario, const Site& site);
 
 // Every stage together, from epoch 0. `mode` is "local" or "remote".
 Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view mode);
 
 // `transport` is "tcp", "grpc" or "grpc-plain".
 Trial TransportTrial(const Scenario& scenario, const Site& site, std::string_view transport);
+
+// One for each client. With `epochs` they are the ranks of one job, and otherwise trainers of their
+// own, at `first_epoch` and those after it.
+std::vector<Trial> StressTrials(const Scenario& scenario, const Site& site, uint32_t clients,
+                                uint64_t first_epoch);
+
+// Fixes the connections and the prefetch at what another trial used.
+void SizeAs(const Measurement& other, Trial& trial);
 
 // What can be measured alone in a loading trial: its stages, and then "harness".
 std::vector<std::string> Isolable(const Trial& whole);

@@ -24,6 +24,7 @@ struct Corpus {
 void AddImageBenchmarks(const Corpus& corpus);
 void AddPipelineBenchmarks(const Corpus& corpus);
 void AddTransportBenchmarks(const Corpus& corpus);
+void AddLinkBenchmarks();
 void AddFeedBenchmarks();
 
 // 64 images of 224x224x3.

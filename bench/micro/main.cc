@@ -41,6 +41,7 @@ Status RunBenchmarks(const std::vector<std::string>& words) {
   AddPipelineBenchmarks(corpus);
   AddImageBenchmarks(corpus);
   AddTransportBenchmarks(corpus);
+  AddLinkBenchmarks();
   AddFeedBenchmarks();
   benchmark::RunSpecifiedBenchmarks();
   return {};

@@ -33,9 +33,11 @@ void StreamBatches(benchmark::State& state, const Corpus& corpus, std::string_vi
   ServeOptions options;
   ApplyPresets(options);
   options.set_listen("127.0.0.1:0");
+  options.set_log_level("off");
   const StatusOr<std::unique_ptr<LoaderServer>> server = LoaderServer::Start(options);
   if (Failed(server.status(), state)) return;
-  const Site site{.address = (*server)->address().ToString()};
+  Site site;
+  site.route.add_servers()->set_address((*server)->address().ToString());
   BufferPool buffers;
   const auto source =
       TrialSource::Create(TransportTrial(corpus.scenario, site, transport), nullptr, buffers);

@@ -4,6 +4,7 @@
 
 #include "bench/analysis/saturation.h"
 #include "bench/report/layout.h"
+#include "common/link/settings.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -144,12 +145,14 @@ std::string RenderStorage(const Result& result) {
     rows.push_back(StorageRow(result.runs(i), best_rate));
   }
   return DescribeDataset(scenario.data(), result.dataset()) +
-         Paragraph(
-             fmt::format("shuffled reads{}, median (range) of {}",
-                         scenario.endpoints_size() > 1
-                             ? " over " + Counted(scenario.endpoints_size(), "endpoint")
-                             : "",
-                         Counted(result.runs(0).bytes_per_second().values_size(), "repeat"))) +
+         Paragraph(fmt::format(
+             "shuffled reads{}{}, median (range) of {}",
+             scenario.endpoints_size() > 1
+                 ? " over " + Counted(scenario.endpoints_size(), "endpoint")
+                 : "",
+             scenario.has_storage_link() ? ", emulated " + DescribeLink(scenario.storage_link())
+                                         : "",
+             Counted(result.runs(0).bytes_per_second().values_size(), "repeat"))) +
          "\n" + Table(rows) + "\n";
 }
 

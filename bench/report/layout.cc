@@ -39,6 +39,18 @@ std::string Table(const std::vector<Row>& rows) {
   return text;
 }
 
+void Columns::Add(const char* name, const std::function<std::string(const Run&)>& figure) {
+  Row row = {name};
+  for (const Run& run : result_.runs()) row.push_back(figure(run));
+  if (std::ranges::count(row, kNotMeasured) < result_.runs_size()) rows_.push_back(std::move(row));
+}
+
+std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+std::string Seconds(bool measured, double seconds) {
+  return measured ? FormatSeconds(seconds) : kNotMeasured;
+}
+
 std::string Paragraph(std::string_view text, size_t indent) {
   std::string lines;
   size_t column = 0;

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,28 @@ using Row = std::vector<std::string>;
 // The first column is aligned left and the others right, except that a column with an empty
 // heading is aligned left too. An empty row is a blank line.
 std::string Table(const std::vector<Row>& rows);
+
+// The table and a blank line, or nothing if it has only its heading.
+inline std::string Block(const std::vector<Row>& rows) {
+  return rows.size() > 1 ? Table(rows) + "\n" : "";
+}
+
+// A result's runs side by side, under their names.
+class Columns {
+ public:
+  explicit Columns(const Result& result) : result_(result) { Add("", &Run::name); }
+
+  // A figure that no run has gets no row.
+  void Add(const char* name, const std::function<std::string(const Run&)>& figure);
+  std::string Text() const { return Table(rows_); }
+
+ private:
+  const Result& result_;
+  std::vector<Row> rows_;
+};
+
+std::string Percent(double share);
+std::string Seconds(bool measured, double seconds);
 
 // Breaks between words to fit the screen, and indents all lines but the first.
 std::string Paragraph(std::string_view text, size_t indent = 0);

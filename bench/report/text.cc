@@ -8,6 +8,8 @@
 
 #include "bench/report/data_text.h"
 #include "bench/report/layout.h"
+#include "bench/report/network_text.h"
+#include "bench/report/transport_text.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -17,16 +19,19 @@ namespace {
 // Causes of stall that are not stages get a row from this share on.
 constexpr double kNotableShare = 0.05;
 
-std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
-
-std::string Seconds(bool measured, double seconds) {
-  return measured ? FormatSeconds(seconds) : kNotMeasured;
-}
-
 std::string TransformName(const std::string& transform) {
   if (transform.find_first_of("(,") == std::string::npos) return "transform " + transform;
   const bool emulated = transform.find("cpu_time") != std::string::npos;
   return fmt::format("transform [{}]{}", transform, emulated ? " whose cpu_time is emulated" : "");
+}
+
+std::string Arrivals(const Scenario& scenario) {
+  const std::string pace =
+      scenario.has_arrival_rate()
+          ? fmt::format("{} batches/s a client", FormatNumber(scenario.arrival_rate()))
+          : "closed loop";
+  return fmt::format("{}, prefetch {}{}", pace, scenario.prefetch(),
+                     scenario.has_epochs() ? ", clients as ranks, start-up included" : "");
 }
 
 // What was measured, with everything emulated labelled so.
@@ -36,27 +41,28 @@ std::string Heading(const Result& result) {
   std::string data;
   std::vector<std::string> facts;
   if (result.command() == "net") {
-    facts = {"blank batches of " + FormatBytes(scenario.batch_bytes()),
-             Counted(scenario.connections(), "connection")};
+    const auto size = [](const Run& run) { return run.transport().batch_bytes(); };
+    const uint32_t bytes = size(result.runs(0));
+    const bool one_size = std::ranges::count(result.runs(), bytes, size) == result.runs_size();
+    facts = {one_size ? "blank batches of " + FormatBytes(bytes) : "blank batches"};
   } else {
     data = DescribeDataset(scenario.data(), dataset);
     facts = {fmt::format("batch {}", scenario.batch_size())};
     if (!dataset.opaque())
       facts.insert(facts.end(), {TransformName(scenario.transform()), scenario.payload()});
-    facts.push_back("device " + scenario.device());
+    facts.push_back(result.command() == "stress" ? Arrivals(scenario)
+                                                 : "device " + scenario.device());
   }
   if (scenario.has_step_seconds()) {
     facts.push_back("emulated step " + FormatSeconds(scenario.step_seconds()));
   }
-  if (scenario.has_link()) {
-    facts.push_back("emulated round trip " + FormatSeconds(scenario.link().rtt_seconds()));
-    if (scenario.link().has_rate_bytes_per_second())
-      facts.back() += fmt::format(" at {}/s", FormatBytes(scenario.link().rate_bytes_per_second()));
-  }
+  std::ranges::copy(NetworkFacts(result), std::back_inserter(facts));
   if (scenario.has_throttle()) {
     facts.push_back("emulated throttle " + scenario.throttle().ShortDebugString());
   }
-  facts.push_back("median (range) of " + Counted(result.runs(0).series_size(), "repeat"));
+  const Run& first = result.runs(0);
+  const int repeats = std::max(first.series_size(), first.samples_per_second().values_size());
+  facts.push_back("median (range) of " + Counted(repeats, "repeat"));
   return data + Paragraph(Join(facts, ", "));
 }
 
@@ -72,14 +78,6 @@ std::string CpuPerSample(const Run& run) {
   });
 }
 
-std::string CpuPerGigabyte(const Run& run) {
-  if (!run.has_samples_per_second()) return kNotMeasured;
-  const double samples = 1e9 * run.samples_per_second().median() / run.bytes_per_second().median();
-  return Sides(run, [samples](const Process& side) {
-    return fmt::format("{:.2f}", side.cpu_seconds_per_sample().median() * samples);
-  });
-}
-
 std::string PeakMemory(const Run& run) {
   return Sides(run, [](const Process& side) { return FormatBytes(side.peak_resident_bytes()); });
 }
@@ -87,12 +85,6 @@ std::string PeakMemory(const Run& run) {
 std::string Stalls(const Run& run) {
   if (!run.has_stall_seconds()) return kNotMeasured;
   return FormatSeconds(run.stall_seconds().p99()) + ", " + FormatSeconds(run.stall_seconds().max());
-}
-
-std::string NetworkLatency(const Run& run) {
-  if (run.stages().empty()) return kNotMeasured;
-  const Latency& latency = run.stages(0).latency_seconds();
-  return FormatSeconds(latency.p50()) + ", " + FormatSeconds(latency.p99());
 }
 
 // Only where it is large enough to matter.
@@ -139,51 +131,42 @@ std::string AuditSummary(const Run& run) {
   return text;
 }
 
-// The runs side by side. A figure that no run has gets no row.
 std::string Overview(const Result& result) {
-  std::vector<Row> rows;
-  const auto add = [&](const char* name, const std::function<std::string(const Run&)>& figure) {
-    Row row = {name};
-    for (const Run& run : result.runs()) row.push_back(figure(run));
-    if (std::ranges::count(row, kNotMeasured) < result.runs_size()) rows.push_back(std::move(row));
-  };
-  add("", &Run::name);
-  if (result.command() == "net") {
-    add("GB/s", [](const Run& run) { return Spread(run.bytes_per_second(), 1e-9); });
-    add("batch p50, p99", NetworkLatency);
-    add("CPU-s/GB, trainer + server", CpuPerGigabyte);
-    add("prefetch", [](const Run& run) { return std::to_string(run.prefetch()); });
-    return Table(rows);
-  }
-  add("samples/s", [](const Run& run) { return Spread(run.samples_per_second()); });
-  add("first pass, later passes", Passes);
-  add("harness's ceiling", [](const Run& run) {
+  Columns table(result);
+  table.Add("samples/s", [](const Run& run) { return Spread(run.samples_per_second()); });
+  table.Add("first pass, later passes", Passes);
+  table.Add("harness's ceiling", [](const Run& run) {
     return run.has_harness_samples_per_second()
                ? FormatNumber(run.harness_samples_per_second().median())
                : kNotMeasured;
   });
-  add("utilisation, % (emulated step)",
-      [](const Run& run) { return Spread(run.accelerator_utilization(), 100); });
-  add("stall p99, longest", Stalls);
-  add("first batch", [](const Run& run) { return FormatSeconds(run.first_batch_seconds()); });
-  add("CPU/sample, trainer + server", CpuPerSample);
-  add("peak memory, trainer + server", PeakMemory);
-  add(result.dataset().opaque() ? "prefetch" : "decode threads, prefetch", [](const Run& run) {
-    const uint32_t threads = std::max(run.trainer().workers(), run.server().workers());
-    return fmt::format("{}{}", threads > 0 ? fmt::format("{}, ", threads) : "", run.prefetch());
+  table.Add("utilisation, % (emulated step)",
+            [](const Run& run) { return Spread(run.accelerator_utilization(), 100); });
+  table.Add("stall p99, longest", Stalls);
+  table.Add("first batch", [](const Run& run) { return FormatSeconds(run.first_batch_seconds()); });
+  table.Add("CPU/sample, trainer + server", CpuPerSample);
+  table.Add("peak memory, trainer + server", PeakMemory);
+  table.Add(
+      result.dataset().opaque() ? "prefetch" : "decode threads, prefetch", [](const Run& run) {
+        const uint32_t threads = std::max(run.trainer().workers(), run.server().workers());
+        return fmt::format("{}{}", threads > 0 ? fmt::format("{}, ", threads) : "", run.prefetch());
+      });
+  table.Add("reads in flight, connections", [](const Run& run) {
+    return fmt::format("{}{}", run.reading().reads_in_flight(),
+                       run.has_connections() ? fmt::format(", {}", run.connections()) : "");
   });
-  add("cached at start, read from disk", Caching);
-  add("requests/s, first byte p50", Requests);
-  add("read amplification", [&](const Run& run) {
+  table.Add("cached at start, read from disk", Caching);
+  table.Add("requests/s, first byte p50", Requests);
+  table.Add("read amplification", [&](const Run& run) {
     const bool telling = result.dataset().shards() > 0 && run.reading().has_read_amplification();
     return telling ? fmt::format("{:.2f}", run.reading().read_amplification()) : kNotMeasured;
   });
-  add("error bound of network times", ClockError);
-  add("audit of one repeat", AuditSummary);
-  add("digest", [](const Run& run) {
+  table.Add("error bound of network times", ClockError);
+  table.Add("audit of one repeat", AuditSummary);
+  table.Add("digest", [](const Run& run) {
     return run.audit().has_digest() ? run.audit().digest() : kNotMeasured;
   });
-  return Table(rows);
+  return table.Text() + "\n";
 }
 
 Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
@@ -221,17 +204,21 @@ std::string Stages(const Result& result) {
       }
     }
   }
-  return rows.empty() ? "" : Table(rows) + "\n";
+  return Block(rows);
+}
+
+std::string Tables(const Result& result) {
+  if (result.command() == "storage") return RenderStorage(result);
+  return Heading(result) + "\n" +
+         (result.command() == "net"      ? RenderTransports(result)
+          : result.command() == "stress" ? RenderStress(result)
+                                         : Overview(result) + Stages(result));
 }
 
 }  // namespace
 
 std::string RenderText(const Result& result) {
-  std::string text = result.command() == "storage"
-                         ? RenderStorage(result)
-                         : Heading(result) + "\n" + Overview(result) + "\n";
-  if (result.command() == "run") text += Stages(result);
-  text += Paragraph(result.verdict());
+  std::string text = Tables(result) + RenderNetwork(result) + Paragraph(result.verdict());
   for (const Warning& warning : result.warnings()) {
     constexpr std::string_view kLabel = "warning: ";
     text += Paragraph(fmt::format("{}{}. {}", kLabel, warning.evidence(), warning.remedy()),

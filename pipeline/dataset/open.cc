@@ -127,7 +127,8 @@ StoreOptions StoreOptionsOf(const Scenario& scenario) {
           .direct = scenario.direct_io(),
           .endpoints = {scenario.endpoints().begin(), scenario.endpoints().end()},
           .addressing = scenario.addressing(),
-          .anonymous = scenario.anonymous()};
+          .anonymous = scenario.anonymous(),
+          .connect_to = {scenario.connect_to().begin(), scenario.connect_to().end()}};
 }
 
 Selection SelectionOf(const Scenario& scenario) {
@@ -139,6 +140,27 @@ Selection SelectionOf(const Scenario& scenario) {
 
 StatusOr<Dataset> OpenDataset(const Scenario& scenario, const Progress& progress) {
   return StartingThreads([&] { return Opener(scenario, progress).Open(); });
+}
+
+StatusOr<Scenario> ReadThrough(LinkEmulator& link, Scenario scenario, Dataset& dataset) {
+  if (dataset.summary.store() != "s3") {
+    return UsageError("--storage-link emulates the path to S3, and {} is not in a bucket",
+                      Printable(scenario.data()));
+  }
+  if (!scenario.connect_to().empty())
+    return UsageError("--storage-link conflicts with --connect-to");
+  // An index from a file leaves the store unasked, and so the bucket's region unknown.
+  if (scenario.has_index()) RETURN_IF_ERROR(FirstKey(*dataset.store).status());
+  for (const std::string& endpoint : dataset.store->Endpoints()) {
+    ASSIGN_OR_RETURN(const Address target, Address::Parse(endpoint));
+    ASSIGN_OR_RETURN(const Address path, link.PathTo(target));
+    scenario.add_connect_to(fmt::format("{}={}", endpoint, path.ToString()));
+  }
+  *dataset.summary.mutable_storage_link() = scenario.storage_link();
+  scenario.clear_storage_link();
+  ASSIGN_OR_RETURN(const Location location, LocateData(scenario, StoreOptionsOf(scenario)));
+  dataset.store = location.store();
+  return scenario;
 }
 
 Status ExportIndex(const Dataset& dataset, const ByteSink& sink) {

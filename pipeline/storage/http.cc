@@ -66,7 +66,11 @@ class HttpClient::Exchange {
     Set(CURLOPT_HTTPHEADER, lines);
     Set(CURLOPT_URL, request.url.c_str());
     Set(CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout.count()));
-    Set(CURLOPT_NOPROXY, request.bypass_proxy ? "*" : nullptr);
+    const bool detour = !request.connect_to.empty();
+    detour_.reset(detour ? curl_slist_append(nullptr, ("::" + request.connect_to).c_str())
+                         : nullptr);
+    Set(CURLOPT_CONNECT_TO, detour_.get());
+    Set(CURLOPT_NOPROXY, request.bypass_proxy || detour ? "*" : nullptr);
     Set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
     if (request.method == "GET") {
       Set(CURLOPT_HTTPGET, 1L);
@@ -124,7 +128,10 @@ class HttpClient::Exchange {
     return true;
   }
 
-  std::unique_ptr<curl_slist, void (*)(curl_slist*)> header_lines_{nullptr, curl_slist_free_all};
+  using List = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
+
+  List header_lines_{nullptr, curl_slist_free_all};
+  List detour_{nullptr, curl_slist_free_all};
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
   std::span<uint8_t> into_;

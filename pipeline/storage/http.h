@@ -26,6 +26,8 @@ struct HttpRequest {
   // For the whole exchange. Without one, only silence ends it.
   std::chrono::milliseconds timeout{};
   bool bypass_proxy = false;
+  // If not empty, the HOST:PORT to connect to. The URL still names the host to TLS and the server.
+  std::string connect_to;
 };
 
 struct HttpReply {

@@ -17,7 +17,13 @@ class ThreadedReader final : public Reader {
       : threads_(threads), read_(std::move(read)) {}
 
   void Submit(std::vector<Read> reads, Done done) override {
-    std::call_once(started_, [this] { queue_.emplace(pool_.emplace(threads_, "read"), threads_); });
+    std::call_once(started_, [this] {
+      start_ = StartingThreads([this] {
+        queue_.emplace(pool_.emplace(threads_, "read"), threads_);
+        return Status();
+      });
+    });
+    if (!start_.ok()) return done(start_, Now());
     auto group = std::make_shared<Group>();
     group->reads = std::move(reads);
     queue_->Push({
@@ -46,6 +52,7 @@ class ThreadedReader final : public Reader {
   void TakeTraffic(Traffic& traffic) override {
     traffic.set_requests(traffic.requests() + requests_.exchange(0));
     traffic.set_read_bytes(traffic.read_bytes() + bytes_.exchange(0));
+    traffic.set_reads_in_flight(threads_);
   }
 
  private:
@@ -69,6 +76,7 @@ class ThreadedReader final : public Reader {
   std::atomic<uint64_t> bytes_ = 0;
   // A reader that is only ever waited for needs no threads.
   std::once_flag started_;
+  Status start_;
   std::optional<WorkerPool> pool_;
   std::optional<WorkerPool::Queue> queue_;
 };

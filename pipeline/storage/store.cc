@@ -47,6 +47,10 @@ Status Reader::ReadNow(const Read& read) {
   return done->get_future().get();
 }
 
+std::unique_ptr<Reader> Store::NewFittedReader() const {
+  return NewReader(DefaultReadsInFlight(kind()));
+}
+
 StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix) {
   std::string key;
   RETURN_IF_ERROR(store.List({std::string(prefix)}, [&](const Object& object) {

@@ -78,6 +78,12 @@ class Store {
   // The store must outlive the reader.
   virtual std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const = 0;
 
+  // With as many reads in flight as this store's delay needs.
+  virtual std::unique_ptr<Reader> NewFittedReader() const;
+
+  // The HOST:PORT of each endpoint that its requests go to. None for files.
+  virtual std::vector<std::string> Endpoints() const { return {}; }
+
   // These two concern the page cache, which only stores of files have.
   virtual std::optional<Residency> Resident(const Object& /*object*/, uint64_t /*offset*/,
                                             uint64_t /*length*/) const {
@@ -111,6 +117,8 @@ struct StoreOptions {
   std::vector<std::string> endpoints;
   std::string addressing;
   bool anonymous = false;
+  // Each is HOST:PORT=HOST:PORT: connections for the first go to the second.
+  std::vector<std::string> connect_to;
   // Larger reads are split, because one request carries only so much.
   size_t range_bytes = 8 << 20;
 };

@@ -170,7 +170,7 @@ TEST_F(AnalysisTest, WarnsOfWhatCouldMislead) {
   *local.mutable_reading() =
       FromText<Reading>("cache_state: 'warm' stored_bytes: 1e9 device_bytes: 0");
   local.mutable_stages(1)->mutable_alone_samples_per_second()->set_median(5000);
-  remote.set_link_emulator_cores(0.9);
+  remote.mutable_link()->set_cores(0.9);
   remote.mutable_stages(1)->set_name("network");
   EXPECT_THAT(WarningCodes(), ElementsAre("unoptimized_build", "link_emulator_limit",
                                           "methods_disagree", "page_cache", "cpu_feed"));
@@ -179,6 +179,8 @@ TEST_F(AnalysisTest, WarnsOfWhatCouldMislead) {
 TEST_F(AnalysisTest, LostSamplesAndDifferentBytesAreFailures) {
   EXPECT_EQ(CheckDelivery(result), Status());
   remote.mutable_audit()->set_digest("1");
+  EXPECT_EQ(CheckDelivery(result), Status());
+  local.mutable_audit()->set_digest("2");
   EXPECT_THAT(CheckDelivery(result), FailsWith("different bytes"));
   local.mutable_audit()->set_missing(3);
   EXPECT_THAT(Judge(), testing::StartsWith("No verdict: the local run lost 3"));

@@ -77,6 +77,25 @@ TEST(ScenarioTest, WhatOnlyAReaderCanUseNeedsData) {
               FailsWith("--format belongs to `feedbench serve`"));
 }
 
+TEST(ScenarioTest, OnlyNetTakesListsOfValues) {
+  EXPECT_THAT(Must(ResolveFile("connections: [1, 2]\ntls: [off, on]\nchunk_bytes: 1 MB",
+                               {"--connections", "4,8"}, "net"))
+                  .sweep(),
+              ElementsAre("tls=off/on", "connections=4/8"));
+  EXPECT_THAT(ResolveFile("\nconnections: [1, 0]", {}, "net"), FailsWith("s.yaml:2: connections"));
+  EXPECT_THAT(ResolveFile("connections: [1, 2]"), FailsWith("takes one value"));
+}
+
+TEST(ScenarioTest, ALinkIsAProfileOrSettingsOrBoth) {
+  const Link link = Must(Resolve({"--link", "Home-Broadband,window=1MiB,reset=1s/2s"})).link();
+  EXPECT_EQ(link.rtt_seconds(), 0.02);
+  EXPECT_EQ(link.window_bytes(), 1 << 20);
+  EXPECT_EQ(Must(ResolveFile("link:\n  profile: home-broadband\n  window: 1 MiB\n  reset: 1s/2s"))
+                .link()
+                .DebugString(),
+            link.DebugString());
+}
+
 TEST(ScenarioTest, HugeAndDeepFilesAreRefused) {
   EXPECT_THAT(ResolveFile(std::string(2 << 20, '#')), FailsWith("larger than the limit"));
   EXPECT_THAT(ResolveFile("mode: " + std::string(100'000, '[')), FailsWith("not valid YAML"));

@@ -78,25 +78,29 @@ TEST(WorkerPoolTest, RunsEachItemOnceWithinTheQueuesLimit) {
   for (const std::atomic<int>& count : runs) EXPECT_EQ(count, 1);
 }
 
-TEST(WorkerPoolTest, TakesQueuesInTurn) {
+TEST(WorkerPoolTest, SharesItsTimeAndNotItsTurns) {
   WorkerPool pool(1, "test");
   WorkerPool::Queue greedy(pool, 1);
   WorkerPool::Queue modest(pool, 1);
   std::string order;
   std::latch pushed(1);
   std::latch done(5);
-  const auto push = [&](WorkerPool::Queue& queue, char name) {
-    queue.Push({1, [&](size_t, size_t) { pushed.wait(); },
+  const auto push = [&](WorkerPool::Queue& queue, char name, int milliseconds) {
+    queue.Push({1,
+                [&, milliseconds](size_t, size_t) {
+                  pushed.wait();
+                  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+                },
                 [&, name] {
                   order += name;
                   done.count_down();
                 }});
   };
-  for (int i = 0; i < 3; ++i) push(greedy, 'g');
-  for (int i = 0; i < 2; ++i) push(modest, 'm');
+  for (int i = 0; i < 2; ++i) push(greedy, 'g', 200);
+  for (int i = 0; i < 3; ++i) push(modest, 'm', 0);
   pushed.count_down();
   done.wait();
-  EXPECT_EQ(order, "gmgmg");
+  EXPECT_EQ(order, "gmmmg");
 }
 
 TEST(WorkerPoolTest, DestroyingAQueueDropsWhatHasNotBegun) {

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import time
+import urllib.request
 import uuid
 from pathlib import Path
 
@@ -30,14 +31,15 @@ class Feedbench:
         }
         self.home = home
 
-    def start(self, *args, program="feedbench", **options):
+    def start(self, *args, program="feedbench", within=(), **options):
+        """`within` is a command that runs it, such as one that enters a namespace."""
         options = {
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
             "cwd": self.home,
             **options,
         }
-        command = [BIN / program, *map(str, args)]
+        command = [*within, BIN / program, *map(str, args)]
         return subprocess.Popen(command, env=self.env, text=True, **options)
 
     def __call__(self, *args, status=0, timeout=120, **options):
@@ -68,13 +70,15 @@ class Feedbench:
         return arrays["images"], arrays["labels"], arrays["keys"]
 
     @contextlib.contextmanager
-    def serve(self, *args):
-        """Yields the server's process, with its `address`."""
-        with self.start("serve", "--listen", "127.0.0.1:0", *args) as server:
+    def serve(self, *args, **options):
+        """Yields the server's process, with its `address` and the URL of its `metrics`."""
+        ports = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
+        with self.start("serve", *ports, *args, **options) as server:
             try:
                 line = server.stdout.readline()
                 assert line.startswith("listening on "), server.stderr.read()
                 server.address = line.split()[-1]
+                server.metrics = server.stdout.readline().split()[-1]
                 yield server
             finally:
                 server.kill()
@@ -108,6 +112,22 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def metrics(server):
+    """Scrapes it, and returns the values by their names and labels."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(server.metrics, timeout=20) as page:
+        lines = [line.rsplit(" ", 1) for line in page.read().decode().splitlines()]
+    return {name: float(value) for name, value in lines if not name.startswith("#")}
+
+
+def log_of(server):
+    """Stops it in good order, and returns the events that it logged."""
+    server.terminate()
+    _, log = server.communicate(timeout=30)
+    assert server.returncode == 0
+    return [json.loads(line) for line in log.splitlines()]
 
 
 def stages(run):

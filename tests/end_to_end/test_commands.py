@@ -96,19 +96,23 @@ def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "serve", "net", "storage", "inspect", "dump", "generate"]
+    "command", ["run", "serve", "net", "storage", "stress", "inspect", "dump", "generate", "certs"]
 )
 def test_the_manual_has_every_option(feedbench, command):
     manual = (ROOT / "docs" / "options.md").read_text()
     options = re.findall(r"^  (--[a-z-]+)", feedbench(command, "--help"), re.MULTILINE)
-    assert len(options) >= 4
+    assert len(options) >= 3
     assert [option for option in options if f"`{option}" not in manual] == []
 
 
 def test_the_microbenchmarks_run(feedbench, images):
-    options = ["--benchmark_min_time=0.001", "--benchmark_format=json"]
+    options = [
+        "--benchmark_min_time=0.001",
+        "--benchmark_format=json",
+        "--benchmark_filter=-Link/ms:[^5]",
+    ]
     report = json.loads(feedbench("--data", images, *options, program="feedbench-micro"))
     assert [entry for entry in report["benchmarks"] if entry.get("error_occurred")] == []
     families = {entry["name"].split("/")[0] for entry in report["benchmarks"]}
     assert families >= {"Read", "Decode", "Resize", "Collate", "Serialize", "Stream", "Cipher"}
-    assert "Feed" in families
+    assert families >= {"Feed", "Link"}

@@ -39,6 +39,15 @@ def test_a_bucket_gives_what_a_folder_does(feedbench, minio, form):
     assert feedbench.env["AWS_SECRET_ACCESS_KEY"] not in str(results)
 
 
+def test_a_storage_link_carries_https(feedbench, minio):
+    feedbench("generate", "--out", minio, "--samples", 8, "--size", 16)
+    options = ["--storage-link", "rtt=50ms", "--epochs", 1, *QUICK]
+    for run in feedbench.runs("run", "--data", minio, *options).values():
+        # To connect, to shake hands, and to ask.
+        assert run["reading"]["first_byte_seconds"]["p50"] >= 0.148
+        assert run["audit"]["delivered"] == 8
+
+
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [

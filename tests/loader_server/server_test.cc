@@ -1,51 +1,12 @@
-#include "loader_server/server.h"
-
 #include <future>
 
-#include "common/settings.h"
+#include "pipeline/dataset/open.h"
 #include "pipeline/image/jpeg_encoder.h"
-#include "tests/fixtures.h"
+#include "tests/loader_server/server_fixture.h"
 #include "trainer_client/source/tcp_connection.h"
-#include "trainer_client/source/trial_source.h"
 
 namespace feedbench {
 namespace {
-
-class ServerTest : public testing::Test {
- protected:
-  ServerTest() {
-    ApplyPresets(options);
-    options.set_listen("127.0.0.1:0");
-    options.set_workers(3);
-    options.add_data("photos=" + folder.path().native());
-  }
-
-  void Start() { server = Must(LoaderServer::Start(options)); }
-
-  // The trial is remote if its text has a route.
-  StatusOr<std::unique_ptr<TrialSource>> Connect(const std::string& text) {
-    auto trial = FromText<Trial>(text + " trainer_workers: 2");
-    if (trial.has_route()) trial.mutable_route()->set_address(server->address().ToString());
-    return TrialSource::Create(trial, &dataset, buffers);
-  }
-
-  StatusOr<std::vector<std::string>> Load(const std::string& text, uint32_t prefetch = 2) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source, Connect(text));
-    source->Grant(prefetch);
-    std::vector<Batch> batches;
-    for (;; source->Grant(1)) {
-      ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
-      if (!batch) return Contents(batches);
-      batches.push_back(*std::move(batch));
-    }
-  }
-
-  TempFolder folder{SmallJpegs(23)};
-  Dataset dataset = Must(InMemory(SmallJpegs(23)));
-  BufferPool buffers;
-  ServeOptions options;
-  std::unique_ptr<LoaderServer> server;
-};
 
 constexpr const char* kEndless =
     "open { order { recipe { batch_size: 2 } } } route { connections: 2 }";
@@ -87,7 +48,7 @@ TEST_F(ServerTest, TimelinesArriveOnTheTrainersClock) {
   const Instant granted = Now();
   source->Grant(1);
   const BatchHeader header = Must(source->Next())->header;
-  const Duration error = source->server()->round_trip / 2;
+  const Duration error = source->round_trip() / 2;
   EXPECT_GE(FromNanos(header.credited_ns()), granted - error);
   ASSERT_EQ(header.visits_size(), 3);
   EXPECT_EQ(header.visits(2).stage(), Visit::NETWORK);
@@ -107,7 +68,7 @@ TEST_F(ServerTest, ItsStorageFailureIsNotMistakenForALostServer) {
 TEST_F(ServerTest, StoppingItFailsItsClients) {
   Start();
   const auto source = Must(Connect(kEndless));
-  server.reset();
+  servers.clear();
   EXPECT_THAT(source->Next(), FailsWith("the server at 127.0.0.1:"));
 }
 
@@ -133,11 +94,34 @@ TEST_F(ServerTest, RefusesCreditBeyondItsMemoryBudget) {
   EXPECT_THAT(Load(kEndless, 100), FailsWith("memory budget"));
 }
 
+TEST_F(ServerTest, HoldsBackElasticCreditThatItHasNoRoomFor) {
+  options.set_memory_bytes(70e6);
+  Start();
+  EXPECT_EQ(Must(Load("open { elastic: true order { recipe { batch_size: 2 } steps { count: 120 } "
+                      "} } route {}",
+                      100))
+                .size(),
+            120);
+}
+
+TEST_F(ServerTest, ThePlainPortGivesNoData) {
+  options.set_plain_port(0);
+  Start();
+  route.mutable_servers(0)->set_address(
+      fmt::format("127.0.0.1:{}", servers[0]->Describe().plain_port()));
+  EXPECT_THAT(Load(kEndless), FailsWith("only blank batches"));
+  const ServerClient client(route, route.servers(0));
+  EXPECT_THAT(client.Select({}), FailsWith("only blank batches"));
+  EXPECT_THAT(Must(client.Probe()).description.datasets(), testing::IsEmpty());
+}
+
 TEST_F(ServerTest, RefusesImagesThatDecodeToMoreThanItsMemoryBudget) {
   const Size size{2000, 2000};
   const std::vector<uint8_t> black(size.pixels() * kChannels);
   ASSERT_EQ(WriteFile(folder.path() / "class0/0000.jpg", AsBytes(EncodeJpeg(black, size, {}))),
             Status());
+  dataset = Must(OpenDataset(FromText<Scenario>(fmt::format("data: '{}'", folder.path().native())),
+                             Progress()));
   options.set_memory_bytes(10e6);
   Start();
   EXPECT_THAT(
@@ -171,7 +155,8 @@ TEST_F(ServerTest, TheRawPortGivesNoData) {
   options.set_raw_tcp_port(0);
   Start();
   const auto start = [&](const std::string& scope) {
-    return Must(NewTcpConnection(fmt::format("127.0.0.1:{}", server->Describe().raw_tcp_port())))
+    return Must(
+               NewTcpConnection(fmt::format("127.0.0.1:{}", servers[0]->Describe().raw_tcp_port())))
         ->Start(FromText<LoadRequest>("open { order { recipe { batch_size: 1 } scope: " + scope +
                                       " } }"));
   };

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "tests/fixtures.h"
-#include "trainer_client/auditor.h"
 #include "trainer_client/recorder.h"
+#include "trainer_client/source/auditor.h"
 #include "trainer_client/warm_up.h"
 
 namespace feedbench {
@@ -50,7 +50,7 @@ Measurement Simulate(const Model& model) {
       ready = std::max(ready, visit.ended_ns());
     }
     const int64_t usable = std::max(now, ready);
-    grants.insert(grants.end(), warm_up.Take(FromNanos(usable), 1), usable);
+    grants.insert(grants.end(), warm_up.Take(FromNanos(usable), header), usable);
     recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + model.step * kMs)});
     now = usable + model.step * kMs;
     if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow({});
@@ -105,8 +105,24 @@ TEST(WarmUpTest, ThePrefetchGrowsToWhatTheDistanceNeedsAndNoFurther) {
 TEST(WarmUpTest, ThePrefetchStaysWithinAGibibyte) {
   WarmUp warm_up(FromText<Trial>("open { order { recipe { batch_size: 1 } } }"),
                  std::chrono::seconds(1), {});
-  for (int batch = 0; batch < 1000; ++batch) warm_up.Take(FromNanos(batch * kMs), 100 << 20);
+  const auto header = FromText<BatchHeader>("payload_bytes: 104857600");
+  for (int batch = 0; batch < 1000; ++batch) warm_up.Take(FromNanos(batch * kMs), header);
   EXPECT_EQ(warm_up.prefetch(), 10);
+}
+
+TEST(WarmUpTest, ConnectionsGrowToTwiceTheWindowsThatTheRateFills) {
+  WarmUp warm_up(
+      FromText<Trial>(
+          "open { order { recipe { batch_size: 1 } } } route { servers {} window_bytes: 1000 }"),
+      std::chrono::milliseconds(100), {});
+  const auto header = FromText<BatchHeader>("payload_bytes: 1000");
+  // A window carries 10 batches a second, and the server makes 50.
+  for (int64_t now = 0; !warm_up.over();
+       now += std::max<int64_t>(100 / warm_up.connections(), 20) * kMs) {
+    warm_up.Take(FromNanos(now), header);
+  }
+  EXPECT_THAT(warm_up.connections(), testing::AnyOf(10, 11));
+  EXPECT_GT(warm_up.prefetch(), warm_up.connections() + 5);
 }
 
 TEST(RecorderTest, DrainingAQueueIsNotThroughput) {

@@ -14,14 +14,15 @@ class Connection {
  public:
   virtual ~Connection() = default;
 
-  // Opens or joins a session, and returns its id. The first call.
-  virtual StatusOr<uint64_t> Start(const LoadRequest& request) = 0;
+  // Opens or joins a session, and returns the server's greeting. The first call.
+  virtual StatusOr<LoadReply> Start(const LoadRequest& request) = 0;
 
   // The next batch, in a buffer from `buffers`, with its timeline on the server's clock.
   virtual NextBatch Receive(BufferPool& buffers) = 0;
 
-  // Other threads may call these two. A failure to grant shows in Receive.
-  virtual void Grant(uint32_t batches) = 0;
+  // Other threads may call these two. The request has steps and credit, and a failure to send it
+  // shows in Receive.
+  virtual void Send(const LoadRequest& request) = 0;
   virtual void Cancel() = 0;
 };
 

@@ -1,135 +1,321 @@
 #include "trainer_client/source/remote_source.h"
 
 #include <algorithm>
-#include <mutex>
-#include <thread>
 #include <utility>
-#include <vector>
 
-#include "trainer_client/source/tcp_connection.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/read_source.h"
 
 namespace feedbench {
 namespace {
 
-Status Blame(const Route& route, const Status& failure) {
-  const bool lost = failure.code() == StatusCode::kUnavailable;
-  return Annotate(
-      failure, fmt::format("{} at {}", lost ? "lost the server" : "the server", route.address()));
+using std::chrono::milliseconds;
+
+constexpr Duration kFirstBackOff = milliseconds(20);
+constexpr Duration kLongestBackOff = milliseconds(500);
+constexpr uint64_t kMostReach = 2048;
+// With several servers. The further ahead steps are assigned, the later their shares adapt.
+constexpr uint64_t kMostReachEach = 64;
+
+// Long enough to connect, shake hands, open a session and measure the clock.
+Duration TimeToConnect(const Route& route) {
+  return milliseconds(200) + 10 * FromSeconds(route.round_trip_seconds());
 }
 
-class RemoteSource final : public BatchSource {
- public:
-  RemoteSource(std::vector<std::unique_ptr<Connection>> connections, Route route, Steps steps,
-               const ServerProbe& server, Credit& credit, BufferPool& buffers)
-      : connections_(std::move(connections)),
-        route_(std::move(route)),
-        steps_(std::move(steps)),
-        clock_offset_ns_(server.clock_offset.count()),
-        transit_ns_(server.round_trip.count() / 2),
-        credit_(credit),
-        buffers_(buffers),
-        open_connections_(connections_.size()) {
-    threads_.emplace_back([this] {
-      while (const uint64_t batches = credit_.TakeAll()) connections_.front()->Grant(batches);
-    });
-    for (const std::unique_ptr<Connection>& connection : connections_) {
-      threads_.emplace_back([this, &connection] {
-        pthread_setname_np(pthread_self(), "receive");
-        const Status status = ReceiveAll(*connection);
-        if (!status.ok()) arrived_.Abort(Blame(route_, status));
-      });
-    }
-  }
+uint64_t ReachOf(const Route& route, const Order& order, const DatasetSummary& dataset) {
+  const uint64_t each = BatchesReadAhead(dataset, order);
+  const uint64_t servers = route.servers_size();
+  return std::min(kMostReach, servers > 1 ? servers * std::min(each, kMostReachEach) : each);
+}
 
-  ~RemoteSource() override { Cancel(); }
-
-  NextBatch Next() override { return arrived_.Next(); }
-
-  void Cancel() override {
-    arrived_.Abort(absl::CancelledError());
-    credit_.Close();
-    for (const std::unique_ptr<Connection>& connection : connections_) connection->Cancel();
-  }
-
- private:
-  Status ReceiveAll(Connection& connection) {
-    int64_t last_arrival_ns = 0;
-    while (true) {
-      ASSIGN_OR_RETURN(std::optional<Batch> batch, connection.Receive(buffers_));
-      if (!batch) return OnConnectionEnd();
-      const int64_t arrival_ns = ToNanos(Now());
-      Localize(batch->header, std::exchange(last_arrival_ns, arrival_ns), arrival_ns);
-      const uint64_t step = batch->header.step();
-      const uint64_t position = (step - steps_.first()) / std::max(steps_.stride(), 1U);
-      if (StepAt(steps_, position) != step) {
-        return Error(StatusCode::kDataLoss, "it sent step {}, which was not asked for", step);
-      }
-      ++received_;
-      arrived_.Put(position, std::move(batch));
-    }
-  }
-
-  void Localize(BatchHeader& header, int64_t last_arrival_ns, int64_t arrival_ns) const {
-    header.set_credited_ns(header.credited_ns() - clock_offset_ns_);
-    for (Visit& visit : *header.mutable_visits()) {
-      visit.set_began_ns(visit.began_ns() - clock_offset_ns_);
-      visit.set_ended_ns(visit.ended_ns() - clock_offset_ns_);
-      if (visit.stage() != Visit::NETWORK) continue;
-      // Time in socket buffers behind the connection's last batch is waiting, not sending.
-      visit.set_began_ns(std::max(visit.began_ns(), last_arrival_ns - transit_ns_));
-      visit.set_ended_ns(arrival_ns);
-    }
-  }
-
-  Status OnConnectionEnd() {
-    if (--open_connections_ > 0) return {};
-    if (received_ != steps_.count()) {
-      return Error(StatusCode::kDataLoss, "it ended the session after {} batches",
-                   received_.load());
-    }
-    arrived_.Put(received_, std::nullopt);
-    return {};
-  }
-
-  const std::vector<std::unique_ptr<Connection>> connections_;
-  const Route route_;
-  const Steps steps_;
-  const int64_t clock_offset_ns_;
-  const int64_t transit_ns_;
-  Credit& credit_;
-  BufferPool& buffers_;
-
-  std::atomic<size_t> open_connections_;
-  std::atomic<uint64_t> received_ = 0;
-  Sequencer arrived_;
-  std::vector<std::jthread> threads_;
-};
-
-StatusOr<std::vector<std::unique_ptr<Connection>>> Connect(const Route& route, const Open& open) {
-  std::vector<std::unique_ptr<Connection>> connections;
-  LoadRequest request;
-  *request.mutable_open() = open;
-  do {
-    ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection,
-                     route.raw_tcp_address().empty()
-                         ? NewGrpcConnection(route.address(), open.plain())
-                         : NewTcpConnection(route.raw_tcp_address()));
-    ASSIGN_OR_RETURN(const uint64_t session, connection->Start(request));
-    request.set_join(session);
-    connections.push_back(std::move(connection));
-  } while (connections.size() < route.connections());
-  return connections;
+Status Blame(const ServerUse& server, const Status& failure) {
+  return Annotate(failure, "the server at " + server.address());
 }
 
 }  // namespace
 
-StatusOr<std::unique_ptr<BatchSource>> OpenRemoteSource(const Route& route, const Open& open,
-                                                        const ServerProbe& server, Credit& credit,
-                                                        BufferPool& buffers) {
-  StatusOr<std::vector<std::unique_ptr<Connection>>> connections = Connect(route, open);
-  if (!connections.ok()) return Blame(route, connections.status());
-  return std::make_unique<RemoteSource>(*std::move(connections), route, open.order().steps(),
-                                        server, credit, buffers);
+RemoteSource::RemoteSource(const Route& route, Open open, const DatasetSummary& dataset,
+                           Credit& credit, BufferPool& buffers)
+    : route_(route),
+      open_(std::move(open)),
+      reach_(ReachOf(route, open_.order(), dataset)),
+      count_(open_.order().steps().count() > 0 ? open_.order().steps().count() : UINT64_MAX),
+      credit_(credit),
+      buffers_(buffers),
+      servers_(route.servers_size()),
+      dispatcher_(servers_.size(), dataset, open_.order().recipe()),
+      connections_(route.connections()) {
+  for (int i = 0; i < route.servers_size(); ++i)
+    servers_[i].use.set_address(route.servers(i).name());
+}
+
+StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route, const Open& open,
+                                                             const DatasetSummary& dataset,
+                                                             Credit& credit, BufferPool& buffers) {
+  RETURN_IF_ERROR(CheckOrder(open.order()));
+  Open assigned = open;
+  assigned.mutable_order()->mutable_steps()->set_assigned(true);
+  assigned.set_fingerprint(dataset.fingerprint());
+  assigned.set_pipeline_version(kPipelineVersion);
+  std::unique_ptr<RemoteSource> self(
+      new RemoteSource(route, std::move(assigned), dataset, credit, buffers));
+  for (size_t index = 0; index < self->servers_.size(); ++index) {
+    self->threads_.emplace_back(
+        [&source = *self, index] { source.Keep(index, source.stop_.get_token()); });
+  }
+  RETURN_IF_ERROR(self->AwaitServers());
+  self->threads_.emplace_back([&source = *self] { source.ForwardCredit(); });
+  return self;
+}
+
+Status RemoteSource::AwaitServers() {
+  std::unique_lock lock(mutex_);
+  const auto any_up = [this] { return std::ranges::any_of(servers_, &Server::up); };
+  const auto all_tried = [this] { return std::ranges::all_of(servers_, &Server::tried); };
+  next_changed_.wait(lock, [&] { return any_up() || all_tried(); });
+  // A frozen one does not hold the others up.
+  next_changed_.wait_for(lock, 5 * TimeToConnect(route_), all_tried);
+  const auto refuses = [](const Server& server) {
+    return !server.up && !absl::IsUnavailable(server.failure);
+  };
+  if (std::ranges::all_of(servers_, refuses)) return Blame(servers_[0].use, servers_[0].failure);
+  return next_changed_.wait_for(lock, FromSeconds(route_.timeout_seconds()), any_up) ? Status()
+                                                                                     : AllLost();
+}
+
+NextBatch RemoteSource::Next() {
+  std::unique_lock lock(mutex_);
+  while (fatal_.ok() && taken_ < count_) {
+    if (!awaited_.empty() && awaited_.begin()->second.batch) {
+      ++taken_;
+      return std::move(awaited_.extract(awaited_.begin()).mapped().batch);
+    }
+    if (!stranded_since_ || std::ranges::any_of(servers_, &Server::up)) {
+      next_changed_.wait(lock);
+      continue;
+    }
+    const Instant deadline = *stranded_since_ + FromSeconds(route_.timeout_seconds());
+    if (Now() >= deadline) return AllLost();
+    next_changed_.wait_until(lock, deadline);
+  }
+  return fatal_.ok() ? NextBatch(std::nullopt) : fatal_;
+}
+
+void RemoteSource::Cancel() {
+  {
+    const std::scoped_lock lock(mutex_);
+    Fail(absl::CancelledError());
+  }
+  credit_.Close();
+  stop_.request_stop();
+}
+
+void RemoteSource::Widen(uint32_t connections) {
+  const std::scoped_lock lock(mutex_);
+  if (connections <= connections_) return;
+  connections_ = connections;
+  servers_changed_.notify_all();
+}
+
+std::vector<ServerRecord> RemoteSource::records() {
+  const std::scoped_lock lock(mutex_);
+  return {servers_.begin(), servers_.end()};
+}
+
+void RemoteSource::ForwardCredit() {
+  while (const uint64_t batches = credit_.TakeAll()) {
+    const std::scoped_lock lock(mutex_);
+    credited_ = std::min(credited_ + batches, count_);
+    prefetch_ = std::max(prefetch_, credited_ - taken_);
+    Dispatch();
+  }
+}
+
+void RemoteSource::Keep(size_t index, const std::stop_token& stop) {
+  Server& server = servers_[index];
+  for (Duration back_off{}; !stop.stop_requested();) {
+    std::unique_lock lock(mutex_);
+    servers_changed_.wait_for(lock, stop, back_off, [] { return false; });
+    const uint32_t connections = connections_;
+    const double batches = server.use.batches();
+    lock.unlock();
+
+    RemoteSession session(route_, route_.servers(static_cast<int>(index)), buffers_,
+                          {[this, index](Batch batch) { OnBatch(index, std::move(batch)); },
+                           [this, index](const Status& reason) { OnEnd(index, reason); }});
+    const Status status = StartingThreads([&] {
+      RETURN_IF_ERROR(session.Start(open_, connections, server.probe, stop));
+      Attend(index, session, stop);
+      return Status();
+    });
+    const std::scoped_lock again(mutex_);
+    server.session = nullptr;
+    if (!status.ok() && !stop.stop_requested()) MarkDown(index, status, Duration::zero());
+    const bool useful = server.up || server.use.batches() > batches;
+    back_off = useful ? Duration() : std::clamp(2 * back_off, kFirstBackOff, kLongestBackOff);
+  }
+}
+
+void RemoteSource::Attend(size_t index, RemoteSession& session, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  Adopt(index, session);
+  lock.unlock();
+  session.Listen();
+  lock.lock();
+  while (!stop.stop_requested() && servers_[index].session != nullptr) {
+    const uint32_t connections = connections_;
+    const Instant take_over = NextTakeOver();
+    if (take_over <= Now()) return TakeOver(index);
+    lock.unlock();
+    session.Widen(connections);
+    lock.lock();
+    servers_changed_.wait_until(lock, stop, std::min(take_over, Now() + std::chrono::hours(1)),
+                                [&] {
+                                  return servers_[index].session == nullptr ||
+                                         connections_ != connections || NextTakeOver() != take_over;
+                                });
+  }
+}
+
+void RemoteSource::OnBatch(size_t index, Batch batch) {
+  const Instant now = Now();
+  const std::scoped_lock lock(mutex_);
+  Server& server = servers_[index];
+  if (server.session == nullptr) return;
+  BatchHeader& header = batch.header;
+  const uint64_t position = PositionOf(open_.order().steps(), header.step()).value_or(UINT64_MAX);
+  if (position >= asked_ || server.owed.erase(position) == 0) {
+    return Fail(Blame(
+        server.use,
+        Error(StatusCode::kDataLoss, "it sent step {}, which was not asked for", header.step())));
+  }
+  Awaited& awaited = awaited_[position];
+  // A session's first batch also waited for its first reads and buffers.
+  if (server.last_arrival) {
+    dispatcher_.Observe(index,
+                        now - std::min(now, std::max(*server.last_arrival,
+                                                     awaited.asked + server.probe->round_trip)));
+    server_cpu_seconds_ += std::max(header.server_cpu_seconds() - server.cpu_seconds, 0.0);
+  }
+  server.last_arrival = now;
+  server.cpu_seconds = std::max(server.cpu_seconds, header.server_cpu_seconds());
+  server.use.set_batches(server.use.batches() + 1);
+  server.connections = std::max(server.connections, server.session->connections());
+  stranded_since_.reset();
+
+  header.set_server_cpu_seconds(server_cpu_seconds_);
+  header.set_server(index);
+  header.set_asked_again(awaited.asked_again);
+  awaited.batch = std::move(batch);
+  if (position == taken_) next_changed_.notify_all();
+}
+
+void RemoteSource::OnEnd(size_t index, const Status& reason) {
+  const std::scoped_lock lock(mutex_);
+  Server& server = servers_[index];
+  if (server.session == nullptr || !fatal_.ok()) return;
+  if (!absl::IsUnavailable(reason)) return Fail(Blame(server.use, reason));
+
+  server.use.set_losses(server.use.losses() + 1);
+  // It gets the time to come back, as after a reset, before its lanes are read elsewhere.
+  MarkDown(index, reason, TimeToConnect(route_));
+}
+
+void RemoteSource::Adopt(size_t index, RemoteSession& session) {
+  TakeOver(index);
+  Server& server = servers_[index];
+  server.up = server.tried = true;
+  server.probe = session.probe();
+  server.session = &session;
+  server.last_arrival.reset();
+  server.cpu_seconds = 0;
+  dispatcher_.SetUp(index, true);
+
+  LoadRequest request;
+  for (const uint64_t position : server.owed) {
+    request.add_steps(*StepAt(open_.order().steps(), position));
+    if (position >= asked_) continue;
+    request.set_credit(request.credit() + 1);
+    awaited_[position] = {.asked = Now(), .asked_again = true};
+  }
+  if (!server.owed.empty()) session.Send(request);
+  if (request.credit() == 0 && asked_ == credited_) stranded_since_.reset();
+  if (credited_ > 0) Dispatch();
+  next_changed_.notify_all();
+}
+
+void RemoteSource::TakeOver(size_t index) {
+  servers_[index].session = nullptr;
+  for (Server& other : servers_) {
+    if (&other != &servers_[index] && !other.up && other.given_up_at <= Now()) {
+      servers_[index].owed.merge(other.owed);
+    }
+  }
+}
+
+void RemoteSource::MarkDown(size_t index, const Status& reason, Duration grace) {
+  Server& server = servers_[index];
+  // What broke it says more than that it is still away.
+  if (server.up || !server.tried || !absl::IsUnavailable(reason)) {
+    server.failure = reason;
+    server.use.set_last_failure(Printable(Split(Message(reason), '\n').front()));
+  }
+  server.up = false;
+  server.tried = true;
+  server.session = nullptr;
+  server.given_up_at = Now() + grace;
+  dispatcher_.SetUp(index, false);
+  if (!stranded_since_ && std::ranges::none_of(servers_, &Server::up)) stranded_since_ = Now();
+  servers_changed_.notify_all();
+  next_changed_.notify_all();
+}
+
+Instant RemoteSource::NextTakeOver() const {
+  Instant next = Instant::max();
+  for (const Server& server : servers_) {
+    if (!server.up && !server.owed.empty()) next = std::min(next, server.given_up_at);
+  }
+  return next;
+}
+
+void RemoteSource::Dispatch() {
+  std::vector<LoadRequest> requests(servers_.size());
+  // Several servers' speeds are unknown at first, so little is promised then.
+  const uint64_t reach = servers_.size() > 1 ? std::min(reach_, taken_ + servers_.size()) : reach_;
+  for (; assigned_ < std::min(count_, credited_ + reach); ++assigned_) {
+    const uint64_t step = *StepAt(open_.order().steps(), assigned_);
+    const std::optional<size_t> index = dispatcher_.Choose(step, prefetch_);
+    if (!index) break;
+    servers_[*index].owed.insert(assigned_);
+    requests[*index].add_steps(step);
+  }
+  for (; asked_ < std::min(credited_, assigned_); ++asked_) {
+    const auto owes = [this](const Server& server) { return server.owed.contains(asked_); };
+    LoadRequest& request = requests[std::ranges::find_if(servers_, owes) - servers_.begin()];
+    request.set_credit(request.credit() + 1);
+    awaited_[asked_] = {.asked = Now()};
+  }
+  for (size_t index = 0; index < servers_.size(); ++index) {
+    RemoteSession* session = servers_[index].session;
+    if (session != nullptr && requests[index].ByteSizeLong() > 0) session->Send(requests[index]);
+  }
+}
+
+void RemoteSource::Fail(const Status& reason) {
+  fatal_.Update(reason);
+  next_changed_.notify_all();
+}
+
+Status RemoteSource::AllLost() const {
+  std::string message;
+  for (const Server& server : servers_) {
+    message +=
+        fmt::format("lost the server at {}: {}\n", server.use.address(), server.use.last_failure());
+  }
+  return Error(StatusCode::kUnavailable, "{}No server came back within {}, the --server-timeout.",
+               message, FormatSeconds(route_.timeout_seconds()));
 }
 
 }  // namespace feedbench

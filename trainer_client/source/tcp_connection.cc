@@ -15,11 +15,11 @@ class TcpConnection final : public Connection {
     socket_.SetTimeout(kSilenceTimeout);
   }
 
-  StatusOr<uint64_t> Start(const LoadRequest& request) override {
+  StatusOr<LoadReply> Start(const LoadRequest& request) override {
     RETURN_IF_ERROR(socket_.SendMessage(request));
     LoadReply reply;
     RETURN_IF_ERROR(socket_.ReceiveMessage(reply));
-    return reply.session();
+    return reply;
   }
 
   NextBatch Receive(BufferPool& buffers) override {
@@ -31,9 +31,7 @@ class TcpConnection final : public Connection {
     return batch;
   }
 
-  void Grant(uint32_t batches) override {
-    LoadRequest request;
-    request.set_credit(batches);
+  void Send(const LoadRequest& request) override {
     if (!socket_.SendMessage(request).ok()) Cancel();
   }
 

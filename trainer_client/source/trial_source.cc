@@ -1,6 +1,6 @@
 #include "trainer_client/source/trial_source.h"
 
-#include "trainer_client/source/remote_source.h"
+#include <algorithm>
 
 namespace feedbench {
 
@@ -13,16 +13,17 @@ StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
   const bool arrives_encoded = decoded && order.recipe().payload() == Recipe::ENCODED;
   const bool decodes_here = decoded && (arrives_encoded || !trial.has_route());
   std::unique_ptr<TrialSource> self(new TrialSource(decodes_here ? trial.trainer_workers() : 0));
-  if (trial.has_route()) {
-    ASSIGN_OR_RETURN(self->server_, ProbeServer(trial.route().address()));
-  }
-
   BufferPool& arrivals = arrives_encoded ? self->encoded_buffers_ : buffers;
-  const SourceOpener open_loader = [&](const Order& wanted, Credit& credit) {
-    if (!self->server_) return OpenPipeline(dataset, wanted, {credit, self->workers_, arrivals});
+  const SourceOpener open_loader = [&](const Order& wanted,
+                                       Credit& credit) -> StatusOr<std::unique_ptr<BatchSource>> {
+    if (!trial.has_route())
+      return OpenPipeline(dataset, wanted, {credit, self->workers_, arrivals});
     Open open = trial.open();
     *open.mutable_order() = wanted;
-    return OpenRemoteSource(trial.route(), open, *self->server_, credit, arrivals);
+    ASSIGN_OR_RETURN(std::unique_ptr<RemoteSource> remote,
+                     RemoteSource::Create(trial.route(), open, trial.dataset(), credit, arrivals));
+    if (&credit == &self->credit_) self->remote_ = remote.get();
+    return remote;
   };
   if (arrives_encoded) {
     Order here = order;
@@ -33,6 +34,22 @@ StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
     ASSIGN_OR_RETURN(self->source_, open_loader(order, self->credit_));
   }
   return self;
+}
+
+void TrialSource::Widen(uint32_t connections) {
+  if (remote_ != nullptr) remote_->Widen(connections);
+}
+
+std::vector<ServerRecord> TrialSource::servers() const {
+  return remote_ != nullptr ? remote_->records() : std::vector<ServerRecord>();
+}
+
+Duration TrialSource::round_trip() const {
+  Duration longest{};
+  for (const ServerRecord& server : servers()) {
+    if (server.probe) longest = std::max(longest, server.probe->round_trip);
+  }
+  return longest;
 }
 
 }  // namespace feedbench

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <vector>
 
 #include "pipeline/pipeline.h"
 #include "protos/trial.pb.h"
-#include "trainer_client/source/grpc_client.h"
+#include "trainer_client/source/remote_source.h"
 
 namespace feedbench {
 
@@ -21,13 +21,16 @@ class TrialSource final : public BatchSource {
   NextBatch Next() override { return source_->Next(); }
   void Cancel() override { source_->Cancel(); }
 
-  // Empty for a local trial.
-  const std::optional<ServerProbe>& server() const { return server_; }
+  // These concern the servers. A local trial has none, and nor has decoding alone in the trainer.
+  void Widen(uint32_t connections);
+  std::vector<ServerRecord> servers() const;
+  // The longest.
+  Duration round_trip() const;
 
  private:
   explicit TrialSource(size_t workers) : workers_(workers, "decode") {}
 
-  std::optional<ServerProbe> server_;
+  RemoteSource* remote_ = nullptr;
   Credit credit_;
   BufferPool encoded_buffers_;
   WorkerPool workers_;

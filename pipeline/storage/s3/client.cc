@@ -7,6 +7,7 @@
 
 #include <pugixml.hpp>
 
+#include "common/socket.h"
 #include "common/text.h"
 #include "pipeline/storage/s3/credentials.h"
 #include "pipeline/storage/s3/profile.h"
@@ -68,6 +69,12 @@ ErrorBody ParseError(const HttpReply& reply) {
   return error;
 }
 
+std::string Authority(const Endpoint& endpoint) {
+  const bool has_port =
+      endpoint.host.find(':') != std::string::npos && !endpoint.host.ends_with(']');
+  return has_port ? endpoint.host : endpoint.host + (endpoint.scheme == "https" ? ":443" : ":80");
+}
+
 Duration BackOff(int failures) {
   const double longest =
       std::min(kFirstBackOffSeconds * (1 << std::min(failures - 1, 16)), kLongestBackOffSeconds);
@@ -95,6 +102,13 @@ StatusOr<std::shared_ptr<S3Client>> S3Client::Open(std::string bucket,
     }
     client->endpoints_.push_back(*std::move(endpoint));
   }
+  for (const std::string& detour : options.connect_to) {
+    const std::vector<std::string_view> ends = Split(detour, '=');
+    if (ends.size() != 2 || !Address::Parse(ends[0]).ok() || !Address::Parse(ends[1]).ok()) {
+      return UsageError("--connect-to: '{}' is not of the form HOST:PORT=HOST:PORT", detour);
+    }
+    client->detours_.emplace(ends[0], ends[1]);
+  }
   const std::string style = options.addressing.empty()
                                 ? profile.Get("s3.addressing_style").value_or("auto")
                                 : options.addressing;
@@ -110,6 +124,25 @@ StatusOr<std::shared_ptr<S3Client>> S3Client::Open(std::string bucket,
   return client;
 }
 
+Endpoint S3Client::EndpointFor(size_t turn, const std::string& region) const {
+  Endpoint endpoint = endpoints_.empty() ? Endpoint{"https", AmazonHost("s3", region), "/"}
+                                         : endpoints_[turn % endpoints_.size()];
+  if (bucket_in_host_) {
+    endpoint.host = fmt::format("{}.{}", bucket_, endpoint.host);
+  } else {
+    endpoint.path += bucket_ + "/";
+  }
+  return endpoint;
+}
+
+std::vector<std::string> S3Client::Authorities() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> authorities(std::max<size_t>(endpoints_.size(), 1));
+  for (size_t i = 0; i < authorities.size(); ++i)
+    authorities[i] = Authority(EndpointFor(i, region_));
+  return authorities;
+}
+
 StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts) {
   if (!anonymous_) {
     ASSIGN_OR_RETURN(attempts.credentials, CredentialCache::OfProcess().Get());
@@ -118,18 +151,13 @@ StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts) {
     const std::scoped_lock lock(mutex_);
     attempts.region = region_;
   }
-  Endpoint& endpoint = attempts.endpoint;
-  endpoint = endpoints_.empty() ? Endpoint{"https", AmazonHost("s3", attempts.region), "/"}
-                                : endpoints_[turn_++ % endpoints_.size()];
-  if (bucket_in_host_) {
-    endpoint.host = fmt::format("{}.{}", bucket_, endpoint.host);
-  } else {
-    endpoint.path += bucket_ + "/";
-  }
-  request.endpoint = endpoint;
+  request.endpoint = attempts.endpoint = EndpointFor(turn_++, attempts.region);
   HttpRequest prepared =
       Prepare(std::move(request), attempts.credentials.get(), attempts.region, "s3");
   prepared.ca_bundle = ca_bundle_;
+  if (const auto detour = detours_.find(Authority(attempts.endpoint)); detour != detours_.end()) {
+    prepared.connect_to = detour->second;
+  }
   return prepared;
 }
 

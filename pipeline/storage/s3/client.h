@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -39,6 +40,9 @@ class S3Client {
   // Empty for Amazon's own service.
   std::string custom_host() const { return endpoints_.empty() ? "" : endpoints_.front().host; }
 
+  // The HOST:PORT of each endpoint, for the region as it is known now.
+  std::vector<std::string> Authorities();
+
   // The request's key is from the bucket's root, and its endpoint is chosen here.
   StatusOr<HttpRequest> Sign(AwsRequest request, Attempts& attempts);
 
@@ -53,11 +57,15 @@ class S3Client {
   StatusOr<std::string> Send(const AwsRequest& request, HttpClient& http);
 
  private:
+  // With the bucket in its host or its path.
+  Endpoint EndpointFor(size_t turn, const std::string& region) const;
+
   std::string bucket_;
   std::vector<Endpoint> endpoints_;
   bool bucket_in_host_ = false;
   bool anonymous_ = false;
   std::string ca_bundle_;
+  std::map<std::string, std::string> detours_;
 
   std::atomic<size_t> turn_ = 0;
   std::mutex mutex_;

@@ -17,6 +17,12 @@ namespace {
 // About what one thread can decrypt at S3's rate for one request.
 constexpr size_t kReadsPerThread = 16;
 
+// A reader that sizes itself does so once, after this many answers, for about the most requests a
+// second that S3 allows a prefix.
+constexpr size_t kAnswersToSizeBy = 128;
+constexpr double kRequestsPerSecond = 5000;
+constexpr size_t kMostFittedReads = 512;
+
 struct Group {
   Reader::Done done;
   size_t unfinished = 0;
@@ -66,10 +72,10 @@ class S3Reader final : public Reader {
         prefix_(std::move(prefix)),
         root_url_(std::move(root_url)),
         range_bytes_(range_bytes),
-        drivers_(
-            std::min((reads_in_flight + kReadsPerThread - 1) / kReadsPerThread, UsableCores())) {
-    for (size_t slot = 0; slot < reads_in_flight; ++slot)
-      ++drivers_[slot % drivers_.size()].free_slots;
+        slots_(reads_in_flight > 0 ? reads_in_flight : DefaultReadsInFlight("s3")),
+        answers_until_sized_(reads_in_flight > 0 ? 0 : kAnswersToSizeBy),
+        drivers_(std::min((slots_ + kReadsPerThread - 1) / kReadsPerThread, UsableCores())) {
+    for (size_t slot = 0; slot < slots_; ++slot) ++drivers_[slot % drivers_.size()].free_slots;
     for (Driver& driver : drivers_) {
       threads_.emplace_back([this, &driver](const std::stop_token& stop) { Drive(driver, stop); });
     }
@@ -95,14 +101,16 @@ class S3Reader final : public Reader {
 
   void TakeTraffic(Traffic& traffic) override {
     const std::scoped_lock lock(mutex_);
+    traffic_.set_reads_in_flight(slots_);
     Merge(std::exchange(traffic_, {}), traffic);
   }
 
  private:
   // One thread's share of the reads in flight.
   struct Driver {
+    // These two need `mutex_`.
     size_t free_slots = 0;
-    // It has a slot, and found nothing to fill it with. Needs `mutex_`.
+    // It has a slot, and found nothing to fill it with.
     bool idle = false;
     std::multimap<Instant, Get> retries;
     HttpClient http;
@@ -171,14 +179,26 @@ class S3Reader final : public Reader {
     const std::scoped_lock lock(mutex_);
     traffic_.set_requests(traffic_.requests() + 1);
     traffic_.set_read_bytes(traffic_.read_bytes() + reply.filled);
-    if (reply.status / 100 == 2)
+    if (reply.status / 100 == 2) {
       Record(reply.first_byte_at - issued, *traffic_.mutable_first_byte());
+      if (answers_until_sized_ > 0) Size(reply.first_byte_at - issued);
+    }
     if (reply.status == 429 || reply.status == 503)
       traffic_.set_throttles(traffic_.throttles() + 1);
     // Learning the region, or taking new credentials, is no fault of the store.
     if (!delay || *delay == Duration(0)) return;
     traffic_.set_retries(traffic_.retries() + 1);
     traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(Now() + *delay - useless_since));
+  }
+
+  // Needs `mutex_`. The shortest delay is the distance, where the others include queues.
+  void Size(Duration delay) {
+    shortest_delay_ = std::min(shortest_delay_, delay);
+    if (--answers_until_sized_ > 0) return;
+    const auto needed = static_cast<size_t>(kRequestsPerSecond * ToSeconds(shortest_delay_));
+    while (slots_ < std::min(needed, kMostFittedReads)) {
+      ++drivers_[slots_++ % drivers_.size()].free_slots;
+    }
   }
 
   void Finish(Driver& driver, const Get& get, const Status& status) {
@@ -201,6 +221,9 @@ class S3Reader final : public Reader {
   std::mutex mutex_;
   std::deque<Get> submitted_;
   Traffic traffic_;
+  size_t slots_;
+  size_t answers_until_sized_;
+  Duration shortest_delay_ = Duration::max();
 
   std::vector<Driver> drivers_;
   std::vector<std::jthread> threads_;

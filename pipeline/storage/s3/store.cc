@@ -70,6 +70,10 @@ class S3Store final : public Store {
                        reads_in_flight);
   }
 
+  std::unique_ptr<Reader> NewFittedReader() const override { return NewReader(0); }
+
+  std::vector<std::string> Endpoints() const override { return place_.client->Authorities(); }
+
  private:
   Status ListPages(const Query& query, const Visitor& visit) const {
     HttpClient http;

@@ -1,4 +1,4 @@
-#include "trainer_client/auditor.h"
+#include "trainer_client/source/auditor.h"
 
 #include <algorithm>
 

@@ -1,49 +1,20 @@
-#include "trainer_client/source/grpc_client.h"
+#include "trainer_client/source/grpc_connection.h"
 
 #include <algorithm>
 #include <utility>
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
-#include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "common/file.h"
 #include "common/streaming_copy.h"
-#include "protos/loader.grpc.pb.h"
+#include "trainer_client/source/grpc_channel.h"
 
 namespace feedbench {
 namespace {
-
-constexpr std::chrono::seconds kProbeTimeout(10);
-// The server goes through its whole index.
-constexpr std::chrono::seconds kSelectTimeout(120);
-constexpr int kSocketReadBytes = 256 << 10;
-constexpr int kMostProbes = 8;
-constexpr std::chrono::milliseconds kProbingTime(200);
-
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  // Otherwise channels with equal arguments share one socket.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetMaxReceiveMessageSize(-1);
-  // A socket that never runs dry would otherwise be read 8 KiB at a time.
-  arguments.SetInt(GRPC_ARG_TCP_READ_CHUNK_SIZE, kSocketReadBytes);
-  arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kSocketReadBytes);
-  // Notices a frozen server. The answer to a ping queues behind data, so the timeout is generous.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1'000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
-}
-
-Status FromGrpc(const grpc::Status& status) {
-  return {static_cast<StatusCode>(status.error_code()), status.error_message()};
-}
 
 Status Malformed() { return Error(StatusCode::kDataLoss, "it sent a malformed reply"); }
 
@@ -62,16 +33,20 @@ class Assembly {
     constexpr auto kBytes = Wire::WIRETYPE_LENGTH_DELIMITED;
     grpc::ProtoBufferReader slices(&message);
     google::protobuf::io::CodedInputStream in(&slices);
+    uint64_t sent_ns = 0;
     while (const uint32_t tag = in.ReadTag()) {
       if (tag == Wire::MakeTag(LoadReply::kHeaderFieldNumber, kBytes)) {
         BatchHeader header;
         RETURN_IF_ERROR(Wire::ReadMessage(&in, &header) ? Begin(std::move(header)) : Malformed());
       } else if (tag == Wire::MakeTag(LoadReply::kChunkFieldNumber, kBytes)) {
         RETURN_IF_ERROR(ReadChunk(in));
+      } else if (tag == Wire::MakeTag(LoadReply::kSentNsFieldNumber, Wire::WIRETYPE_VARINT)) {
+        if (!in.ReadVarint64(&sent_ns)) return Malformed();
       } else if (!Wire::SkipField(&in, tag)) {
         return Malformed();
       }
     }
+    if (sent_ns > 0) batch_.header.add_message_ns(ToNanos(Now()) - static_cast<int64_t>(sent_ns));
     return {};
   }
 
@@ -121,11 +96,11 @@ class Assembly {
 // while the bytes are still in its cache.
 class GrpcConnection final : public Connection {
  public:
-  GrpcConnection(const std::string& address, bool plain)
-      : plain_(plain),
-        stub_(NewChannel(address)),
-        stream_(stub_.PrepareCall(&call_, fmt::format("/{}/Load", Loader::service_full_name()),
-                                  &queue_)) {}
+  GrpcConnection(const Route& route, const Target& server, bool plain)
+      : plain_(plain), stub_(NewChannel(route, server)) {
+    Authorize(route.access(), call_);
+    stream_ = stub_.PrepareCall(&call_, "/feedbench.Loader/Load", &queue_);
+  }
 
   ~GrpcConnection() override {
     call_.TryCancel();
@@ -134,7 +109,7 @@ class GrpcConnection final : public Connection {
     for (bool ok = false; queue_.Next(&tag, &ok);) continue;
   }
 
-  StatusOr<uint64_t> Start(const LoadRequest& request) override {
+  StatusOr<LoadReply> Start(const LoadRequest& request) override {
     stream_->StartCall(this);
     if (Await()) {
       stream_->Write(request, this);
@@ -148,7 +123,7 @@ class GrpcConnection final : public Connection {
     LoadReply reply;
     grpc::SerializationTraits<LoadReply>::Deserialize(&message, &reply);
     if (!reply.has_session()) return Malformed();
-    return reply.session();
+    return reply;
   }
 
   NextBatch Receive(BufferPool& buffers) override {
@@ -164,10 +139,11 @@ class GrpcConnection final : public Connection {
     return assembly.Take();
   }
 
-  void Grant(uint32_t batches) override {
+  void Send(const LoadRequest& request) override {
     const std::scoped_lock lock(mutex_);
-    unsent_credit_ += batches;
-    SendCredit();
+    unsent_.mutable_steps()->MergeFrom(request.steps());
+    unsent_.set_credit(unsent_.credit() + request.credit());
+    Flush();
   }
 
   void Cancel() override { call_.TryCancel(); }
@@ -193,22 +169,20 @@ class GrpcConnection final : public Connection {
   bool Await() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_.Next(&tag, &ok) && tag == &unsent_credit_) {
+    while (queue_.Next(&tag, &ok) && tag == &unsent_) {
       const std::scoped_lock lock(mutex_);
       // After a failed write none may follow.
       writing_ = !ok;
-      SendCredit();
+      Flush();
     }
     return ok;
   }
 
   // Needs `mutex_`. gRPC allows one write at a time.
-  void SendCredit() {
-    if (writing_ || finishing_ || unsent_credit_ == 0) return;
-    LoadRequest request;
-    request.set_credit(std::exchange(unsent_credit_, 0));
+  void Flush() {
+    if (writing_ || finishing_ || unsent_.ByteSizeLong() == 0) return;
     writing_ = true;
-    stream_->Write(request, &unsent_credit_);
+    stream_->Write(std::exchange(unsent_, {}), &unsent_);
   }
 
   const bool plain_;
@@ -218,47 +192,16 @@ class GrpcConnection final : public Connection {
   std::unique_ptr<grpc::ClientAsyncReaderWriter<LoadRequest, grpc::ByteBuffer>> stream_;
 
   std::mutex mutex_;
-  uint32_t unsent_credit_ = 0;
+  LoadRequest unsent_;
   bool writing_ = false;
   bool finishing_ = false;
 };
 
 }  // namespace
 
-StatusOr<ServerProbe> ProbeServer(const std::string& address) {
-  const std::unique_ptr<Loader::Stub> stub = Loader::NewStub(NewChannel(address));
-  ServerProbe probe{.round_trip = Duration::max()};
-  const Instant began = Now();
-  // The first one also connects, so it is never the only one.
-  for (int i = 0; i < 2 || (i < kMostProbes && Now() - began < kProbingTime); ++i) {
-    grpc::ClientContext call;
-    call.set_deadline(std::chrono::system_clock::now() + kProbeTimeout);
-    const Instant sent = Now();
-    const Status status = FromGrpc(stub->Describe(&call, {}, &probe.description));
-    const Duration round_trip = Now() - sent;
-    if (!status.ok()) {
-      return Error(
-          StatusCode::kUnavailable,
-          "cannot reach a loader server at {}: {}\nStart one there with `feedbench serve`.",
-          address, Message(status));
-    }
-    if (round_trip >= probe.round_trip) continue;
-    probe.round_trip = round_trip;
-    probe.clock_offset = FromNanos(probe.description.clock_ns()) - (sent + round_trip / 2);
-  }
-  return probe;
-}
-
-StatusOr<DatasetSummary> SelectOnServer(const std::string& address, const SelectRequest& request) {
-  grpc::ClientContext call;
-  call.set_deadline(std::chrono::system_clock::now() + kSelectTimeout);
-  DatasetSummary summary;
-  RETURN_IF_ERROR(FromGrpc(Loader::NewStub(NewChannel(address))->Select(&call, request, &summary)));
-  return summary;
-}
-
-std::unique_ptr<Connection> NewGrpcConnection(const std::string& address, bool plain) {
-  return std::make_unique<GrpcConnection>(address, plain);
+std::unique_ptr<Connection> NewGrpcConnection(const Route& route, const Target& server,
+                                              bool plain) {
+  return std::make_unique<GrpcConnection>(route, server, plain);
 }
 
 }  // namespace feedbench

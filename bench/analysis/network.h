@@ -1,0 +1,53 @@
+// Sums up what links, servers and hosts did during a run. Pure functions.
+
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/clock.h"
+#include "protos/loader.pb.h"
+#include "protos/result.pb.h"
+
+namespace feedbench {
+
+// Counters at one moment. What played no part, or was not looked at, is empty.
+struct Snapshot {
+  Instant at;
+  // Of the emulators in the `feedbench` process.
+  std::optional<LinkCounters> link;
+  std::optional<LinkCounters> storage_link;
+
+  HostCounters host;
+  // Of the `feedbench` process.
+  double cpu_seconds = 0;
+  // One that did not answer has no `instance`.
+  std::vector<ServerDescription> servers;
+};
+
+// Around one repeat's measuring.
+struct Window {
+  // Whether the same server answered both times.
+  bool Spans(size_t server) const;
+
+  Snapshot opened;
+  Snapshot closed;
+};
+
+// Sets `link`, `storage_link` and `link_emulator_cores`.
+void AddLinks(const std::vector<Window>& windows, Run& run);
+
+// The trainer's, and then each server's.
+std::vector<HostLoad> HostLoads(const std::vector<Window>& windows);
+
+// Of the servers together. Nothing unless all answered.
+std::optional<double> ResidentBytes(const Snapshot& snapshot);
+
+void AddServerUse(const ServerUse& use, Run& run);
+
+// What the run's faults cost. Empty if it had none.
+std::string FaultSentence(const Run& run);
+
+}  // namespace feedbench

@@ -1,0 +1,298 @@
+#include "bench/analysis/stress.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "bench/analysis/bottleneck.h"
+#include "bench/analysis/range.h"
+#include "bench/analysis/reading.h"
+#include "common/histogram.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+using Repeats = std::vector<CrowdMeasurement>;
+
+constexpr double kCloseToBest = 0.9;
+constexpr double kKeepingUp = 0.95;
+constexpr int kMostCauses = 5;
+// Smaller changes over a soak are called steady.
+constexpr double kSteadyRate = 0.1;
+constexpr double kSteadyMemory = 0.05;
+
+double Rate(const Run& run) { return run.samples_per_second().median(); }
+
+double SlowestShare(const CrowdMeasurement& repeat) {
+  std::vector<double> rates;
+  double sum = 0;
+  for (const ClientMeasurement& client : repeat.clients) {
+    if (client.failure.ok()) sum += rates.emplace_back(client.samples_per_second);
+  }
+  return sum > 0 ? std::ranges::min(rates) / sum * static_cast<double>(rates.size()) : 0;
+}
+
+// Over all clients. Digests add up, as those of a job's ranks do.
+Audit AuditOf(const CrowdMeasurement& repeat) {
+  Audit total;
+  uint64_t digest = 0;
+  bool whole = true;
+  for (const ClientMeasurement& client : repeat.clients) {
+    const Audit& audit = client.audit;
+    total.set_delivered(total.delivered() + audit.delivered());
+    total.set_padded(total.padded() + audit.padded());
+    total.set_skipped(total.skipped() + audit.skipped());
+    total.set_missing(total.missing() + audit.missing());
+    total.set_repeated(total.repeated() + audit.repeated());
+    whole &= audit.has_digest();
+    digest += std::strtoull(audit.digest().c_str(), nullptr, 16);
+  }
+  if (whole) total.set_digest(fmt::format("{:016x}", digest));
+  return total;
+}
+
+void AddClients(const CrowdMeasurement& repeat, Run& run) {
+  StressPoint& point = *run.mutable_stress();
+  for (const ClientMeasurement& client : repeat.clients) {
+    for (const ServerUse& use : client.servers) AddServerUse(use, run);
+    run.set_connections(std::max(run.connections(), client.connections));
+    if (client.failure.ok()) continue;
+    point.set_errors(point.errors() + 1);
+    const std::string cause =
+        fmt::format("{} ({})", Printable(Split(Message(client.failure), '\n').front()),
+                    absl::StatusCodeToString(client.failure.code()));
+    if (point.causes_size() < kMostCauses && std::ranges::count(point.causes(), cause) == 0)
+      point.add_causes(cause);
+  }
+  const Audit audit = AuditOf(repeat);
+  if (!run.has_audit() || audit.missing() + audit.repeated() > 0) *run.mutable_audit() = audit;
+}
+
+void AddMemory(const CrowdMeasurement& repeat, StressPoint& point) {
+  const auto note = [&point](double bytes) {
+    point.set_resident_bytes(std::max(point.resident_bytes(), bytes));
+  };
+  for (const Drift::Point& each : repeat.points) {
+    if (each.has_resident_bytes()) note(each.resident_bytes());
+  }
+  if (const std::optional<double> bytes = ResidentBytes(repeat.window.closed)) note(*bytes);
+  double budget = 0;
+  for (const ServerDescription& server : repeat.window.opened.servers)
+    budget += static_cast<double>(server.memory_budget_bytes());
+  point.set_memory_budget_bytes(std::max(point.memory_budget_bytes(), budget));
+}
+
+// The snapshots are a little further apart than the window is long, so they give cores, and the
+// window gives the rate.
+void AddCpuTimes(const Repeats& repeats, Run& run) {
+  const auto per_sample = [](const CrowdMeasurement& m, double cpu_seconds) {
+    const double cores = cpu_seconds / ToSeconds(m.window.closed.at - m.window.opened.at);
+    return cores * m.seconds / static_cast<double>(std::max<uint64_t>(m.samples, 1));
+  };
+  *run.mutable_trainer()->mutable_cpu_seconds_per_sample() =
+      RangeOf(repeats, [&](const CrowdMeasurement& m) {
+        const auto own = [](const Snapshot& at) {
+          return at.cpu_seconds - at.link.value_or(LinkCounters()).cpu_seconds() -
+                 at.storage_link.value_or(LinkCounters()).cpu_seconds();
+        };
+        return per_sample(m, own(m.window.closed) - own(m.window.opened));
+      });
+  run.mutable_server();
+  std::vector<double> servers;
+  for (const CrowdMeasurement& m : repeats) {
+    double seconds = 0;
+    for (size_t i = 0; i < m.window.closed.servers.size(); ++i) {
+      if (!m.window.Spans(i)) return;
+      seconds +=
+          m.window.closed.servers[i].cpu_seconds() - m.window.opened.servers[i].cpu_seconds();
+    }
+    servers.push_back(per_sample(m, seconds));
+  }
+  *run.mutable_server()->mutable_cpu_seconds_per_sample() = RangeOf(servers, std::identity());
+}
+
+void AddReading(const Repeats& repeats, const Result& result, Run& run) {
+  std::vector<Traffic> traffic(repeats.size());
+  std::ranges::transform(repeats, traffic.begin(), &CrowdMeasurement::traffic);
+  Reading& reading = *run.mutable_reading() = ReadingOf(traffic, result.dataset(), result.hosts(1));
+  // Each session counts its whole server's reads from disk.
+  if (run.stress().clients() > 1) {
+    reading.clear_device_bytes();
+    reading.set_cache_state("unknown");
+  }
+  for (const CrowdMeasurement& repeat : repeats) {
+    reading.set_stored_bytes(reading.stored_bytes() + static_cast<double>(repeat.stored_bytes));
+  }
+  const double bytes = std::max(result.dataset().bytes(), 1.0);
+  reading.set_passes(reading.stored_bytes() / bytes);
+  if (!run.audit().has_digest()) return;
+  run.mutable_stress()->set_reads_per_epoch(reading.read_bytes() / bytes /
+                                            result.scenario().epochs() /
+                                            static_cast<double>(repeats.size()));
+}
+
+bool KeepsUp(const Run& run) {
+  const StressPoint& point = run.stress();
+  return point.errors() == 0 &&
+         point.batches_per_second().median() >= kKeepingUp * point.offered_batches_per_second();
+}
+
+std::string KneeSentence(const Result& result) {
+  const Run& last = *result.runs().rbegin();
+  const auto knee =
+      std::ranges::find(result.runs(), true, [](const Run& run) { return run.stress().knee(); });
+  const auto rate = [](const Run& run) { return FormatNumber(Rate(run)) + " samples/s"; };
+  if (result.scenario().has_arrival_rate()) {
+    if (knee != result.runs().end()) {
+      return fmt::format("The knee is at {}, with {}: more were not served at their rate.",
+                         knee->name(), rate(*knee));
+    }
+    return KeepsUp(result.runs(0)) ? fmt::format("The arrival rate was kept up with {}, at {}.",
+                                                 last.name(), rate(last))
+                                   : fmt::format("The arrival rate was not kept up even with {}.",
+                                                 result.runs(0).name());
+  }
+  if (knee != result.runs().end()) {
+    return fmt::format("The knee is at {}, with {}: more only wait longer.", knee->name(),
+                       rate(*knee));
+  }
+  return fmt::format(
+      "{} {} {}{}.", last.name(), last.stress().clients() == 1 ? "gets" : "get", rate(last),
+      result.runs_size() > 1 ? ", and the rate is still rising; try more --clients" : "");
+}
+
+std::string CrowdSentence(const Run& run, const Result& result) {
+  const StressPoint& point = run.stress();
+  std::vector<std::string> facts;
+  if (point.has_latency_seconds())
+    facts.push_back("p99 latency is " + FormatSeconds(point.latency_seconds().p99()));
+  if (point.clients() > 1) {
+    facts.push_back(
+        fmt::format("the slowest gets {:.2f} of the mean", point.slowest_share().median()));
+  }
+  if (run.server().has_cpu_seconds_per_sample()) {
+    facts.push_back(fmt::format("serving takes {:.1f} of {} cores",
+                                run.server().cpu_seconds_per_sample().median() * Rate(run),
+                                ServerCores(result)));
+  }
+  return facts.empty() ? "" : fmt::format("With {}, {}.", run.name(), JoinWords(facts, "and"));
+}
+
+std::string DriftSentence(const StressPoint& point) {
+  const Drift& drift = point.drift();
+  if (!drift.has_rate_change())
+    return point.has_drift() ? "The soak was too short to show drift." : "";
+  const auto change = [](double share, double steady) {
+    return fmt::format("{} ({:+.1f}%)",
+                       std::abs(share) < steady ? "is steady"
+                       : share > 0              ? "rises"
+                                                : "falls",
+                       100 * share);
+  };
+  std::string sentence = "Over the soak, the rate " + change(drift.rate_change(), kSteadyRate);
+  if (drift.has_memory_change()) {
+    sentence +=
+        fmt::format(" and server memory {}, at up to {} of a budget of {}",
+                    change(drift.memory_change(), kSteadyMemory),
+                    FormatBytes(point.resident_bytes()), FormatBytes(point.memory_budget_bytes()));
+  }
+  return sentence + ".";
+}
+
+}  // namespace
+
+Run SummarizeCrowd(const Repeats& repeats, const Result& result) {
+  const Scenario& scenario = result.scenario();
+  Run run;
+  StressPoint& point = *run.mutable_stress();
+  point.set_clients(repeats.front().clients.size());
+  run.set_name(Counted(point.clients(), "client"));
+  run.set_prefetch(scenario.prefetch());
+  const auto rate = [&](uint64_t CrowdMeasurement::*count) {
+    return RangeOf(repeats, [count](const CrowdMeasurement& m) {
+      return static_cast<double>(m.*count) / m.seconds;
+    });
+  };
+  *run.mutable_samples_per_second() = rate(&CrowdMeasurement::samples);
+  *run.mutable_bytes_per_second() = rate(&CrowdMeasurement::payload_bytes);
+  *point.mutable_batches_per_second() = rate(&CrowdMeasurement::batches);
+  *point.mutable_slowest_share() = RangeOf(repeats, SlowestShare);
+  run.set_measured_steps(RangeOf(repeats, &CrowdMeasurement::batches).low());
+  run.set_measured_seconds(RangeOf(repeats, &CrowdMeasurement::seconds).low());
+  if (scenario.has_arrival_rate())
+    point.set_offered_batches_per_second(point.clients() * scenario.arrival_rate());
+  if (scenario.has_soak_seconds()) *point.mutable_drift() = DriftOf(repeats.front().points);
+
+  Durations latency;
+  std::vector<Window> windows;
+  for (const CrowdMeasurement& repeat : repeats) {
+    Merge(repeat.latency, latency);
+    AddClients(repeat, run);
+    AddMemory(repeat, point);
+    for (const FaultEffect& effect : repeat.faults)
+      (*run.add_faults() = effect).set_repeat(windows.size());
+    windows.push_back(repeat.window);
+  }
+  if (!latency.buckets().empty()) *point.mutable_latency_seconds() = Percentiles(latency);
+  AddLinks(windows, run);
+  AddCpuTimes(repeats, run);
+  AddReading(repeats, result, run);
+  return run;
+}
+
+Drift DriftOf(const std::vector<Drift::Point>& points) {
+  Drift drift;
+  drift.mutable_points()->Add(points.begin(), points.end());
+  const std::span<const Drift::Point> kept = std::span(points).subspan(points.size() / 10);
+  const size_t third = kept.size() / 3;
+  const auto change = [&](double (Drift::Point::*figure)() const) -> std::optional<double> {
+    double first = 0;
+    double last = 0;
+    for (const Drift::Point& point : kept.first(third)) first += (point.*figure)();
+    for (const Drift::Point& point : kept.last(third)) last += (point.*figure)();
+    return first > 0 ? std::optional(last / first - 1) : std::nullopt;
+  };
+  if (const std::optional<double> rate = change(&Drift::Point::samples_per_second))
+    drift.set_rate_change(*rate);
+  const std::optional<double> memory = change(&Drift::Point::resident_bytes);
+  if (memory && std::ranges::all_of(kept, &Drift::Point::has_resident_bytes))
+    drift.set_memory_change(*memory);
+  return drift;
+}
+
+void MarkKnee(Result& result) {
+  auto& runs = *result.mutable_runs();
+  auto knee = runs.end();
+  if (result.scenario().has_arrival_rate()) {
+    const auto behind = std::ranges::find_if_not(runs, KeepsUp);
+    if (behind != runs.begin()) knee = behind - 1;
+  } else {
+    const double best = Rate(std::ranges::max(runs, {}, Rate));
+    knee = std::ranges::find_if(
+        runs, [best](const Run& run) { return Rate(run) >= kCloseToBest * best; });
+  }
+  if (runs.end() - knee > 1) knee->mutable_stress()->set_knee(true);
+}
+
+std::vector<std::string> StressSentences(const Result& result) {
+  const Run& last = *result.runs().rbegin();
+  std::vector<std::string> sentences = {KneeSentence(result), CrowdSentence(last, result),
+                                        DriftSentence(last.stress()), FaultSentence(last)};
+  if (last.stress().has_reads_per_epoch()) {
+    sentences.push_back(
+        fmt::format("The store was read {:.2f} times an epoch.", last.stress().reads_per_epoch()));
+  }
+  const auto failed =
+      std::ranges::find_if(result.runs(), [](const Run& run) { return run.stress().errors() > 0; });
+  sentences.push_back(
+      failed == result.runs().end()
+          ? "There was no error."
+          : fmt::format("Errors begin at {}: {}.", failed->name(), failed->stress().causes(0)));
+  return sentences;
+}
+
+}  // namespace feedbench

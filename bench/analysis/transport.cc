@@ -1,0 +1,138 @@
+#include "bench/analysis/transport.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "bench/analysis/bottleneck.h"
+#include "bench/analysis/network.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+// Of a link's rate, a window or a core.
+constexpr double kFull = 0.85;
+
+struct Limit {
+  bool link;
+  std::string evidence;
+};
+
+double Rate(const Run& run) { return run.bytes_per_second().median(); }
+
+// Only the emulator's rate and the interfaces' speeds can be known.
+std::optional<Limit> FullLink(const Run& run, const Result& result) {
+  const auto full = [&](std::string_view what, double speed) -> std::optional<Limit> {
+    // Far over it, the driver's figure is a fiction, as a virtual interface's often is.
+    if (speed == 0 || Rate(run) < kFull * speed || Rate(run) > speed / kFull) return std::nullopt;
+    return Limit{true, fmt::format("It fills {:.0f}% of {}", 100 * Rate(run) / speed, what)};
+  };
+  std::optional<Limit> limit =
+      full("the emulated link", result.scenario().link().rate_bytes_per_second());
+  for (const Host& host : result.hosts()) {
+    if (!limit)
+      limit = full(fmt::format("the {}'s interface", host.role()),
+                   host.network().speed_bytes_per_second());
+  }
+  return limit;
+}
+
+std::optional<Limit> BusyHost(const Run& run, const Result& result) {
+  for (int i = 0; i < std::min(run.transport().hosts_size(), result.hosts_size()); ++i) {
+    const Host& host = result.hosts(i);
+    if (const double share = run.transport().hosts(i).busiest_core(); share >= kFull) {
+      return Limit{false,
+                   fmt::format("The {}'s busiest core was {:.0f}% busy", host.role(), 100 * share)};
+    }
+    // A connection's thread may wander from core to core, and leave none of them full.
+    const double cores = (i == 0 ? run.trainer() : run.server()).cpu_seconds_per_sample().median() *
+                         run.samples_per_second().median();
+    if (cores >= kFull * std::min<double>(host.cores(), run.connections())) {
+      return Limit{false, fmt::format("The {} kept {:.1f} cores busy for {}", host.role(), cores,
+                                      Counted(run.connections(), "connection"))};
+    }
+  }
+  if (run.link().cores() >= kFull) return Limit{false, "The link emulator kept a core busy"};
+  return std::nullopt;
+}
+
+bool FillsWindows(const Run& run, const Result& result) {
+  const double window = result.scenario().has_link()
+                            ? result.scenario().link().window_bytes()
+                            : result.hosts(1).network().send_buffer_bytes();
+  // The kernel keeps up to half of a socket's buffer for its own records.
+  const double share = result.scenario().has_link() ? kFull : 0.5;
+  return window > 0 &&
+         Rate(run) * run.clock().round_trip_seconds() >= share * window * run.connections();
+}
+
+Limit LimitOf(const Run& run, const Result& result) {
+  if (std::optional<Limit> limit = FullLink(run, result)) return *limit;
+  if (std::optional<Limit> limit = BusyHost(run, result)) return *limit;
+  if (run.bottleneck() == "prefetch") {
+    return {false, fmt::format("The prefetch of {} ran out, so raise --prefetch", run.prefetch())};
+  }
+  if (!result.scenario().has_link() && result.hosts(0).network().interface() == "lo") {
+    return {false, "On loopback there is no link"};
+  }
+  if (FillsWindows(run, result)) {
+    return {
+        true,
+        "Each connection carries its window a round trip, so more --connections would carry more"};
+  }
+  return {true, "Both hosts had CPU to spare"};
+}
+
+// Whether it differs from the grpc run only in how it carries the batches.
+bool IsBaseline(const Run& other, const Run& grpc) {
+  if (other.transport().name() == "grpc" || !other.has_bytes_per_second()) return false;
+  const std::vector<std::string_view> settings = Split(grpc.name(), ' ');
+  const std::vector<std::string_view> others = Split(other.name(), ' ');
+  return std::all_of(others.begin() + 1, others.end(), [&](std::string_view setting) {
+    return std::ranges::count(settings, setting) > 0;
+  });
+}
+
+}  // namespace
+
+void NameLimits(Result& result) {
+  NameBottlenecks(result);
+  for (Run& run : *result.mutable_runs()) {
+    if (!run.has_bytes_per_second()) continue;
+    run.mutable_transport()->set_limit(LimitOf(run, result).link ? "link-limited" : "host-limited");
+  }
+}
+
+const Run* BestGrpc(const Result& result) {
+  const Run* best = nullptr;
+  for (const Run& run : result.runs()) {
+    if (run.transport().name() != "grpc" || !run.has_bytes_per_second()) continue;
+    if (best == nullptr || Rate(run) > Rate(*best)) best = &run;
+  }
+  return best;
+}
+
+std::vector<std::string> TransportSentences(const Result& result) {
+  const Run* grpc = BestGrpc(result);
+  if (grpc == nullptr) return {"grpc was not measured."};
+  std::vector<std::string> sentences = {fmt::format(
+      "{} carries {}{}/s{}.", grpc->name(), result.scenario().sweep().empty() ? "" : "the most, ",
+      FormatBytes(Rate(*grpc)), result.scenario().has_link() ? " over the emulated link" : "")};
+  for (const Run& other : result.runs()) {
+    if (!IsBaseline(other, *grpc)) continue;
+    const bool unlike = grpc->transport().tls() && !other.transport().tls();
+    sentences.push_back(
+        fmt::format("That is {:.2f} times {}{}{}.", Rate(*grpc) / Rate(other),
+                    other.transport().name(), unlike ? " without TLS" : "",
+                    NoiseRemark(grpc->bytes_per_second(), other.bytes_per_second())));
+  }
+  sentences.push_back(FaultSentence(*grpc));
+  sentences.push_back(
+      fmt::format("{}: {}.", LimitOf(*grpc, result).evidence, grpc->transport().limit()));
+  return sentences;
+}
+
+}  // namespace feedbench

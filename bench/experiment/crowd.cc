@@ -1,0 +1,244 @@
+#include "bench/experiment/crowd.h"
+
+#include <algorithm>
+#include <deque>
+#include <thread>
+#include <utility>
+
+#include "common/histogram.h"
+#include "trainer_client/source/auditor.h"
+#include "trainer_client/source/trial_source.h"
+
+namespace feedbench {
+namespace {
+
+constexpr std::chrono::seconds kLongestWaitForArrival(1);
+
+}  // namespace
+
+class Crowd::Client {
+ public:
+  // `phase` spreads the clients' schedules over the interval between two requests.
+  Client(Crowd& crowd, const Trial& trial, double phase)
+      : crowd_(crowd),
+        trial_(trial),
+        schedule_(trial.dataset().samples(), trial.open().order().recipe()),
+        auditor_(schedule_),
+        interval_(crowd.arrival_rate_ > 0 ? FromSeconds(1 / crowd.arrival_rate_) : Duration()),
+        next_due_(Now() + FromSeconds(phase * ToSeconds(interval_))) {}
+
+  void Start() {
+    const Status started = StartingThreads([this] {
+      thread_ = std::jthread([this](const std::stop_token& stop) {
+        End(StartingThreads([&] { return Load(stop); }));
+      });
+      return Status();
+    });
+    if (!started.ok()) End(started);
+  }
+
+  void Stop() { thread_.request_stop(); }
+
+  // The rest need the crowd's mutex.
+
+  bool active() const { return !end_; }
+  uint64_t batches() const { return batches_; }
+
+  // Requests that fell behind during warm-up are forgiven.
+  void OpenWindow(Instant now) {
+    batches_ = samples_ = 0;
+    counted_from_ = last_arrival_.value_or(now);
+    SkipTo(now);
+  }
+
+  void CloseWindow(Instant now, CrowdMeasurement& measured) {
+    const Steps& steps = trial_.open().order().steps();
+    ClientMeasurement& mine = measured.clients.emplace_back();
+    mine.failure = end_.value_or(Status());
+    mine.audit = auditor_.Finish(end_ && end_->ok() ? steps : Steps());
+    for (const ServerRecord& server : source_ != nullptr ? source_->servers() : servers_) {
+      mine.servers.push_back(server.use);
+      mine.connections = std::max(mine.connections, server.connections);
+    }
+    if (batches_ > 0) {
+      // A wait at the end counts as far as it is longer than usual.
+      const Duration span = *last_arrival_ - counted_from_;
+      const Duration overdue =
+          end_ ? Duration() : now - *last_arrival_ - span / static_cast<int64_t>(batches_);
+      mine.samples_per_second =
+          static_cast<double>(samples_) / ToSeconds(span + std::max(overdue, Duration()));
+    }
+    if (end_) return;
+    if (!due_.empty()) crowd_.faults_.Add(WaitingSince(), now, 0);
+    for (const Instant due : due_) RecordLatency(due, now);
+    for (Instant due = next_due_; interval_ > Duration() && due < now; due += interval_)
+      RecordLatency(due, now);
+  }
+
+ private:
+  Status Load(const std::stop_token& stop) {
+    BufferPool buffers;
+    ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source,
+                     TrialSource::Create(trial_, nullptr, buffers));
+    const std::stop_callback cancel(stop, [&source] { source->Cancel(); });
+    const std::jthread asker([this, &source](const std::stop_token& done) { Ask(*source, done); });
+    Attach(source.get());
+    Status status = ReceiveAll(*source);
+    Attach(nullptr);
+    return status;
+  }
+
+  void Attach(TrialSource* source) {
+    const std::scoped_lock lock(crowd_.mutex_);
+    if (source_ != nullptr) servers_ = source_->servers();
+    source_ = source;
+  }
+
+  void Ask(TrialSource& source, const std::stop_token& stop) {
+    std::unique_lock lock(crowd_.mutex_);
+    SkipTo(Now());
+    while (has_room_.wait(lock, stop, [this] { return due_.size() < trial_.prefetch(); }) &&
+           !stop.stop_requested()) {
+      if (const Instant due = next_due_; interval_ > Duration() && due > Now()) {
+        has_room_.wait_until(lock, stop, due, [] { return false; });
+        continue;
+      }
+      due_.push_back(interval_ > Duration() ? std::exchange(next_due_, next_due_ + interval_)
+                                            : Now());
+      source.Grant(1);
+    }
+  }
+
+  Status ReceiveAll(TrialSource& source) {
+    const Order& order = trial_.open().order();
+    while (true) {
+      ASSIGN_OR_RETURN(const std::optional<Batch> batch, source.Next());
+      if (!batch) return {};
+      const uint64_t step = batch->header.step();
+      const uint64_t hash = order.steps().count() == 0
+                                ? 0
+                                : HashBatch(*batch, schedule_.Epoch(step), order.recipe().rank(),
+                                            step % schedule_.steps_per_epoch());
+      const std::scoped_lock lock(crowd_.mutex_);
+      if (crowd_.closed_) return absl::CancelledError();
+      auditor_.Add(batch->header, hash);
+      Count(batch->header, Now());
+    }
+  }
+
+  void Count(const BatchHeader& header, Instant now) {
+    CrowdMeasurement& measured = crowd_.measured_;
+    if (crowd_.opened_) {
+      crowd_.faults_.Add(WaitingSince(), now, header.sample_ids_size());
+      RecordLatency(due_.front(), now);
+      ++measured.batches;
+      measured.payload_bytes += header.payload_bytes();
+    }
+    measured.samples += header.sample_ids_size();
+    measured.stored_bytes += header.stored_bytes();
+    Merge(header.traffic(), measured.traffic);
+    ++batches_;
+    samples_ += header.sample_ids_size();
+    crowd_.last_arrival_ = last_arrival_ = now;
+    due_.pop_front();
+    has_room_.notify_one();
+    crowd_.arrived_.notify_one();
+  }
+
+  Instant WaitingSince() const { return std::max(due_.front(), last_arrival_.value_or(Instant())); }
+
+  // One from before the window would bring warm-up's delays into it.
+  void RecordLatency(Instant due, Instant now) const {
+    if (due >= *crowd_.opened_) Record(now - due, crowd_.measured_.latency);
+  }
+
+  void SkipTo(Instant now) {
+    if (interval_ > Duration() && next_due_ < now)
+      next_due_ += ((now - next_due_) / interval_ + 1) * interval_;
+  }
+
+  void End(const Status& status) {
+    const std::scoped_lock lock(crowd_.mutex_);
+    end_ = status;
+  }
+
+  Crowd& crowd_;
+  const Trial trial_;
+  const Schedule schedule_;
+  Auditor auditor_;
+  // 0 in a closed loop.
+  const Duration interval_;
+
+  std::condition_variable_any has_room_;
+  Instant next_due_;
+  // Of the batches that it has asked for and not had.
+  std::deque<Instant> due_;
+  std::optional<Instant> last_arrival_;
+  Instant counted_from_;
+  uint64_t batches_ = 0;
+  uint64_t samples_ = 0;
+  // Null before and after it loads. Afterwards, `servers_` has what it knew.
+  TrialSource* source_ = nullptr;
+  std::vector<ServerRecord> servers_;
+  std::optional<Status> end_;
+
+  std::jthread thread_;
+};
+
+Crowd::Crowd(const std::vector<Trial>& trials, double arrival_rate)
+    : arrival_rate_(arrival_rate), faults_(trials.front()) {
+  for (const Trial& trial : trials) {
+    clients_.emplace_back(
+        *this, trial, static_cast<double>(clients_.size()) / static_cast<double>(trials.size()));
+  }
+}
+
+Crowd::~Crowd() {
+  for (Client& client : clients_) client.Stop();
+}
+
+void Crowd::Start() {
+  for (Client& client : clients_) client.Start();
+}
+
+Crowd::State Crowd::state() {
+  const std::scoped_lock lock(mutex_);
+  State state{.samples = measured_.samples};
+  for (const Client& client : clients_) {
+    if (!client.active()) continue;
+    ++state.active;
+    state.fewest_batches = std::min(state.fewest_batches, client.batches());
+  }
+  return state;
+}
+
+Instant Crowd::OpenWindow() {
+  std::unique_lock lock(mutex_);
+  opened_ = AwaitArrival(lock);
+  faults_.Begin(*opened_);
+  measured_.samples = 0;
+  for (Client& client : clients_) client.OpenWindow(*opened_);
+  return *opened_;
+}
+
+CrowdMeasurement Crowd::CloseWindow() {
+  std::unique_lock lock(mutex_);
+  const Instant now = AwaitArrival(lock);
+  closed_ = true;
+  measured_.seconds = ToSeconds(now - *opened_);
+  for (Client& client : clients_) client.CloseWindow(now, measured_);
+  measured_.faults = faults_.Effects();
+  return measured_;
+}
+
+Instant Crowd::AwaitArrival(std::unique_lock<std::mutex>& lock) {
+  if (!last_arrival_) return Now();
+  if (std::ranges::none_of(clients_, &Client::active))
+    return std::max(*last_arrival_, opened_.value_or(Instant()));
+  const Instant last = *last_arrival_;
+  const bool came =
+      arrived_.wait_for(lock, kLongestWaitForArrival, [&] { return last_arrival_ != last; });
+  return came ? *last_arrival_ : Now();
+}
+
+}  // namespace feedbench

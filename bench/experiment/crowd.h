@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "bench/analysis/stress.h"
+#include "trainer_client/source/fault_log.h"
+
+namespace feedbench {
+
+// Clients that load from servers at once, on threads of this process, and drop what they get.
+//
+// Each keeps up to its trial's prefetch of batches asked for. In a closed loop it asks for another
+// as soon as it has one. At an arrival rate it asks on a schedule, and a batch's latency counts
+// from its scheduled time even if it could only be asked for later.
+class Crowd {
+ public:
+  struct State {
+    // Clients that have neither finished nor failed, and the fewest batches that one of them has
+    // had.
+    size_t active = 0;
+    uint64_t fewest_batches = UINT64_MAX;
+    // Like those, since the window opened, or until then since the start.
+    uint64_t samples = 0;
+  };
+
+  // One client for each trial. `arrival_rate` is in batches a second, or 0 for a closed loop.
+  Crowd(const std::vector<Trial>& trials, double arrival_rate);
+  ~Crowd();
+
+  void Start();
+  State state();
+
+  // Once it has started, both wait a moment for a batch to arrive, so that the window holds a whole
+  // number of them.
+  Instant OpenWindow();
+
+  CrowdMeasurement CloseWindow();
+
+ private:
+  class Client;
+
+  Instant AwaitArrival(std::unique_lock<std::mutex>& lock);
+
+  const double arrival_rate_;
+
+  // Guards the clients too.
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::optional<Instant> last_arrival_;
+  std::optional<Instant> opened_;
+  bool closed_ = false;
+  CrowdMeasurement measured_;
+  FaultLog faults_;
+
+  std::list<Client> clients_;
+};
+
+}  // namespace feedbench

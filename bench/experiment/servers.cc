@@ -1,0 +1,158 @@
+#include "bench/experiment/servers.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "bench/certificates.h"
+#include "bench/scenario.h"
+#include "common/machine.h"
+#include "common/secrets.h"
+#include "pipeline/pipeline.h"
+#include "trainer_client/source/tls_diagnosis.h"
+
+namespace feedbench {
+namespace {
+
+constexpr std::string_view kReady = "listening on ";
+// Longer than any run.
+constexpr int kCertificateDays = 3650;
+
+StatusOr<Access> AccessOf(const Scenario& scenario, bool tls) {
+  Access access;
+  access.set_tls(tls);
+  ASSIGN_OR_RETURN(*access.mutable_authorities(), ReadAuthorities(scenario.tls_ca(), "--tls-ca"));
+  ASSIGN_OR_RETURN(const Identity identity, ReadIdentity(scenario.tls_cert(), scenario.tls_key()));
+  access.set_certificate(identity.certificate);
+  access.set_key(identity.key);
+  ASSIGN_OR_RETURN(*access.mutable_token(), ReadToken(scenario.token_file()));
+  return access;
+}
+
+Target TargetAt(const std::string& name, const Address& address, const std::string& tls_name) {
+  Target target;
+  target.set_name(name);
+  target.set_address(address.ToString());
+  target.set_tls_name(tls_name);
+  return target;
+}
+
+Status Unreached(const Route& route, const Target& target, Status failure) {
+  if (absl::IsUnavailable(failure)) {
+    if (Status tls = DiagnoseTls(route.access(), target); !tls.ok()) failure = std::move(tls);
+  }
+  if (absl::IsUnauthenticated(failure)) return Annotate(failure, "the server at " + target.name());
+  return Error(StatusCode::kUnavailable,
+               "cannot reach a loader server at {}: {}\nStart one there with `feedbench serve`.",
+               target.name(), Message(failure));
+}
+
+bool IsIpv6(std::string_view address) { return address.starts_with('['); }
+
+}  // namespace
+
+StatusOr<Servers> Servers::Find(const Scenario& scenario) {
+  Servers servers;
+  ASSIGN_OR_RETURN(*servers.route_.mutable_access(), AccessOf(scenario, UsesTls(scenario)));
+  const Access& access = servers.route_.access();
+  for (const std::string& text : scenario.server()) {
+    ASSIGN_OR_RETURN(const Address address, Address::Parse(text));
+    if (!access.token().empty() && !access.tls() && !IsLoopback(address).value_or(true)) {
+      return UsageError("the token would go to {} in the clear\nPass --tls-ca, or unset {}.",
+                        address.host, kTokenVariable);
+    }
+    RETURN_IF_ERROR(
+        servers.AddAllAt(address, scenario.has_tls_name() ? scenario.tls_name() : address.host));
+  }
+  return servers;
+}
+
+StatusOr<Servers> Servers::Start(const Scenario& scenario, std::vector<std::string> arguments) {
+  Servers servers;
+  Access& access = *servers.route_.mutable_access();
+  ASSIGN_OR_RETURN(access, AccessOf(scenario, UsesTls(scenario)));
+  arguments.insert(arguments.end(), {"--listen", "127.0.0.1:0", "--log-level", "off"});
+  std::optional<MemoryFile> identity;
+  if (access.tls()) {
+    ASSIGN_OR_RETURN(const TestCredentials made, MakeCredentials({}, kCertificateDays));
+    access.set_authorities(made.authority);
+    ASSIGN_OR_RETURN(identity, MemoryFile::Create("the server's certificate"));
+    RETURN_IF_ERROR(identity->Append(AsBytes(made.server.certificate + made.server.key)));
+    arguments.insert(arguments.end(),
+                     {"--tls-cert", identity->path(), "--tls-key", identity->path()});
+  }
+  for (uint32_t i = 0; i < std::max(scenario.server_count(), 1U); ++i) {
+    ASSIGN_OR_RETURN(const Address address, servers.Spawn(arguments));
+    RETURN_IF_ERROR(servers.AddAllAt(address, address.host));
+  }
+  return servers;
+}
+
+std::optional<std::string> Servers::Fate() {
+  for (const std::unique_ptr<Child>& child : children_) {
+    if (std::optional<std::string> fate = child->Fate()) return fate;
+  }
+  return std::nullopt;
+}
+
+Status Servers::AddAllAt(const Address& address, const std::string& tls_name) {
+  ASSIGN_OR_RETURN(const std::vector<Address> addresses, AllAddresses(address));
+  std::vector<Target> silent;
+  std::vector<std::string> answered;
+  Status failure;
+  for (const Address& each : addresses) {
+    const Target target =
+        TargetAt((addresses.size() > 1 ? each : address).ToString(), each, tls_name);
+    const Status status = Add(target);
+    if (status.ok()) {
+      answered.push_back(target.address());
+      continue;
+    }
+    RETURN_IF_ERROR(absl::IsUnavailable(status) ? Status() : status);
+    failure.Update(status);
+    silent.push_back(target);
+  }
+  if (answered.empty()) return failure;
+  // These may yet come up. One of the other family is more likely a live server's second address.
+  for (const Target& target : silent) {
+    if (std::ranges::count(answered, IsIpv6(target.address()), IsIpv6) > 0)
+      *route_.add_servers() = target;
+  }
+  return {};
+}
+
+Status Servers::Add(const Target& target) {
+  ServerClient client(route_, target);
+  StatusOr<ServerProbe> probe = client.Probe();
+  if (!probe.ok()) return Unreached(route_, target, probe.status());
+  const ServerDescription& server = probe->description;
+  if (server.pipeline_version() != kPipelineVersion) {
+    return Error(
+        StatusCode::kFailedPrecondition,
+        "the server at {} runs feedbench {}, whose batches differ from those of this one, {}",
+        target.name(), server.host().feedbench_version(), Version());
+  }
+  const auto instance = [](const Member& member) { return member.probe.description.instance(); };
+  if (std::ranges::count(members_, server.instance(), instance) > 0) return {};
+  *route_.add_servers() = target;
+  route_.set_round_trip_seconds(
+      std::max(route_.round_trip_seconds(), ToSeconds(probe->round_trip)));
+  members_.push_back({target.name(), *std::move(probe), std::move(client)});
+  return {};
+}
+
+StatusOr<Address> Servers::Spawn(const std::vector<std::string>& arguments) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Child> spawned,
+                   Child::Spawn(kServerProgram, arguments, STDOUT_FILENO));
+  Child& server = *children_.emplace_back(std::move(spawned));
+  std::string line;
+  for (uint8_t byte = 0; server.channel().ReceiveSome({&byte, 1}) == 1 && byte != '\n';) {
+    line += static_cast<char>(byte);
+  }
+  if (line.starts_with(kReady)) return Address::Parse(line.substr(kReady.size()));
+  return Error(StatusCode::kInternal, "the loader server did not start: {}",
+               server.Fate().value_or("it printed " + line));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,32 @@
+// Certificates, keys and tokens, as users keep them in files. No failure quotes a secret.
+
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/status.h"
+
+namespace feedbench {
+
+inline constexpr const char* kTokenVariable = "FEEDBENCH_TOKEN";
+
+// As PEM.
+struct Identity {
+  std::string certificate;
+  std::string key;
+};
+
+// From --tls-cert and --tls-key, which must be given together and match. Empty without either.
+StatusOr<Identity> ReadIdentity(const std::string& certificate_path, const std::string& key_path);
+
+// PEM certificates, from the file that `option` names. Empty without a path.
+StatusOr<std::string> ReadAuthorities(const std::string& path, std::string_view option);
+
+// From the file if there is a path, or else from kTokenVariable. Empty without either.
+StatusOr<std::string> ReadToken(const std::string& path);
+
+// In a time that says nothing of where they differ.
+bool SameSecret(std::string_view a, std::string_view b);
+
+}  // namespace feedbench

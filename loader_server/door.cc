@@ -1,0 +1,27 @@
+#include "loader_server/door.h"
+
+namespace feedbench {
+
+StatusOr<Door> Door::Main(const ServeOptions& options) {
+  Door door{.patience = FromSeconds(options.client_timeout_seconds())};
+  ASSIGN_OR_RETURN(door.address, Address::Parse(options.listen()));
+  ASSIGN_OR_RETURN(door.identity, ReadIdentity(options.tls_cert(), options.tls_key()));
+  ASSIGN_OR_RETURN(door.client_authorities,
+                   ReadAuthorities(options.tls_client_ca(), "--tls-client-ca"));
+  ASSIGN_OR_RETURN(door.token, ReadToken(options.token_file()));
+  const bool encrypted = !door.identity.key.empty();
+  if (!door.client_authorities.empty() && !encrypted) {
+    return UsageError("--tls-client-ca needs --tls-cert and --tls-key");
+  }
+
+  ASSIGN_OR_RETURN(const bool loopback, IsLoopback(door.address));
+  const bool guarded = encrypted && (!door.token.empty() || !door.client_authorities.empty());
+  if (loopback || guarded || options.insecure()) return door;
+  return UsageError(
+      "{} is beyond loopback, where anyone who can {} could read the data\n"
+      "Pass --tls-cert and --tls-key, with --token-file or --tls-client-ca; `feedbench certs` "
+      "makes them.\nOr, on a network that you trust, pass --insecure.",
+      door.address.host, door.token.empty() ? "connect" : "overhear the token");
+}
+
+}  // namespace feedbench

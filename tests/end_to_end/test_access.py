@@ -1,0 +1,101 @@
+"""Who may load, and what becomes of those who may not."""
+
+import stat
+import subprocess
+
+import pytest
+from harness import QUICK, eventually, log_of, metrics
+
+LOAD = ["run", "--epochs", 1, *QUICK]
+SERVING = ["--tls-cert", "certs/server.pem", "--tls-key", "certs/server.key"]
+TRUSTING = ["--tls-ca", "certs/ca.pem"]
+TOKEN = ["--token-file", "certs/token"]
+
+
+def client_of(folder):
+    return ["--tls-cert", f"{folder}/client.pem", "--tls-key", f"{folder}/client.key"]
+
+
+@pytest.fixture
+def certs(feedbench, tmp_path):
+    """Two authorities: the server's, and a stranger's."""
+    feedbench("certs", "--out", "certs", "--hosts", "loader.test,192.0.2.1")
+    feedbench("certs", "--out", "other")
+    return tmp_path / "certs"
+
+
+def test_certs_makes_what_openssl_accepts_and_keeps_secrets_private(feedbench, certs):
+    verify = ["openssl", "verify", "-x509_strict", "-CAfile", certs / "ca.pem", "-purpose"]
+    names = ["-verify_hostname", "loader.test", "-verify_ip", "192.0.2.1"]
+    subprocess.run([*verify, "sslserver", *names, certs / "server.pem"], check=True)
+    subprocess.run([*verify, "sslclient", certs / "client.pem"], check=True)
+    for secret in ("server.key", "client.key", "token"):
+        assert stat.S_IMODE((certs / secret).stat().st_mode) == 0o600
+    assert "not empty" in feedbench("certs", "--out", "certs", status=1)
+    assert "neither" in feedbench("certs", "--out", "new", "--hosts", "a:1", status=2)
+
+
+def test_strangers_are_refused_by_name_while_a_client_goes_on(feedbench, images, certs):
+    guarded = [*SERVING, *TOKEN, "--tls-client-ca", "certs/ca.pem"]
+    with feedbench.serve("--data", images, *guarded) as server:
+        at = ["--server", server.address]
+        admitted = [*at, *TRUSTING, *client_of("certs"), *TOKEN]
+        endless = ["--duration", "60s", "--step", "20ms", "--batch-size", 2]
+        with feedbench.start("run", *QUICK, *endless, *admitted) as steady:
+            eventually(lambda: metrics(server)["feedbench_sessions"] == 1)
+            for options, cause in [
+                (at, "it speaks TLS"),
+                ([*at, *TRUSTING, *TOKEN], "it wants a client certificate"),
+                ([*admitted, *client_of("other")], "does not trust the certificate in --tls-cert"),
+                ([*admitted, "--tls-ca", "other/ca.pem"], "its certificate is not trusted"),
+                ([*admitted, "--tls-name", "else.test"], "its certificate is not for else.test"),
+                ([*at, *TRUSTING, *client_of("certs")], "it wants a token"),
+                ([*admitted, "--token-file", "other/token"], "the token is wrong"),
+                ([*admitted, "--dataset", "else"], "no dataset named 'else'"),
+            ]:
+                assert cause in feedbench(*LOAD, *options, status=1, timeout=20)
+            sent = metrics(server)["feedbench_batches_total"]
+            eventually(lambda: metrics(server)["feedbench_batches_total"] > sent + 5)
+            assert metrics(server)["feedbench_sessions_total"] == 1
+            steady.terminate()
+        assert metrics(server)['feedbench_refusals_total{code="UNAUTHENTICATED"}'] == 2
+
+        token = feedbench.env["FEEDBENCH_TOKEN"] = (certs / "token").read_text().strip()
+        named = [*at, *TRUSTING, *client_of("certs"), "--tls-name", "loader.test"]
+        result = feedbench.result(*LOAD, "--data", images, *named)
+        events = log_of(server)
+    assert len({run["audit"]["digest"] for run in result["runs"]}) == 1
+    assert "the token is wrong" in [event.get("reason") for event in events]
+    assert token not in str([result, events])
+    assert "PRIVATE KEY" not in str(result)
+
+
+@pytest.mark.usefixtures("certs")
+def test_a_server_without_tls_is_named_as_that(feedbench):
+    with feedbench.serve() as server:
+        error = feedbench("net", "--server", server.address, *TRUSTING, status=1, timeout=20)
+    assert "it does not speak TLS" in error
+
+
+def test_tls_can_be_measured_with_no_certificates_at_hand(feedbench, images):
+    result = feedbench.result(*LOAD, "--data", images, "--tls", "on")
+    assert len({run["audit"]["digest"] for run in result["runs"]}) == 1
+
+
+@pytest.mark.usefixtures("certs")
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--listen", "0.0.0.0:0", *SERVING], "anyone who can connect"),
+        (["--listen", "0.0.0.0:0", *TOKEN], "overhear the token"),
+        (["--tls-cert", "certs/server.pem"], "go together"),
+        ([*SERVING, "--tls-key", "other/server.key"], "is not the key of"),
+        ([*SERVING, "--tls-key", "certs/token"], "is not a PEM private key"),
+        ([*SERVING, "--tls-client-ca", "certs/token"], "holds no PEM certificate"),
+        (["--tls-client-ca", "certs/ca.pem"], "needs --tls-cert"),
+        (["--token-file", "/dev/null"], "must hold one word"),
+        (["--token-file", "absent"], "absent: No such file"),
+    ],
+)
+def test_a_server_does_not_start_half_guarded(feedbench, options, cause):
+    assert cause in feedbench("serve", *options, status=2, timeout=20)

@@ -1,0 +1,84 @@
+"""Hosts of our own making, in namespaces. These need root."""
+
+import os
+import subprocess
+import uuid
+
+import pytest
+from harness import QUICK
+
+SERVER, TRAINER = "192.0.2.1", "192.0.2.2"
+LIMIT = 10e6
+# What is left of a frame of 1,514 bytes after its headers.
+PAYLOAD = LIMIT * 1448 / 1514
+
+
+def attempt(command):
+    return subprocess.run(command.split(), capture_output=True, check=False).returncode == 0
+
+
+@pytest.fixture
+def hosts(feedbench):
+    """The commands that enter two network namespaces, joined by veth with a tbf limit."""
+    feedbench.env["PATH"] += ":/usr/sbin"
+    server, trainer = (f"feedbench-{uuid.uuid4().hex[:8]}" for _ in range(2))
+    if not attempt(f"/bin/ip netns add {server}"):
+        pytest.skip("no privilege to make network namespaces")
+    try:
+        for command in [
+            f"ip netns add {trainer}",
+            f"ip -n {server} link add wire type veth peer wire netns {trainer}",
+            f"ip -n {server} address add {SERVER}/24 dev wire",
+            f"ip -n {trainer} address add {TRAINER}/24 dev wire",
+            *(
+                f"ip -n {host} link set {it} up"
+                for host in (server, trainer)
+                for it in ("lo", "wire")
+            ),
+            f"tc -n {server} qdisc add dev wire root tbf rate {LIMIT:.0f}bps burst 256k limit 1m",
+        ]:
+            subprocess.run(command.split(), check=True, env=feedbench.env)
+        yield [["ip", "netns", "exec", host] for host in (server, trainer)]
+    finally:
+        for host in (server, trainer):
+            attempt(f"/bin/ip netns delete {host}")
+
+
+def test_a_real_limit_between_hosts_is_measured_and_named(feedbench, images, hosts):
+    on_server, on_trainer = hosts
+    feedbench("certs", "--out", "certs", "--hosts", SERVER)
+    token = ["--token-file", "certs/token"]
+    guarded = ["--tls-cert", "certs/server.pem", "--tls-key", "certs/server.key", *token]
+    ports = ["--listen", f"{SERVER}:0", "--raw-tcp-port", 0]
+    with feedbench.serve("--data", images, *guarded, *ports, within=on_server) as server:
+        at = ["--server", server.address, *token, "--batch-size", 2, "--duration", "1500ms"]
+        trusting = [*at, "--tls-ca", "certs/ca.pem"]
+        (run,) = feedbench.result("run", *trusting, *QUICK, within=on_trainer)["runs"]
+        net = feedbench.result("net", *trusting, "--repeats", 1, within=on_trainer)
+        assert "in the clear" in feedbench("run", *at, status=2, within=on_trainer)
+    assert run["bottleneck"] == "network"
+    assert "tcp" in [each["name"] for each in net["runs"]]
+    for each in [run, *net["runs"]]:
+        assert each["bytes_per_second"]["median"] == pytest.approx(PAYLOAD, rel=0.1)
+    for host in net["hosts"]:
+        assert (host["network"]["interface"], host["network"]["mtu_bytes"]) == ("wire", 1500)
+    # The busiest core is the whole machine's, which other work may fill.
+    busiest = net["runs"][0]["transport"]["hosts"]
+    if max(host["busiest_core"] for host in busiest) < 0.85:
+        assert net["verdict"].endswith("link-limited.")
+
+
+def test_a_name_stands_for_all_its_addresses(feedbench, images, tmp_path):
+    if not attempt("unshare --mount true"):
+        pytest.skip("no privilege to make a mount namespace")
+    lines = [f"127.0.0.{last} loaders.test{os.linesep}" for last in (1, 2, 3)]
+    (tmp_path / "hosts").write_text("".join(lines))
+    within = ["unshare", "--mount", "sh", "-c", 'mount --bind hosts /etc/hosts && exec "$@"', "sh"]
+    with feedbench.serve("--data", images) as first:
+        port = first.address.split(":")[1]
+        with feedbench.serve("--data", images, "--listen", f"127.0.0.2:{port}"):
+            options = ["--server", f"loaders.test:{port}", "--epochs", 2, "--batch-size", 4]
+            result = feedbench.result("run", *options, *QUICK, within=within)
+    used = {each["address"]: each["batches"] > 0 for each in result["runs"][0]["servers"]}
+    assert used == {f"127.0.0.{last}:{port}": last < 3 for last in (1, 2, 3)}
+    assert f"127.0.0.3:{port} could not always be used" in str(result["warnings"])

@@ -1,0 +1,104 @@
+"""Emulated links, and what sizes itself to them."""
+
+import json
+
+import pytest
+from harness import QUICK, stages
+
+BRIEF = ["--duration", "500ms", "--repeats", 1]
+
+
+def test_a_rate_limited_link_is_named_and_reports_what_it_delivered(feedbench, images):
+    link = ["--link", "rtt=20ms,rate=40Mbit", "--mode", "remote", "--server-count", 2]
+    result = feedbench.result("run", "--data", images, "--batch-size", 1, *QUICK, *BRIEF, *link)
+    (run,) = result["runs"]
+    assert run["bottleneck"] == "network"
+    assert "more servers will not help" in result["verdict"]
+    assert run["bytes_per_second"]["median"] == pytest.approx(5e6, rel=0.15)
+    assert 4e6 < run["link"]["bytes_per_second"]["median"] < 5.1e6
+    assert run["link"]["round_trip_seconds"]["median"] >= 0.02
+    assert run["link"]["cores"] == run["link_emulator_cores"] > 0
+
+
+@pytest.mark.parametrize(("options", "grows"), [([], True), (["--connections", 1], False)])
+def test_connections_grow_until_their_windows_carry_the_load(feedbench, images, options, grows):
+    # The step wants 6 MB/s, and a window carries 1.6 MB/s.
+    link = ["--link", "rtt=40ms,window=64KiB", "--step", "25ms", "--batch-size", 1]
+    arguments = ["--data", images, "--mode", "remote", *QUICK, "--duration", "1s", *link]
+    run = feedbench.runs("run", *arguments, *options)["remote"]
+    assert (run["connections"] >= 4) == grows
+    assert (run["bytes_per_second"]["median"] > 3e6) == grows
+    assert run["prefetch"] > run["connections"]
+
+
+def test_reads_in_flight_grow_with_the_stores_delay(feedbench, aws):
+    aws.objects = {f"{index:03}.bin": bytes(100) for index in range(300)}
+    arguments = ["run", "--data", "s3://bucket", "--format", "records", "--epochs", 1, *QUICK]
+    distant = [*arguments, "--storage-link", "rtt=20ms"]
+    for run in feedbench.runs(*distant).values():
+        assert run["reading"]["reads_in_flight"] >= 100
+        assert run["reading"]["first_byte_seconds"]["p50"] >= 0.02
+    for run in feedbench.runs(*distant, "--reads-in-flight", 20).values():
+        assert run["reading"]["reads_in_flight"] == 20
+
+
+def test_a_servers_own_storage_link_is_labelled_and_must_match(feedbench, aws):
+    aws.objects = {f"{index}.bin": bytes(100) for index in range(8)}
+    data = ["--data", "s3://bucket", "--format", "records"]
+    with feedbench.serve(*data, "--storage-link", "rtt=30ms") as server:
+        reading = ["--read-ahead-bytes", "1kB", "--batch-size", 1]
+        arguments = ["run", "--server", server.address, *QUICK, *BRIEF, *reading]
+        runs = feedbench.runs(*arguments, *data)
+        error = feedbench(*arguments, "--storage-link", "rtt=5ms", status=2)
+    assert [stages(run)["storage"]["emulated"] for run in runs.values()] == [False, True]
+    assert "storage_link" not in runs["local"]
+    assert runs["remote"]["storage_link"]["round_trip_seconds"]["median"] >= 0.03
+    assert "Start it with that --storage-link too" in error
+
+
+def test_the_store_alone_can_be_put_at_a_distance(feedbench, aws):
+    aws.objects = {"a": bytes(100)}
+    options = ["--concurrency", 1, "--storage-link", "rtt=50ms", *BRIEF]
+    (run,) = feedbench.result("storage", "--data", "s3://bucket", *options)["runs"]
+    assert run["samples_per_second"]["median"] <= 21
+    assert run["storage_link"]["round_trip_seconds"]["median"] >= 0.05
+
+
+def test_a_storage_link_needs_a_bucket(feedbench, images):
+    error = feedbench("run", "--data", images, "--storage-link", "same-region", status=2)
+    assert "is not in a bucket" in error
+
+
+def test_a_fault_that_never_came_is_warned_of(feedbench, images):
+    result = feedbench.result("run", "--data", images, *QUICK, *BRIEF, "--link", "reset=1h")
+    assert "no_faults" in [warning["code"] for warning in result["warnings"]]
+
+
+def test_net_sweeps_and_its_scenario_runs_again(feedbench, tmp_path):
+    sweep = ["--batch-bytes", "100kB", "--chunk-bytes", "10kB,1MB", "--tls", "off,on"]
+    result = feedbench.result("net", *sweep, "--duration", "100ms", "--repeats", 1)
+    transports = [run["transport"] for run in result["runs"]]
+    assert sorted((t["name"], t.get("chunk_bytes", 0), t["tls"]) for t in transports) == [
+        *[("grpc", chunk, tls) for chunk in (10_000, 1_000_000) for tls in (False, True)],
+        *[("grpc-plain", 0, tls) for tls in (False, True)],
+        ("tcp", 0, False),
+    ]
+    for transport in transports:
+        assert transport["message_seconds"]["max"] > 0
+        assert transport["cpu_seconds_per_gigabyte"] > 0
+        assert transport["limit"] == "host-limited"
+        assert [host["busiest_core"] > 0 for host in transport["hosts"]] == [True, True]
+    for host in result["hosts"]:
+        assert host["network"]["interface"] == "lo"
+        assert host["network"]["mtu_bytes"] >= 1280
+        assert host["network"]["send_buffer_bytes"] > 0
+
+    (tmp_path / "again.yaml").write_text(json.dumps(result["scenario"]))
+    screen = feedbench("net", "again.yaml", "--tls", "off")
+    assert [line.split()[0] for line in screen.splitlines()[3:7]] == [
+        "grpc",
+        "tcp",
+        "grpc-plain",
+        "grpc",
+    ]
+    assert max(map(len, screen.splitlines())) <= 100

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "common/settings.h"
+#include "loader_server/server.h"
+#include "tests/fixtures.h"
+#include "trainer_client/source/trial_source.h"
+
+namespace feedbench {
+
+// Real servers of 23 small images, in this process.
+class ServerTest : public testing::Test {
+ protected:
+  ServerTest() {
+    ApplyPresets(options);
+    options.set_listen("127.0.0.1:0");
+    options.set_workers(3);
+    options.set_log_level("off");
+    options.add_data("photos=" + folder.path().native());
+  }
+
+  // One more, which trials' routes lead to from now on.
+  void Start() {
+    Target& target = *route.add_servers();
+    target.set_address(
+        servers.emplace_back(Must(LoaderServer::Start(options)))->address().ToString());
+    target.set_name(target.address());
+  }
+
+  // The trial is remote if its text has a route.
+  StatusOr<std::unique_ptr<TrialSource>> Connect(const std::string& text) {
+    auto trial = FromText<Trial>(text + " trainer_workers: 2");
+    *trial.mutable_dataset() = dataset.summary;
+    if (trial.has_route()) trial.mutable_route()->MergeFrom(route);
+    return TrialSource::Create(trial, &dataset, buffers);
+  }
+
+  // `meanwhile` gets the count of batches so far, after each.
+  StatusOr<std::vector<std::string>> Load(const std::string& text, uint32_t prefetch = 2,
+                                          const std::function<void(size_t)>& meanwhile = nullptr) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source, Connect(text));
+    source->Grant(prefetch);
+    std::vector<Batch> batches;
+    for (;; source->Grant(1)) {
+      ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
+      records = source->servers();
+      if (!batch) return Contents(batches);
+      batches.push_back(*std::move(batch));
+      if (meanwhile) meanwhile(batches.size());
+    }
+  }
+
+  TempFolder folder{SmallJpegs(23)};
+  Dataset dataset = Must(InMemory(SmallJpegs(23)));
+  BufferPool buffers;
+  ServeOptions options;
+  Route route;
+  std::vector<std::unique_ptr<LoaderServer>> servers;
+  // Of the last Load.
+  std::vector<ServerRecord> records;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,145 @@
+// Sharing work among servers, and reading faults from waits, on simulated time.
+
+#include "tests/fixtures.h"
+#include "trainer_client/source/dispatcher.h"
+#include "trainer_client/source/fault_log.h"
+
+namespace feedbench {
+namespace {
+
+using std::chrono::milliseconds;
+using testing::ElementsAre;
+
+// 64 steps an epoch of one lane's window each, if it has shards.
+class DispatcherTest : public testing::Test {
+ protected:
+  void Start(const std::string& data, const std::string& recipe,
+             std::vector<int> milliseconds_a_batch) {
+    costs = std::move(milliseconds_a_batch);
+    dispatcher.emplace(
+        costs.size(), FromText<DatasetSummary>("samples: 64000 bytes: 64e6 " + data),
+        FromText<Recipe>("batch_size: 1000 shuffle: true window_bytes: 1000000 block_bytes: 1 " +
+                         recipe));
+    for (size_t server = 0; server < costs.size(); ++server) dispatcher->SetUp(server, true);
+  }
+
+  // How many of them each server gets.
+  std::vector<int> Play(int steps) {
+    std::vector<int> counts(costs.size());
+    for (int i = 0; i < steps; ++i) {
+      const size_t server = chosen.emplace_back(dispatcher->Choose(chosen.size(), 8).value());
+      dispatcher->Observe(server, milliseconds(costs[server]));
+      ++counts[server];
+    }
+    return counts;
+  }
+
+  std::vector<int> costs;
+  std::optional<Dispatcher> dispatcher;
+  std::vector<size_t> chosen;
+};
+
+auto Near(int count) { return testing::AllOf(testing::Ge(count - 2), testing::Le(count + 2)); }
+
+TEST_F(DispatcherTest, SharesStepsBySpeedAndFollowsAChange) {
+  Start("", "", {10, 20, 20});
+  Play(20);
+  EXPECT_THAT(Play(400), ElementsAre(Near(200), Near(100), Near(100)));
+  costs = {20, 20, 10};
+  Play(200);
+  EXPECT_THAT(Play(400), ElementsAre(Near(100), Near(100), Near(200)));
+}
+
+TEST_F(DispatcherTest, AServerThatWouldHoldTheOthersUpIsOnlyWatched) {
+  Start("", "", {10, 200});
+  Play(20);
+  EXPECT_THAT(Play(805), ElementsAre(Near(800), Near(5)));
+}
+
+TEST_F(DispatcherTest, AServerGetsNothingWhileDownAndOnlyItsShareOnceBack) {
+  Start("", "", {10, 10});
+  dispatcher->SetUp(1, false);
+  EXPECT_THAT(Play(100), ElementsAre(100, 0));
+  dispatcher->SetUp(1, true);
+  EXPECT_THAT(Play(20), ElementsAre(Near(10), Near(10)));
+  dispatcher->SetUp(0, false);
+  dispatcher->SetUp(1, false);
+  EXPECT_FALSE(dispatcher->Choose(120, 8));
+}
+
+TEST_F(DispatcherTest, LanesStayPutOnEqualServers) {
+  Start("shards: 4", "lanes: 4", {10, 11});
+  Play(640);
+  for (size_t step = 0; step < chosen.size(); ++step) ASSERT_EQ(chosen[step], step % 2);
+}
+
+TEST_F(DispatcherTest, LanesMoveToTheFasterServerButSeldom) {
+  Start("shards: 4", "lanes: 8", {10, 30});
+  EXPECT_THAT(Play(16), ElementsAre(8, 8));
+  Play(48);
+  EXPECT_THAT(Play(64), ElementsAre(48, 16));
+}
+
+TEST_F(DispatcherTest, ALostServersLanesMoveAtOnceAndReturnWithIt) {
+  Start("shards: 4", "lanes: 4", {10, 10});
+  Play(8);
+  dispatcher->SetUp(0, false);
+  EXPECT_THAT(Play(8), ElementsAre(0, 8));
+  dispatcher->SetUp(0, true);
+  Play(48);
+  EXPECT_THAT(Play(8), ElementsAre(4, 4));
+}
+
+TEST_F(DispatcherTest, RanksWithFewLanesTakeDifferentServers) {
+  Start("shards: 4", "lanes: 2 rank: 1 ranks: 2", {10, 10, 10, 10});
+  EXPECT_THAT(Play(8), ElementsAre(0, 0, 4, 4));
+}
+
+// Each stretch is until when it lasts, and the wait for each batch in it, in milliseconds.
+FaultLog Played(const std::string& faults, const std::vector<std::pair<int, int>>& stretches) {
+  FaultLog log(FromText<Trial>(faults));
+  log.Begin({});
+  int now = 0;
+  for (const auto& [until, wait] : stretches) {
+    for (; now < until; now += wait)
+      log.Add(Instant(milliseconds(now)), Instant(milliseconds(now + wait)), 1);
+  }
+  return log;
+}
+
+TEST(FaultLogTest, RecoveryLastsUntilTheRateIsBack) {
+  const std::vector<FaultEffect> effects = Played(
+                                               "faults { at_seconds: 2 length_seconds: 1 } faults "
+                                               "{ at_seconds: 9 } faults { at_seconds: 60 }",
+                                               {{2000, 50}, {3500, 1500}, {5500, 500}, {12000, 50}})
+                                               .Effects();
+  ASSERT_EQ(effects.size(), 2);
+  EXPECT_DOUBLE_EQ(effects[0].stall_seconds(), 1.5);
+  EXPECT_DOUBLE_EQ(effects[0].usual_stall_seconds(), 0.05);
+  EXPECT_NEAR(effects[0].recovery_seconds(), 2.5, 1e-9);
+  EXPECT_DOUBLE_EQ(effects[1].stall_seconds(), 0.05);
+  EXPECT_TRUE(effects[1].has_recovery_seconds());
+  EXPECT_EQ(effects[1].recovery_seconds(), 0);
+}
+
+TEST(FaultLogTest, ARateThatNeverComesBackIsNoRecovery) {
+  EXPECT_FALSE(Played("faults { at_seconds: 2 }", {{2000, 50}, {9000, 100}})
+                   .Effects()
+                   .at(0)
+                   .has_recovery_seconds());
+}
+
+TEST(FaultLogTest, AWaitDuringAFaultIsItsLinks) {
+  const FaultLog log = Played(
+      "faults { at_seconds: 1 } faults { at_seconds: 3 length_seconds: 1 storage: true }", {});
+  const auto struck = [&](int began, int ended) {
+    return log.Struck(Instant(milliseconds(began)), Instant(milliseconds(ended)));
+  };
+  EXPECT_EQ(struck(0, 900), std::nullopt);
+  EXPECT_EQ(struck(900, 1100), Visit::NETWORK);
+  EXPECT_EQ(struck(1100, 2000), std::nullopt);
+  EXPECT_EQ(struck(3500, 4500), Visit::STORAGE);
+}
+
+}  // namespace
+}  // namespace feedbench

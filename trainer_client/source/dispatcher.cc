@@ -1,0 +1,126 @@
+#include "trainer_client/source/dispatcher.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "pipeline/dataset/block_shuffle.h"
+
+namespace feedbench {
+namespace {
+
+constexpr double kDown = std::numeric_limits<double>::infinity();
+// A cost is about the mean of this many batches.
+constexpr uint32_t kMemory = 8;
+// The speed of a server that has had none of so many steps may have changed.
+constexpr uint64_t kForgetAfterSteps = 1000;
+// A server that would hold the others up gets this much less than its share: enough to watch it.
+constexpr double kLaggardPenalty = 8;
+constexpr double kWindowsBetweenMoves = 20;
+// A lane moves if it leaves its new server with under this share of its old one's load.
+constexpr double kWorthMoving = 0.8;
+
+}  // namespace
+
+Dispatcher::Dispatcher(size_t servers, const DatasetSummary& dataset, const Recipe& recipe)
+    : servers_(servers), first_choice_(size_t{recipe.rank()} * BlockSettings(recipe).lanes) {
+  if (dataset.shards() == 0) return;
+  const BlockSettings settings(recipe);
+  lane_owners_.resize(settings.lanes);
+  steps_per_epoch_ = Schedule(dataset.samples(), recipe).steps_per_epoch();
+  const double shard = dataset.compressed_shards() > 0 ? dataset.bytes() / dataset.shards() : 0;
+  const double window =
+      std::max(static_cast<double>(std::max(settings.window_bytes, settings.block_bytes)), shard);
+  const double batch = std::max(dataset.bytes() / dataset.samples() * recipe.batch_size(), 1.0);
+  steps_between_moves_ = std::llround(kWindowsBetweenMoves * std::max(window / batch, 1.0));
+}
+
+void Dispatcher::SetUp(size_t server, bool up) {
+  // One that returns may be another machine.
+  if (up != servers_[server].up) servers_[server] = {.up = up, .turn = now_};
+}
+
+void Dispatcher::Observe(size_t server, Duration busy) {
+  Server& observed = servers_[server];
+  observed.observations = std::min(observed.observations + 1, kMemory);
+  observed.seconds += (ToSeconds(busy) - observed.seconds) / observed.observations;
+  observed.observed_at = chosen_;
+}
+
+std::optional<size_t> Dispatcher::Choose(uint64_t step, uint64_t prefetch) {
+  if (std::ranges::none_of(servers_, &Server::up)) return std::nullopt;
+  if (servers_.size() == 1) return 0;
+  for (Server& server : servers_) {
+    if (chosen_ - server.observed_at > kForgetAfterSteps) server.observations = 0;
+  }
+  ++chosen_;
+  const std::vector<double> costs = Costs(prefetch);
+  return lane_owners_.empty() ? ChooseForStep(costs) : ChooseForLane(step, costs);
+}
+
+std::vector<double> Dispatcher::Costs(uint64_t prefetch) const {
+  const auto known = [](const Server& server) { return server.up && server.observations >= 2; };
+  const auto cost = [](const Server& server) { return std::max(server.seconds, 1e-6); };
+  double speed = 0;
+  for (const Server& server : servers_) speed += known(server) ? 1 / cost(server) : 0;
+  const double usual =
+      speed > 0 ? static_cast<double>(std::ranges::count_if(servers_, known)) / speed : 1e-3;
+  std::vector<double> costs;
+  for (const Server& server : servers_) {
+    const bool lags = known(server) && cost(server) > 2 * usual &&
+                      cost(server) * speed > static_cast<double>(prefetch + 1);
+    costs.push_back(!server.up      ? kDown
+                    : known(server) ? cost(server) * (lags ? kLaggardPenalty : 1)
+                                    : usual);
+  }
+  return costs;
+}
+
+size_t Dispatcher::ChooseForStep(const std::vector<double>& costs) {
+  const auto next_turn = [&](size_t server) { return servers_[server].turn + costs[server]; };
+  size_t chosen = 0;
+  for (size_t server = 1; server < servers_.size(); ++server) {
+    if (next_turn(server) < next_turn(chosen)) chosen = server;
+  }
+  servers_[chosen].turn = now_ = std::max(now_, next_turn(chosen));
+  return chosen;
+}
+
+size_t Dispatcher::ChooseForLane(uint64_t step, const std::vector<double>& costs) {
+  for (std::optional<size_t>& owner : lane_owners_) {
+    if (!owner || !servers_[*owner].up) owner = LeastLoaded(costs);
+  }
+  const uint64_t index = step % steps_per_epoch_;
+  if (index == 0) {
+    while (MoveALane(costs)) continue;
+  } else if (chosen_ - moved_at_ >= steps_between_moves_ && MoveALane(costs)) {
+    moved_at_ = chosen_;
+  }
+  return *lane_owners_[index % lane_owners_.size()];
+}
+
+double Dispatcher::Load(size_t server, const std::vector<double>& costs, int more_lanes) const {
+  const auto lanes = static_cast<double>(std::ranges::count(lane_owners_, server) + more_lanes);
+  return lanes > 0 ? lanes * costs[server] : 0;
+}
+
+// Once it has one more lane.
+size_t Dispatcher::LeastLoaded(const std::vector<double>& costs) const {
+  size_t least = first_choice_ % servers_.size();
+  for (size_t i = 1; i < servers_.size(); ++i) {
+    const size_t server = (first_choice_ + i) % servers_.size();
+    if (Load(server, costs, 1) < Load(least, costs, 1)) least = server;
+  }
+  return least;
+}
+
+bool Dispatcher::MoveALane(const std::vector<double>& costs) {
+  std::optional<size_t>& owner = *std::ranges::max_element(
+      lane_owners_, {}, [&](const std::optional<size_t>& server) { return Load(*server, costs); });
+  const size_t other = LeastLoaded(costs);
+  if (Load(other, costs, 1) >= kWorthMoving * Load(*owner, costs)) return false;
+  owner = other;
+  return true;
+}
+
+}  // namespace feedbench

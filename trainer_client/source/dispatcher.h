@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "common/clock.h"
+#include "protos/batch.pb.h"
+#include "protos/host.pb.h"
+
+namespace feedbench {
+
+// Shares a trainer's steps among its servers, in proportion to their speed. It only decides, and
+// one thread at a time may use it.
+//
+// For shards it shares lanes. A server that takes one over reads its current window again, so a
+// lane moves only when its server is down, between epochs, or once in twenty windows.
+class Dispatcher {
+ public:
+  // All servers start down.
+  Dispatcher(size_t servers, const DatasetSummary& dataset, const Recipe& recipe);
+
+  void SetUp(size_t server, bool up);
+
+  // The server was busy with one batch for this long.
+  void Observe(size_t server, Duration busy);
+
+  // For each step in turn. Nothing if every server is down. `prefetch` is how many batches the
+  // others can make while the trainer waits for this one.
+  std::optional<size_t> Choose(uint64_t step, uint64_t prefetch);
+
+ private:
+  struct Server {
+    bool up = false;
+    double seconds = 0;
+    uint32_t observations = 0;
+    uint64_t observed_at = 0;
+    // When it was last chosen, on a clock that runs by the servers' costs.
+    double turn = 0;
+  };
+
+  // Seconds a batch. Infinite for a server that is down.
+  std::vector<double> Costs(uint64_t prefetch) const;
+  size_t ChooseForStep(const std::vector<double>& costs);
+  size_t ChooseForLane(uint64_t step, const std::vector<double>& costs);
+  double Load(size_t server, const std::vector<double>& costs, int more_lanes = 0) const;
+  size_t LeastLoaded(const std::vector<double>& costs) const;
+  // False if no move would gain enough.
+  bool MoveALane(const std::vector<double>& costs);
+
+  std::vector<Server> servers_;
+  // So that ranks with fewer lanes than servers do not all take the same ones.
+  const size_t first_choice_;
+  uint64_t chosen_ = 0;
+  double now_ = 0;
+
+  // Empty for loose files.
+  std::vector<std::optional<size_t>> lane_owners_;
+  uint64_t steps_per_epoch_ = 1;
+  uint64_t steps_between_moves_ = 0;
+  uint64_t moved_at_ = 0;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,106 @@
+#include "trainer_client/source/remote_session.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "trainer_client/source/grpc_connection.h"
+#include "trainer_client/source/tcp_connection.h"
+
+namespace feedbench {
+
+RemoteSession::~RemoteSession() {
+  for (Outlet& outlet : outlets_) outlet.connection->Cancel();
+}
+
+Status RemoteSession::Start(const Open& open, uint32_t connections,
+                            const std::optional<ServerProbe>& known, const std::stop_token& stop) {
+  open_ = open;
+  while (outlets_.size() < std::max(connections, 1U)) RETURN_IF_ERROR(AddOutlet().status());
+  const std::stop_callback cancel(stop, [this] {
+    for (Outlet& outlet : outlets_) outlet.connection->Cancel();
+  });
+
+  LoadRequest request;
+  *request.mutable_open() = open;
+  ASSIGN_OR_RETURN(const LoadReply greeting, outlets_.front().connection->Start(request));
+  id_ = greeting.session();
+  joined_ = 1;
+  std::vector<std::future<Status>> joins;
+  for (auto outlet = std::next(outlets_.begin()); outlet != outlets_.end(); ++outlet) {
+    joins.push_back(
+        std::async(std::launch::async, [this, outlet] { return Join(*outlet->connection); }));
+  }
+  for (std::future<Status>& join : joins) RETURN_IF_ERROR(join.get());
+  const bool same = known && known->description.instance() == greeting.instance();
+  ASSIGN_OR_RETURN(probe_, same ? *known : ServerClient(route_, server_).Probe(stop));
+  return {};
+}
+
+void RemoteSession::Listen() {
+  for (Outlet& outlet : outlets_) {
+    outlet.receiver = std::jthread([this, &outlet] { ReceiveAll(*outlet.connection); });
+  }
+}
+
+void RemoteSession::Widen(uint32_t connections) {
+  while (outlets_.size() < connections) {
+    const StatusOr<Outlet*> outlet = AddOutlet();
+    if (!outlet.ok()) return;
+    (*outlet)->receiver = std::jthread([this, &connection = *(*outlet)->connection] {
+      if (Join(connection).ok()) ReceiveAll(connection);
+    });
+  }
+}
+
+StatusOr<RemoteSession::Outlet*> RemoteSession::AddOutlet() {
+  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection,
+                   server_.raw_tcp_address().empty()
+                       ? NewGrpcConnection(route_, server_, open_.plain())
+                       : NewTcpConnection(server_.raw_tcp_address()));
+  if (outlets_.empty()) opener_ = connection.get();
+  return &outlets_.emplace_back(std::move(connection));
+}
+
+Status RemoteSession::Join(Connection& connection) {
+  LoadRequest request;
+  request.set_join(id_);
+  RETURN_IF_ERROR(connection.Start(request).status());
+  ++joined_;
+  return {};
+}
+
+void RemoteSession::ReceiveAll(Connection& connection) {
+  pthread_setname_np(pthread_self(), "receive");
+  for (int64_t last_arrival_ns = 0;;) {
+    NextBatch next = connection.Receive(buffers_);
+    if (!next.ok()) return listener_.on_end(next.status());
+    // It has made every step of the order. The last may still be on the other connections.
+    if (!*next && open_.order().steps().count() > 0) return;
+    if (!*next) return listener_.on_end(absl::UnavailableError("it ended the session"));
+    const int64_t arrival_ns = ToNanos(Now());
+    Localize((*next)->header, std::exchange(last_arrival_ns, arrival_ns), arrival_ns);
+    listener_.on_batch(**std::move(next));
+  }
+}
+
+void RemoteSession::Localize(BatchHeader& header, int64_t last_arrival_ns,
+                             int64_t arrival_ns) const {
+  const int64_t offset_ns = probe_.clock_offset.count();
+  header.set_credited_ns(header.credited_ns() - offset_ns);
+  for (int64_t& nanos : *header.mutable_message_ns()) nanos += offset_ns;
+  for (Visit& visit : *header.mutable_visits()) {
+    visit.set_began_ns(visit.began_ns() - offset_ns);
+    visit.set_ended_ns(visit.ended_ns() - offset_ns);
+    if (visit.stage() != Visit::NETWORK) continue;
+    if (open_.stamp_messages() && header.message_ns().empty()) {
+      header.add_message_ns(arrival_ns - visit.began_ns());
+    }
+    // Time in socket buffers behind the connection's last batch is waiting, not sending.
+    visit.set_began_ns(std::max(visit.began_ns(), last_arrival_ns - probe_.round_trip.count() / 2));
+    visit.set_ended_ns(arrival_ns);
+  }
+}
+
+}  // namespace feedbench

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <thread>
+
+#include "protos/trial.pb.h"
+#include "trainer_client/source/connection.h"
+#include "trainer_client/source/server_client.h"
+
+namespace feedbench {
+
+// One session on one server, over any number of connections. One thread opens, widens and destroys
+// it. The route and the pool must outlive it.
+class RemoteSession {
+ public:
+  // Each connection's thread calls these, until the destructor returns.
+  struct Listener {
+    // With its timeline on this host's clock.
+    std::function<void(Batch)> on_batch;
+    // Never OK.
+    std::function<void(const Status&)> on_end;
+  };
+
+  RemoteSession(const Route& route, const Target& server, BufferPool& buffers, Listener listener)
+      : route_(route), server_(server), buffers_(buffers), listener_(std::move(listener)) {}
+  ~RemoteSession();
+
+  // Call it once, first. It measures the server's clock, unless `known` is of the same instance.
+  Status Start(const Open& open, uint32_t connections, const std::optional<ServerProbe>& known,
+               const std::stop_token& stop);
+  const ServerProbe& probe() const { return probe_; }
+
+  // The listener hears nothing before this.
+  void Listen();
+
+  // Adds connections in the background. The session goes on without those that fail.
+  void Widen(uint32_t connections);
+  uint32_t connections() const { return joined_; }
+
+  // One thread at a time. A failure shows in `on_end`.
+  void Send(const LoadRequest& request) { opener_->Send(request); }
+
+ private:
+  struct Outlet {
+    std::unique_ptr<Connection> connection;
+    std::jthread receiver;
+  };
+
+  StatusOr<Outlet*> AddOutlet();
+  Status Join(Connection& connection);
+  void ReceiveAll(Connection& connection);
+  void Localize(BatchHeader& header, int64_t last_arrival_ns, int64_t arrival_ns) const;
+
+  const Route& route_;
+  const Target& server_;
+  BufferPool& buffers_;
+  const Listener listener_;
+
+  Open open_;
+  uint64_t id_ = 0;
+  Connection* opener_ = nullptr;
+  ServerProbe probe_;
+  std::atomic<uint32_t> joined_ = 0;
+  std::list<Outlet> outlets_;
+};
+
+}  // namespace feedbench
