@@ -18,7 +18,6 @@
 namespace feedbench {
 namespace {
 
-constexpr uint32_t kMaxMessageBytes = 16 << 20;
 constexpr std::chrono::seconds kConnectTimeout(5);
 
 using AddressList = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
@@ -175,6 +174,8 @@ void Socket::SetTimeout(std::chrono::seconds timeout) const {
   LimitWait(descriptor_.get(), SO_RCVTIMEO, timeout);
 }
 
+void Socket::WaitForeverToReceive() const { LimitWait(descriptor_.get(), SO_RCVTIMEO, {}); }
+
 Status Socket::Send(std::span<const uint8_t> bytes) const {
   while (!bytes.empty()) {
     const ssize_t sent = send(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
@@ -208,10 +209,10 @@ Status Socket::SendMessage(const google::protobuf::MessageLite& message) const {
   return Send(AsBytes(frame));
 }
 
-Status Socket::ReceiveMessage(google::protobuf::MessageLite& message) const {
+Status Socket::ReceiveMessage(google::protobuf::MessageLite& message, uint32_t max_bytes) const {
   uint32_t size = 0;
   RETURN_IF_ERROR(Receive({reinterpret_cast<uint8_t*>(&size), sizeof size}));
-  if (ntohl(size) <= kMaxMessageBytes) {
+  if (ntohl(size) <= max_bytes) {
     std::vector<uint8_t> bytes(ntohl(size));
     RETURN_IF_ERROR(Receive(bytes));
     if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return {};

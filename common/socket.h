@@ -57,6 +57,7 @@ class Socket {
 
   // Makes a send or a receive fail after this long without progress.
   void SetTimeout(std::chrono::seconds timeout) const;
+  void WaitForeverToReceive() const;
 
   Status Send(std::span<const uint8_t> bytes) const;
   // Fills `into`.
@@ -66,7 +67,8 @@ class Socket {
 
   // Messages go as a 32-bit length and then their bytes.
   Status SendMessage(const google::protobuf::MessageLite& message) const;
-  Status ReceiveMessage(google::protobuf::MessageLite& message) const;
+  Status ReceiveMessage(google::protobuf::MessageLite& message,
+                        uint32_t max_bytes = 16 << 20) const;
 
   // Tells the peer that nothing more will be sent.
   void FinishSending() const;

@@ -8,12 +8,19 @@
 
 namespace feedbench {
 
+namespace {
+
+// So that one user's long loop does not hold the others up. Most batches take less.
+constexpr Duration kTurn = std::chrono::milliseconds(100);
+
+}  // namespace
+
 struct WorkerPool::Running {
   explicit Running(Loop pushed) : loop(std::move(pushed)), unfinished(loop.items) {}
 
-  // Runs items until none is left to begin.
-  void Help(size_t worker) {
-    for (size_t item = 0; (item = next++) < loop.items;) {
+  // Runs items until none is left to begin, or the time is up.
+  void Help(size_t worker, Instant until) {
+    for (size_t item = 0; Now() < until && (item = next++) < loop.items;) {
       loop.each(item, worker);
       if (--unfinished == 0) {
         // Other helpers may be slow to leave, and must not keep what the callbacks hold alive.
@@ -67,10 +74,12 @@ void WorkerPool::Work(size_t worker, const std::stop_token& stop) {
     // Each worker wakes the next, so a loop that ends at once does not wake them all.
     if (room_for_more) has_work_.notify_one();
     const Instant began = Now();
-    running->Help(worker);
+    running->Help(worker, began + kTurn);
     lock.lock();
     queue->served_ += Now() - began;
-    if (!queue->loops_.empty() && queue->loops_.front() == running) queue->loops_.pop_front();
+    const bool begun = running->next >= running->loop.items;
+    if (begun && !queue->loops_.empty() && queue->loops_.front() == running)
+      queue->loops_.pop_front();
     if (--queue->workers_ == 0) worker_left_.notify_all();
   }
 }

@@ -15,7 +15,7 @@
 namespace feedbench {
 
 // Threads that run parallel loops for several users, the one that has had the least of their time
-// first. A thread takes the lock once a loop, not once an item.
+// first. A thread takes the lock once a loop or a turn, not once an item.
 class WorkerPool {
  public:
   struct Loop {

@@ -19,6 +19,9 @@ struct Door {
     return {{address.host, static_cast<uint16_t>(port)}, patience, true};
   }
 
+  // Each takes two threads.
+  size_t max_streams() const { return blank_only ? 256 : 4096; }
+
   Address address;
   // A client that neither starts its stream nor takes what is sent to it for this long is dropped.
   Duration patience;

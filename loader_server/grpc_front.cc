@@ -21,7 +21,6 @@
 namespace feedbench {
 namespace {
 
-constexpr int kMaxRequestBytes = 64 << 10;
 constexpr size_t kMaxPollers = 8;
 // For Describe, Select, health and reflection.
 constexpr int kMaxUnaryThreads = 512;
@@ -82,6 +81,16 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Door& door) {
   return grpc::SslServerCredentials(options);
 }
 
+// Reflection asks for no token, and each of its streams holds a thread for as long as it likes.
+class WithoutReflection final : public grpc::ServerBuilderOption {
+ public:
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
+    std::erase_if(*plugins,
+                  [](const auto& plugin) { return plugin->name() == "proto_server_reflection"; });
+  }
+};
+
 void SetLimits(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxUnaryThreads));
@@ -106,6 +115,8 @@ class GrpcFront final : public Front {
     grpc::ServerBuilder builder;
     builder.AddListeningPort(door_.address.ToString(), CredentialsOf(door_), &port_);
     SetLimits(builder);
+    if (!door_.token.empty() || door_.blank_only)
+      builder.SetOption(std::make_unique<WithoutReflection>());
     builder.RegisterService(&methods_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
@@ -153,7 +164,7 @@ class GrpcFront final : public Front {
         service_.Serve(*stream, door_.blank_only);
       };
       Status status = methods_.Admit(stream->call());
-      if (status.ok() && (served.running() >= kMaxStreams || !served.Spawn(serve))) {
+      if (status.ok() && (served.running() >= door_.max_streams() || !served.Spawn(serve))) {
         status = Error(StatusCode::kResourceExhausted, "the server has no room for another stream");
       }
       refused_.remove_if([](const auto& earlier) { return earlier->Gone(); });

@@ -11,15 +11,17 @@ class MemoryBudget {
   // One session's part, given back when it is destroyed.
   class Claim {
    public:
-    explicit Claim(MemoryBudget& budget) : budget_(budget) {}
+    // It grows only while all claims together are within `share` of the budget.
+    Claim(MemoryBudget& budget, double share) : budget_(budget), share_(share) {}
     Claim(const Claim&) = delete;
     ~Claim() { budget_.claimed_ -= bytes_; }
 
-    // Never shrinks, because pools keep their buffers. False if all claims together would pass
-    // `share` of the budget.
+    // Never shrinks, because pools keep their buffers. False if that would pass `share` of its own
+    // share.
     bool GrowTo(uint64_t bytes, double share) {
       if (bytes <= bytes_) return true;
-      const auto limit = static_cast<uint64_t>(share * static_cast<double>(budget_.total_));
+      const auto limit =
+          static_cast<uint64_t>(share * share_ * static_cast<double>(budget_.total_));
       uint64_t claimed = budget_.claimed_;
       do {
         if (claimed + bytes - bytes_ > limit) return false;
@@ -30,6 +32,7 @@ class MemoryBudget {
 
    private:
     MemoryBudget& budget_;
+    const double share_;
     uint64_t bytes_ = 0;
   };
 

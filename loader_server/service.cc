@@ -13,6 +13,10 @@ namespace feedbench {
 namespace {
 
 constexpr int kMaxSessionStreams = 64;
+// So that strangers cannot crowd trainers out, the ports that are open to all have places of their
+// own, and memory only while no more than this share of the budget is claimed.
+constexpr size_t kMaxGuests = 4;
+constexpr double kGuestShare = 0.25;
 
 // Hard to guess, because knowing a session's is enough to join it.
 uint64_t RandomId() {
@@ -164,7 +168,7 @@ StatusOr<LoaderService::Membership> LoaderService::Start(const NextRequest& requ
   };
   if (first.has_open()) {
     RETURN_IF_ERROR(allowed(first.open()));
-    return OpenSession(first.open());
+    return OpenSession(first.open(), blank_only);
   }
   if (!first.has_join()) return UsageError("a stream's first request must open or join a session");
   ASSIGN_OR_RETURN(Membership member, JoinSession(first.join()));
@@ -172,19 +176,21 @@ StatusOr<LoaderService::Membership> LoaderService::Start(const NextRequest& requ
   return member;
 }
 
-StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open) {
+StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open, bool guest) {
   // Before, so that a refusal costs nothing, and after, because others may have opened meanwhile.
   std::unique_lock lock(mutex_);
-  RETURN_IF_ERROR(CheckRoom());
+  RETURN_IF_ERROR(CheckRoom(guest));
   lock.unlock();
   ASSIGN_OR_RETURN(std::optional<Dataset> dataset, DatasetOf(open));
   ASSIGN_OR_RETURN(std::shared_ptr<Session> session, StartingThreads([&] {
-                     return Session::Create(open, std::move(dataset), workers_, memory_);
+                     return Session::Create(open, std::move(dataset), workers_, memory_,
+                                            guest && !datasets_.empty() ? kGuestShare : 1);
                    }));
   const std::scoped_lock again(mutex_);
-  RETURN_IF_ERROR(CheckRoom());
+  RETURN_IF_ERROR(CheckRoom(guest));
   const uint64_t id = RandomId();
   sessions_[id] = session;
+  if (guest) guests_.insert(id);
   return Membership{id, std::move(session)};
 }
 
@@ -232,19 +238,22 @@ StatusOr<Dataset> LoaderService::Selected(const std::string& name,
 
 Metrics::Levels LoaderService::Levels() {
   const std::scoped_lock lock(mutex_);
-  return {CountSessions(), memory_.claimed(), memory_.total(), draining_};
+  ForgetEnded();
+  return {sessions_.size(), memory_.claimed(), memory_.total(), draining_};
 }
 
-size_t LoaderService::CountSessions() {
+void LoaderService::ForgetEnded() {
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
-  return sessions_.size();
+  std::erase_if(guests_, [this](uint64_t id) { return !sessions_.contains(id); });
 }
 
-Status LoaderService::CheckRoom() {
+Status LoaderService::CheckRoom(bool guest) {
   if (draining_) return ShuttingDown();
-  if (CountSessions() < max_clients_) return {};
+  ForgetEnded();
+  const size_t limit = guest ? kMaxGuests : max_clients_;
+  if ((guest ? guests_.size() : sessions_.size() - guests_.size()) < limit) return {};
   return Error(StatusCode::kResourceExhausted, "the server is at its limit of {}",
-               Counted(static_cast<double>(max_clients_), "client"));
+               Counted(static_cast<double>(limit), "client"));
 }
 
 }  // namespace feedbench

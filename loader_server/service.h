@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -55,7 +56,7 @@ class LoaderService {
   };
 
   StatusOr<Membership> Start(const NextRequest& request, bool blank_only);
-  StatusOr<Membership> OpenSession(const Open& open);
+  StatusOr<Membership> OpenSession(const Open& open, bool guest);
   StatusOr<Membership> JoinSession(uint64_t id);
   StatusOr<std::optional<Dataset>> DatasetOf(const Open& open) const;
   StatusOr<Dataset> Selected(const std::string& name, const Selection& selection) const;
@@ -65,8 +66,8 @@ class LoaderService {
   Metrics::Levels Levels();
 
   // These need `mutex_`.
-  size_t CountSessions();
-  Status CheckRoom();
+  void ForgetEnded();
+  Status CheckRoom(bool guest);
 
   const std::vector<Dataset> datasets_;
   const size_t max_clients_;
@@ -79,6 +80,8 @@ class LoaderService {
   std::mutex mutex_;
   ServerDescription description_;
   std::map<uint64_t, std::weak_ptr<Session>> sessions_;
+  // Those of them that came in by a port that is open to all.
+  std::set<uint64_t> guests_;
   bool draining_ = false;
 
   Metrics metrics_{[this] { return Levels(); }};

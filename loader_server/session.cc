@@ -18,33 +18,47 @@ constexpr double kElasticShare = 0.75;
 constexpr uint32_t kMaxChunkBytes = 64 << 20;
 constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
 
+// A decoded batch has the stored bytes that it is made from, and a plain one is copied twice.
+uint64_t OverheadBytes(const Open& open, const Dataset* dataset) {
+  const Order& order = open.order();
+  if (dataset == nullptr) return open.plain() ? 2 * order.blank_bytes() : 0;
+  const bool as_stored = dataset->summary.opaque() || order.recipe().payload() == Recipe::ENCODED;
+  const uint64_t stored = UsualBufferBytes(dataset->summary, order.recipe());
+  return as_stored ? stored - std::min(stored, ExpectedBatchBytes(dataset, order)) : stored;
+}
+
 }  // namespace
 
-Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory)
+Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory,
+                 double memory_share)
     : open_(open),
       dataset_(std::move(dataset)),
       reading_bytes_(dataset_ ? ReadingBytes(*dataset_, open.order()) : 0),
-      claim_(memory),
-      batch_bytes_(ExpectedBatchBytes(this->dataset(), open.order())),
+      claim_(memory, memory_share),
+      overhead_bytes_(OverheadBytes(open, this->dataset())),
+      payload_bytes_(ExpectedBatchBytes(this->dataset(), open.order())),
       buffers_([this](size_t bytes) -> Buffer {
         // Untransformed images can be far larger than expected.
         std::unique_lock lock(mutex_);
-        batch_bytes_ = std::max<uint64_t>(batch_bytes_, bytes);
-        if (!ClaimMemory(released_ - sent_).ok()) return nullptr;
+        if (bytes > payload_bytes_ + overhead_bytes_) {
+          payload_bytes_ = bytes;
+          if (!ClaimMemory(released_ - sent_).ok()) return nullptr;
+        }
         lock.unlock();
         return AllocateResident(bytes);
       }),
       pacer_(open.order().network_limit()) {}
 
 StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, std::optional<Dataset> dataset,
-                                                   WorkerPool& workers, MemoryBudget& memory) {
+                                                   WorkerPool& workers, MemoryBudget& memory,
+                                                   double memory_share) {
   RETURN_IF_ERROR(CheckOrder(open.order()));
   if (open.chunk_bytes() > kMaxChunkBytes) return UsageError("a chunk may be at most 64 MiB");
   if (open.plain() &&
       (open.order().scope() != Order::BLANK || open.order().blank_bytes() > kMaxPlainBatchBytes)) {
     return UsageError("plain messages carry only blank batches of at most 2 GB");
   }
-  std::shared_ptr<Session> session(new Session(open, std::move(dataset), memory));
+  std::shared_ptr<Session> session(new Session(open, std::move(dataset), memory, memory_share));
   RETURN_IF_ERROR(session->ClaimMemory(1));
   ASSIGN_OR_RETURN(session->source_, OpenPipeline(session->dataset(), open.order(),
                                                   {session->credit_, workers, session->buffers_}));
@@ -59,10 +73,16 @@ void Session::Accept(const LoadRequest& request) {
   if (!status.ok()) Fail(status);
 }
 
+void Session::CloseCredit() {
+  const std::scoped_lock lock(mutex_);
+  closing_ = true;
+  if (released_ == granted_) credit_.Close();
+}
+
 void Session::Drain() {
   const std::scoped_lock lock(mutex_);
-  draining_ = true;
-  credit_.Close();
+  draining_ = closing_ = true;
+  if (released_ == granted_) credit_.Close();
 }
 
 NextBatch Session::Next() {
@@ -78,10 +98,6 @@ NextBatch Session::Next() {
   if (end_) return Ending();
   Batch& batch = **next;
 
-  if (batch.payload) {
-    batch_bytes_ =
-        std::max(batch_bytes_, batch.header.payload_bytes() + batch.header.stored_bytes());
-  }
   batch.header.set_server_cpu_seconds(ProcessUsage().cpu_seconds());
   batch.Leave(Visit::NETWORK, Now());
   return next;
@@ -121,22 +137,25 @@ Status Session::EndOf(const Status& source) const {
 }
 
 Status Session::Assign(const LoadRequest& request) {
+  if (closing_) return {};
   const Steps& steps = open_.order().steps();
   for (const uint64_t step : request.steps()) {
     if (!steps.assigned() || !PositionOf(steps, step)) {
       return UsageError("step {} is not one that the order leaves to be assigned", step);
     }
   }
-  assigned_ += request.steps_size();
-  granted_ += request.credit();
-  if (steps.count() > 0) granted_ = std::min(granted_, steps.count());
-  if (steps.assigned() && granted_ > assigned_) {
+  const uint64_t assigned = assigned_ + request.steps_size();
+  const uint64_t granted =
+      std::min(granted_ + request.credit(), steps.count() > 0 ? steps.count() : UINT64_MAX);
+  if (steps.assigned() && granted > assigned) {
     return UsageError("there is credit for more steps than are assigned");
   }
-  if (std::max(assigned_, granted_) - sent_ > kMaxOutstandingBatches) {
+  if (std::max(assigned, granted) - sent_ > kMaxOutstandingBatches) {
     return Error(StatusCode::kResourceExhausted, "credit may be at most {} batches ahead",
                  kMaxOutstandingBatches);
   }
+  assigned_ = assigned;
+  granted_ = granted;
   credit_.Assign({request.steps().data(), static_cast<size_t>(request.steps_size())});
   return {};
 }
@@ -155,12 +174,13 @@ Status Session::ReleaseCredit() {
   }
   credit_.Grant(wanted - released_);
   released_ = wanted;
+  if (closing_ && released_ == granted_) credit_.Close();
   return {};
 }
 
 Status Session::ClaimMemory(uint64_t outstanding, double share) {
   // gRPC may still hold one that has been sent.
-  const uint64_t bytes = reading_bytes_ + (outstanding + 1) * batch_bytes_;
+  const uint64_t bytes = reading_bytes_ + (outstanding + 1) * (payload_bytes_ + overhead_bytes_);
   if (claim_.GrowTo(bytes, share)) return {};
   return Error(StatusCode::kResourceExhausted,
                "the server's memory budget has no room for {}\n"

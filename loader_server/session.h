@@ -16,7 +16,8 @@ namespace feedbench {
 class Session {
  public:
   static StatusOr<std::shared_ptr<Session>> Create(const Open& open, std::optional<Dataset> dataset,
-                                                   WorkerPool& workers, MemoryBudget& memory);
+                                                   WorkerPool& workers, MemoryBudget& memory,
+                                                   double memory_share);
 
   const Open& open() const { return open_; }
 
@@ -26,7 +27,7 @@ class Session {
   // would not fit the server's memory budget and the session is not elastic.
   void Accept(const LoadRequest& request);
   // The session ends once the credit already granted is used.
-  void CloseCredit() { credit_.Close(); }
+  void CloseCredit();
   // Likewise, but then it ends as unavailable.
   void Drain();
 
@@ -44,7 +45,8 @@ class Session {
   Status end();
 
  private:
-  Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory);
+  Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory,
+          double memory_share);
 
   const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
 
@@ -62,13 +64,15 @@ class Session {
 
   std::mutex mutex_;
   MemoryBudget::Claim claim_;
-  // The most that one has taken, with the stored bytes that it is made from.
-  uint64_t batch_bytes_;
+  // What each batch takes besides its payload, and the largest payload so far.
+  const uint64_t overhead_bytes_;
+  uint64_t payload_bytes_;
   // Counts of batches, each at most the one before.
   uint64_t assigned_ = 0;
   uint64_t granted_ = 0;
   uint64_t released_ = 0;
   uint64_t sent_ = 0;
+  bool closing_ = false;
   bool draining_ = false;
   std::optional<Status> end_;
 

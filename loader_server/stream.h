@@ -10,8 +10,7 @@
 
 namespace feedbench {
 
-// On one port. Each takes two threads.
-inline constexpr size_t kMaxStreams = 4096;
+inline constexpr int kMaxRequestBytes = 64 << 10;
 
 using NextRequest = StatusOr<std::optional<LoadRequest>>;
 

@@ -18,7 +18,9 @@ class TcpStream final : public Stream {
 
   NextRequest Receive() override {
     LoadRequest request;
-    RETURN_IF_ERROR(socket_.ReceiveMessage(request));
+    RETURN_IF_ERROR(socket_.ReceiveMessage(request, kMaxRequestBytes));
+    // A stream that joins says no more, and ends with the one that opened.
+    if (request.has_join()) socket_.WaitForeverToReceive();
     return request;
   }
 
@@ -40,9 +42,9 @@ class TcpStream final : public Stream {
 
 class TcpFront final : public Front {
  public:
-  TcpFront(Socket listener, Duration patience, LoaderService& service)
+  TcpFront(Socket listener, Door door, LoaderService& service)
       : listener_(std::move(listener)),
-        patience_(patience),
+        door_(std::move(door)),
         acceptor_([this, &service] { AcceptStreams(service); }) {}
   ~TcpFront() override { listener_.Shutdown(); }
 
@@ -54,17 +56,17 @@ class TcpFront final : public Front {
   void AcceptStreams(LoaderService& service) const {
     ThreadSet streams;
     while (std::optional<Socket> accepted = listener_.Accept()) {
-      if (streams.running() >= kMaxStreams) continue;
+      if (streams.running() >= door_.max_streams()) continue;
       streams.Spawn([this, &service, socket = *std::move(accepted)](const std::stop_token& stop) {
         const std::stop_callback end(stop, [&socket] { socket.Shutdown(); });
-        TcpStream stream(socket, patience_);
+        TcpStream stream(socket, door_.patience);
         service.Serve(stream, /*blank_only=*/true);
       });
     }
   }
 
   const Socket listener_;
-  const Duration patience_;
+  const Door door_;
   std::jthread acceptor_;
 };
 
@@ -72,7 +74,7 @@ class TcpFront final : public Front {
 
 StatusOr<std::unique_ptr<Front>> StartTcpFront(const Door& door, LoaderService& service) {
   ASSIGN_OR_RETURN(Socket listener, Socket::Listen(door.address));
-  return std::make_unique<TcpFront>(std::move(listener), door.patience, service);
+  return std::make_unique<TcpFront>(std::move(listener), door, service);
 }
 
 }  // namespace feedbench

@@ -119,6 +119,8 @@ class BlockFetcher final : public Fetcher {
     return fetch;
   }
 
+  Reader& reader() override { return *reader_; }
+
   void TakeTraffic(Traffic& traffic) override {
     reader_->TakeTraffic(traffic);
     traffic.set_spent_bytes(totals_.spent_bytes.exchange(0));

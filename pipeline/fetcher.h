@@ -29,6 +29,8 @@ class Fetcher {
   // One thread plans, in the order of the steps. `last` says that no step follows.
   virtual Fetch Plan(uint64_t step, bool last) = 0;
 
+  virtual Reader& reader() = 0;
+
   // Adds what has happened since the last call.
   virtual void TakeTraffic(Traffic& traffic) = 0;
 };

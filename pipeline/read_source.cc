@@ -13,14 +13,9 @@
 namespace feedbench {
 namespace {
 
-// A buffer that nearly every batch fits, so that memory is the same in every epoch. The floor keeps
-// tiny batches from being read by the hundred thousand.
-uint64_t UsualBufferBytes(const DatasetSummary& dataset, const Recipe& recipe) {
-  constexpr double kHeadroom = 4.0 / 3;
-  const double mean =
-      dataset.bytes() / dataset.samples() * std::min(recipe.batch_size(), dataset.samples());
-  return std::clamp<uint64_t>(static_cast<uint64_t>(kHeadroom * mean), 64 << 10, kMaxBatchBytes);
-}
+// Before the first, every batch is late, because reading has only begun.
+constexpr size_t kFirstSampleToSizeBy = 512;
+constexpr size_t kLastSampleToSizeBy = 4096;
 
 // Unpacked. 0 if no shard is compressed.
 uint64_t LargestCompressedShard(const Dataset& dataset) {
@@ -73,7 +68,9 @@ class ReadSource final : public BatchSource {
     // Reading begins with the first credit, so that the first batch's time includes it.
     if (submitted_ == 0) device_bytes_ = ProcessUsage().device_bytes();
     ReadAhead();
+    const Instant wanted = Now();
     ASSIGN_OR_RETURN(std::optional<Batch> batch, read_.Next());
+    SizeReads(*batch, wanted);
     batch->header.set_credited_ns(ToNanos(*credited));
     Account(*batch->header.mutable_traffic());
     ahead_bytes_ -= costs_.front();
@@ -95,6 +92,13 @@ class ReadSource final : public BatchSource {
     // What it counts against the budget.
     uint64_t cost = 0;
   };
+
+  // More reads than it takes to keep up would only crowd the store, and delay the next batch.
+  void SizeReads(const Batch& batch, Instant wanted) {
+    const bool sizing = samples_ >= kFirstSampleToSizeBy && samples_ < kLastSampleToSizeBy;
+    samples_ += std::min(batch.samples(), kFirstSampleToSizeBy);
+    if (sizing && FromNanos(batch.header.visits(0).ended_ns()) > wanted) fetcher_->reader().Hurry();
+  }
 
   void Account(Traffic& traffic) {
     fetcher_->TakeTraffic(traffic);
@@ -178,6 +182,7 @@ class ReadSource final : public BatchSource {
 
   uint64_t submitted_ = 0;
   uint64_t taken_ = 0;
+  size_t samples_ = 0;
   // Of the batches submitted and not yet taken, and their sum.
   std::deque<uint64_t> costs_;
   uint64_t ahead_bytes_ = 0;
@@ -205,6 +210,14 @@ uint64_t ReadingBytes(const Dataset& dataset, const Order& order) {
   return 2 * ahead + settings.lanes * std::max(window, shard);
 }
 
+// The floor keeps tiny batches from being read by the hundred thousand.
+uint64_t UsualBufferBytes(const DatasetSummary& dataset, const Recipe& recipe) {
+  constexpr double kHeadroom = 4.0 / 3;
+  const double mean =
+      dataset.bytes() / dataset.samples() * std::min(recipe.batch_size(), dataset.samples());
+  return std::clamp<uint64_t>(static_cast<uint64_t>(kHeadroom * mean), 64 << 10, kMaxBatchBytes);
+}
+
 uint64_t BatchesReadAhead(const DatasetSummary& dataset, const Order& order) {
   const bool reads = order.scope() == Order::WHOLE || order.scope() == Order::STORAGE_ALONE;
   if (!reads || dataset.samples() == 0) return 0;
@@ -216,7 +229,8 @@ uint64_t BatchesReadAhead(const DatasetSummary& dataset, const Order& order) {
 
 StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const Order& order,
                                                       Credit& credit, BufferPool* buffers) {
-  ASSIGN_OR_RETURN(const std::optional<double> resident_share, PrepareCache(dataset));
+  ASSIGN_OR_RETURN(const std::optional<double> resident_share,
+                   order.resumed() ? std::optional<double>() : PrepareCache(dataset));
   return std::make_unique<ReadSource>(dataset, order, credit, buffers, resident_share);
 }
 

@@ -10,6 +10,10 @@ namespace feedbench {
 // About the most memory that the storage stage takes: what it reads ahead, and its shuffle windows.
 uint64_t ReadingBytes(const Dataset& dataset, const Order& order);
 
+// A buffer for stored bytes that nearly every batch fits, so that memory is the same in every
+// epoch.
+uint64_t UsualBufferBytes(const DatasetSummary& dataset, const Recipe& recipe);
+
 // At least as many batches as the storage stage would read ahead. 0 if the order has no such stage.
 uint64_t BatchesReadAhead(const DatasetSummary& dataset, const Order& order);
 

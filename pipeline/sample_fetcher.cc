@@ -24,6 +24,8 @@ class SampleFetcher final : public Fetcher {
     return fetch;
   }
 
+  Reader& reader() override { return *reader_; }
+
   void TakeTraffic(Traffic& traffic) override {
     reader_->TakeTraffic(traffic);
     traffic.set_spent_bytes(traffic.read_bytes());

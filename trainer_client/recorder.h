@@ -28,6 +28,11 @@ class Recorder {
 
   void Add(const BatchHeader& header, const Turn& turn);
 
+  // A wait that a failure ended.
+  void GiveUp(Instant asked, Instant now) {
+    if (opened_) faults_.Add(asked, now, 0);
+  }
+
   // Turns from now on are measured.
   void OpenWindow(double cpu_seconds);
   bool measuring() const { return opened_.has_value(); }

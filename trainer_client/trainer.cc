@@ -106,6 +106,7 @@ Status Trainer::Train(const Trial& trial, TrialSource& source, Feed* feed,
     const Instant asked = Now();
     const FeedStage::Outcome next = batches.Next();
     status = next.status();
+    if (!status.ok()) recorder.GiveUp(asked, Now());
     if (!status.ok() || !*next) break;
     const UsableBatch& batch = **next;
     const Instant usable = Now();

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "common/histogram.h"
+
 namespace feedbench {
 namespace {
 
@@ -16,6 +18,7 @@ constexpr double kGain = 1.5;
 // A connection that is held to its window gives a rate that needs just that one. This doubles them.
 constexpr double kConnectionGain = 2;
 constexpr uint32_t kMostConnections = 64;
+constexpr double kLongestStoreDelaySeconds = 0.5;
 
 uint64_t MostPrefetch(const BatchHeader& batch) {
   return std::min<uint64_t>(kMostPrefetch,
@@ -34,13 +37,17 @@ WarmUp::WarmUp(const Trial& trial, Duration round_trip, Instant start)
 uint32_t WarmUp::Take(Instant now, const BatchHeader& batch) {
   if (over_) return 1;
   ++taken_;
+  FollowReads(now, batch.traffic());
+  if (unsettled_batches_ > 0 && now >= settled_at_) --unsettled_batches_;
   cycle_.push_back(now);
   if (cycle_.size() <= prefetch_) return 1;
 
   const uint32_t connections = std::exchange(connections_, NeededConnections(batch));
   const uint32_t prefetch = std::exchange(prefetch_, NeededPrefetch(batch));
   if (connections_ > connections) {
-    earliest_end_ = std::max(earliest_end_, now + kRoundTrips * round_trip_);
+    // The batches asked for until the new ones are up to speed still queue on the old ones.
+    settled_at_ = now + kRoundTrips * round_trip_;
+    unsettled_batches_ = 2 * prefetch_;
   }
   if (connections_ > connections || prefetch_ > prefetch) {
     cycle_.clear();
@@ -48,8 +55,20 @@ uint32_t WarmUp::Take(Instant now, const BatchHeader& batch) {
   }
   cycle_.pop_front();
   const uint64_t planned = trial_.open().order().steps().count();
-  over_ = now >= earliest_end_ || (planned > 0 && taken_ >= planned / 4);
+  over_ =
+      (now >= earliest_end_ && unsettled_batches_ == 0) || (planned > 0 && taken_ >= planned / 4);
   return 1;
+}
+
+// A loader sizes its reads in flight within ten of the store's round trips.
+void WarmUp::FollowReads(Instant now, const Traffic& traffic) {
+  if (!traffic.has_first_byte() || traffic.reads_in_flight() <= reads_in_flight_ ||
+      trial_.open().order().reads_in_flight() > 0 || trial_.dataset().shards() > 0) {
+    return;
+  }
+  reads_in_flight_ = traffic.reads_in_flight();
+  const double delay = std::min(Percentiles(traffic.first_byte()).p50(), kLongestStoreDelaySeconds);
+  earliest_end_ = std::max(earliest_end_, now + kRoundTrips * FromSeconds(delay));
 }
 
 // One batch in each stage and one to spare, or more where a batch cannot occupy all the decode

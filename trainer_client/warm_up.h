@@ -12,9 +12,9 @@ namespace feedbench {
 // trial leaves them open.
 //
 // Warm-up lasts until more batches than the prefetch have been taken since either last grew, so
-// that none that piled up at the start is counted, and until the trial's warm-up time has passed,
-// and ten round trips on the newest connection. In a trial of few steps, time may claim only the
-// first quarter of them.
+// that none that piled up at the start is counted, and until the trial's warm-up time and ten round
+// trips have passed. New connections get ten more, and two cycles of the credit. In a trial of few
+// steps, all that may claim only the first quarter of them.
 class WarmUp {
  public:
   WarmUp(const Trial& trial, Duration round_trip, Instant start);
@@ -28,6 +28,7 @@ class WarmUp {
   uint32_t Take(Instant now, const BatchHeader& batch);
 
  private:
+  void FollowReads(Instant now, const Traffic& traffic);
   uint32_t BasePrefetch() const;
   double BatchesInARoundTrip() const;
   uint32_t NeededConnections(const BatchHeader& batch) const;
@@ -37,6 +38,10 @@ class WarmUp {
   const Duration round_trip_;
 
   Instant earliest_end_;
+  uint32_t reads_in_flight_ = 0;
+
+  Instant settled_at_;
+  uint32_t unsettled_batches_ = 0;
   uint32_t connections_;
   uint32_t prefetch_;
   uint64_t taken_ = 0;

@@ -157,8 +157,11 @@ std::string KneeSentence(const Result& result) {
                                                  result.runs(0).name());
   }
   if (knee != result.runs().end()) {
-    return fmt::format("The knee is at {}, with {}: more only wait longer.", knee->name(),
-                       rate(*knee));
+    const std::string beyond = Rate(last) < kCloseToBest * Rate(*knee)
+                                   ? "with more it falls to " + rate(last)
+                               : last.stress().errors() > 0 ? "more add nothing"
+                                                            : "more only wait longer";
+    return fmt::format("The knee is at {}, with {}: {}.", knee->name(), rate(*knee), beyond);
   }
   return fmt::format(
       "{} {} {}{}.", last.name(), last.stress().clients() == 1 ? "gets" : "get", rate(last),
@@ -290,7 +293,7 @@ std::vector<std::string> StressSentences(const Result& result) {
       std::ranges::find_if(result.runs(), [](const Run& run) { return run.stress().errors() > 0; });
   sentences.push_back(
       failed == result.runs().end()
-          ? "There was no error."
+          ? "No client failed."
           : fmt::format("Errors begin at {}: {}.", failed->name(), failed->stress().causes(0)));
   return sentences;
 }

@@ -15,9 +15,14 @@ namespace {
 
 // Of a link's rate, a window or a core.
 constexpr double kFull = 0.85;
+constexpr double kNeededCores = 0.3;
+
+constexpr std::string_view kLink = "link-limited";
+constexpr std::string_view kHost = "host-limited";
 
 struct Limit {
-  bool link;
+  // Empty if it is not known.
+  std::string_view name;
   std::string evidence;
 };
 
@@ -28,7 +33,7 @@ std::optional<Limit> FullLink(const Run& run, const Result& result) {
   const auto full = [&](std::string_view what, double speed) -> std::optional<Limit> {
     // Far over it, the driver's figure is a fiction, as a virtual interface's often is.
     if (speed == 0 || Rate(run) < kFull * speed || Rate(run) > speed / kFull) return std::nullopt;
-    return Limit{true, fmt::format("It fills {:.0f}% of {}", 100 * Rate(run) / speed, what)};
+    return Limit{kLink, fmt::format("It fills {:.0f}% of {}", 100 * Rate(run) / speed, what)};
   };
   std::optional<Limit> limit =
       full("the emulated link", result.scenario().link().rate_bytes_per_second());
@@ -43,19 +48,24 @@ std::optional<Limit> FullLink(const Run& run, const Result& result) {
 std::optional<Limit> BusyHost(const Run& run, const Result& result) {
   for (int i = 0; i < std::min(run.transport().hosts_size(), result.hosts_size()); ++i) {
     const Host& host = result.hosts(i);
-    if (const double share = run.transport().hosts(i).busiest_core(); share >= kFull) {
-      return Limit{false,
+    const auto busy = [&](const Process& side) {
+      return side.cpu_seconds_per_sample().median() * run.samples_per_second().median();
+    };
+    const double cores = busy(i == 0 ? run.trainer() : run.server());
+    // Other work can fill a core that this run hardly needs.
+    const double ours = SharesCores(result) ? busy(run.trainer()) + busy(run.server()) : cores;
+    if (const double share = run.transport().hosts(i).busiest_core();
+        share >= kFull && ours >= kNeededCores) {
+      return Limit{kHost,
                    fmt::format("The {}'s busiest core was {:.0f}% busy", host.role(), 100 * share)};
     }
     // A connection's thread may wander from core to core, and leave none of them full.
-    const double cores = (i == 0 ? run.trainer() : run.server()).cpu_seconds_per_sample().median() *
-                         run.samples_per_second().median();
     if (cores >= kFull * std::min<double>(host.cores(), run.connections())) {
-      return Limit{false, fmt::format("The {} kept {:.1f} cores busy for {}", host.role(), cores,
+      return Limit{kHost, fmt::format("The {} kept {:.1f} cores busy for {}", host.role(), cores,
                                       Counted(run.connections(), "connection"))};
     }
   }
-  if (run.link().cores() >= kFull) return Limit{false, "The link emulator kept a core busy"};
+  if (run.link().cores() >= kFull) return Limit{kHost, "The link emulator kept a core busy"};
   return std::nullopt;
 }
 
@@ -73,17 +83,25 @@ Limit LimitOf(const Run& run, const Result& result) {
   if (std::optional<Limit> limit = FullLink(run, result)) return *limit;
   if (std::optional<Limit> limit = BusyHost(run, result)) return *limit;
   if (run.bottleneck() == "prefetch") {
-    return {false, fmt::format("The prefetch of {} ran out, so raise --prefetch", run.prefetch())};
+    return {kHost, fmt::format("The prefetch of {} ran out, so raise --prefetch", run.prefetch())};
   }
   if (!result.scenario().has_link() && result.hosts(0).network().interface() == "lo") {
-    return {false, "On loopback there is no link"};
+    return {kHost, "On loopback there is no link"};
   }
   if (FillsWindows(run, result)) {
     return {
-        true,
+        kLink,
         "Each connection carries its window a round trip, so more --connections would carry more"};
   }
-  return {true, "Both hosts had CPU to spare"};
+  if (!run.faults().empty()) return {kLink, "The emulated faults held it up"};
+  if (result.scenario().link().has_rate_bytes_per_second()) {
+    return {"", "Neither a core nor the emulated link was full, so the limit is not known"};
+  }
+  const auto& hosts = run.transport().hosts();
+  if (hosts.size() < 2 || !std::ranges::all_of(hosts, &HostLoad::has_busiest_core)) {
+    return {"", "A host's cores could not be read, so the limit is not known"};
+  }
+  return {kLink, "Both hosts had CPU to spare"};
 }
 
 // Whether it differs from the grpc run only in how it carries the batches.
@@ -102,7 +120,8 @@ void NameLimits(Result& result) {
   NameBottlenecks(result);
   for (Run& run : *result.mutable_runs()) {
     if (!run.has_bytes_per_second()) continue;
-    run.mutable_transport()->set_limit(LimitOf(run, result).link ? "link-limited" : "host-limited");
+    const std::string_view limit = LimitOf(run, result).name;
+    if (!limit.empty()) run.mutable_transport()->set_limit(std::string(limit));
   }
 }
 
@@ -125,13 +144,16 @@ std::vector<std::string> TransportSentences(const Result& result) {
     if (!IsBaseline(other, *grpc)) continue;
     const bool unlike = grpc->transport().tls() && !other.transport().tls();
     sentences.push_back(
-        fmt::format("That is {:.2f} times {}{}{}.", Rate(*grpc) / Rate(other),
+        fmt::format("That is {:.2f} times {}{}{}{}.", Rate(*grpc) / Rate(other),
                     other.transport().name(), unlike ? " without TLS" : "",
+                    other.connections() != grpc->connections()
+                        ? " on " + Counted(other.connections(), "connection")
+                        : "",
                     NoiseRemark(grpc->bytes_per_second(), other.bytes_per_second())));
   }
   sentences.push_back(FaultSentence(*grpc));
-  sentences.push_back(
-      fmt::format("{}: {}.", LimitOf(*grpc, result).evidence, grpc->transport().limit()));
+  const auto [limit, evidence] = LimitOf(*grpc, result);
+  sentences.push_back(fmt::format("{}{}{}.", evidence, limit.empty() ? "" : ": ", limit));
   return sentences;
 }
 

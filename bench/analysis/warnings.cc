@@ -205,16 +205,20 @@ Evidence NoBaseline(const Run& /*run*/, const Result& result) {
   return "tcp was not measured, because the server has no raw TCP port";
 }
 
-Evidence LostServer(const Run& run, const Result& /*result*/) {
-  const auto troubled = std::ranges::find_if(run.servers(), &ServerUse::has_last_failure);
+Evidence LostServer(const Run& /*run*/, const Result& result) {
   // The emulator's own faults have their own report.
   const auto on_link = [](const FaultEffect& effect) { return !effect.fault().storage(); };
-  if (troubled == run.servers().end() || std::ranges::any_of(run.faults(), on_link))
-    return std::nullopt;
-  return fmt::format("the server at {} {}: {}", troubled->address(),
-                     troubled->losses() > 0 ? "was lost " + Counted(troubled->losses(), "time")
-                                            : "could not always be used",
-                     troubled->last_failure());
+  for (const Run& run : result.runs()) {
+    if (std::ranges::any_of(run.faults(), on_link)) continue;
+    for (const ServerUse& server : run.servers()) {
+      if (!server.has_last_failure()) continue;
+      return fmt::format("the server at {} {} in the {} run: {}", server.address(),
+                         server.losses() > 0 ? "was lost " + Counted(server.losses(), "time")
+                                             : "could not always be used",
+                         run.name(), server.last_failure());
+    }
+  }
+  return std::nullopt;
 }
 
 Evidence IdleServers(const Run& run, const Result& result) {

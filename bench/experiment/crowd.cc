@@ -79,7 +79,7 @@ class Crowd::Client {
   Status Load(const std::stop_token& stop) {
     BufferPool buffers;
     ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source,
-                     TrialSource::Create(trial_, nullptr, buffers));
+                     TrialSource::Create(trial_, nullptr, buffers, stop));
     const std::stop_callback cancel(stop, [&source] { source->Cancel(); });
     const std::jthread asker([this, &source](const std::stop_token& done) { Ask(*source, done); });
     Attach(source.get());

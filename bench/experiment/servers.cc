@@ -55,13 +55,8 @@ bool IsIpv6(std::string_view address) { return address.starts_with('['); }
 StatusOr<Servers> Servers::Find(const Scenario& scenario) {
   Servers servers;
   ASSIGN_OR_RETURN(*servers.route_.mutable_access(), AccessOf(scenario, UsesTls(scenario)));
-  const Access& access = servers.route_.access();
   for (const std::string& text : scenario.server()) {
     ASSIGN_OR_RETURN(const Address address, Address::Parse(text));
-    if (!access.token().empty() && !access.tls() && !IsLoopback(address).value_or(true)) {
-      return UsageError("the token would go to {} in the clear\nPass --tls-ca, or unset {}.",
-                        address.host, kTokenVariable);
-    }
     RETURN_IF_ERROR(
         servers.AddAllAt(address, scenario.has_tls_name() ? scenario.tls_name() : address.host));
   }
@@ -102,6 +97,11 @@ Status Servers::AddAllAt(const Address& address, const std::string& tls_name) {
   std::vector<std::string> answered;
   Status failure;
   for (const Address& each : addresses) {
+    if (!route_.access().token().empty() && !route_.access().tls() &&
+        !IsLoopback(each).value_or(false)) {
+      return UsageError("the token would go to {} in the clear\nPass --tls-ca, or unset {}.",
+                        address.host, kTokenVariable);
+    }
     const Target target =
         TargetAt((addresses.size() > 1 ? each : address).ToString(), each, tls_name);
     const Status status = Add(target);

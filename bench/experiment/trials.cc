@@ -146,6 +146,7 @@ Trial TransportTrial(const Scenario& scenario, const Site& site, std::string_vie
 std::vector<Trial> StressTrials(const Scenario& scenario, const Site& site, uint32_t clients,
                                 uint64_t first_epoch) {
   Trial model = LoadingTrial(scenario, site, "remote");
+  model.clear_trainer_workers();
   if (scenario.has_soak_seconds()) SetDuration(scenario.soak_seconds(), model);
   std::vector<Trial> trials;
   for (uint32_t client = 0; client < clients; ++client) {

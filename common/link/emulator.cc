@@ -117,6 +117,12 @@ class LinkEmulator::Relay {
     epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
   }
 
+  // Closing a socket is not enough while a child that is being spawned holds a copy of it.
+  void Unwatch(const Connection& connection) const {
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection.sockets.client.fd(), nullptr);
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection.sockets.server.fd(), nullptr);
+  }
+
   void Run(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "link");
     AskForShortSlices();
@@ -176,6 +182,7 @@ class LinkEmulator::Relay {
     for (const Connection& connection : connections_) {
       connection.sockets.client.ResetOnClose();
       connection.sockets.server.ResetOnClose();
+      Unwatch(connection);
     }
     connections_.clear();
   }
@@ -192,6 +199,7 @@ class LinkEmulator::Relay {
       const size_t bytes = connection->down.Deliver(now, counters_);
       counters_.set_delivered_bytes(counters_.delivered_bytes() + bytes);
       if (connection->up.done() && connection->down.done()) {
+        Unwatch(*connection);
         connections_.erase(connection);
       } else if (sent_up || sent_down) {
         served.splice(served.end(), connections_, connection);

@@ -40,6 +40,9 @@ class Reader {
   // Submits one read and waits for it.
   virtual Status ReadNow(const Read& read);
 
+  // Says that its user had to wait. One that sizes itself may then put more reads in flight.
+  virtual void Hurry() {}
+
   // Adds the requests that have ended since the last call.
   virtual void TakeTraffic(Traffic& traffic) = 0;
 };
@@ -78,7 +81,7 @@ class Store {
   // The store must outlive the reader.
   virtual std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const = 0;
 
-  // With as many reads in flight as this store's delay needs.
+  // With the usual reads in flight for its kind, and on Hurry, up to what this store's delay needs.
   virtual std::unique_ptr<Reader> NewFittedReader() const;
 
   // The HOST:PORT of each endpoint that its requests go to. None for files.

@@ -27,8 +27,12 @@ std::string NetVerdict(const std::string& more, const std::string& run = "") {
 }
 
 TEST(TransportLimitTest, IsTheLinkUnlessAHostIsBusy) {
-  EXPECT_THAT(NetVerdict(""), EndsWith("Both hosts had CPU to spare: link-limited."));
+  EXPECT_THAT(NetVerdict(""), EndsWith("so the limit is not known."));
   EXPECT_THAT(NetVerdict("", "transport { hosts { busiest_core: 0.97 } }"),
+              EndsWith("Both hosts had CPU to spare: link-limited."));
+  EXPECT_THAT(NetVerdict("",
+                         "transport { hosts { busiest_core: 0.97 } } server { "
+                         "cpu_seconds_per_sample { median: 0.005 } }"),
               EndsWith("The server's busiest core was 97% busy: host-limited."));
   EXPECT_THAT(NetVerdict("", "trainer { cpu_seconds_per_sample { median: 0.01 } }"),
               EndsWith("1.0 cores busy for 1 connection: host-limited."));
@@ -88,6 +92,7 @@ std::string StressVerdict(const std::vector<double>& rates, double arrival_rate 
 TEST(StressTest, TheKneeIsWhereMoreClientsStopAddingThroughput) {
   EXPECT_THAT(StressVerdict({100, 200, 370, 400, 390}), HasSubstr("The knee is at 4 clients"));
   EXPECT_THAT(StressVerdict({100, 200, 400}), HasSubstr("still rising"));
+  EXPECT_THAT(StressVerdict({100, 200, 120}), HasSubstr("with more it falls to 120"));
 }
 
 TEST(StressTest, AtAnArrivalRateTheKneeIsTheMostClientsThatAreServed) {

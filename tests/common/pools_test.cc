@@ -103,6 +103,25 @@ TEST(WorkerPoolTest, SharesItsTimeAndNotItsTurns) {
   EXPECT_EQ(order, "gmmmg");
 }
 
+TEST(WorkerPoolTest, ALongLoopDoesNotHoldAnotherUserUp) {
+  WorkerPool pool(1, "test");
+  std::latch begun(1);
+  std::latch done(1);
+  std::atomic<int> items = 0;
+  WorkerPool::Queue greedy(pool, 1);
+  WorkerPool::Queue modest(pool, 1);
+  greedy.Push({1000,
+               [&](size_t, size_t) {
+                 if (items++ == 0) begun.count_down();
+                 std::this_thread::sleep_for(std::chrono::milliseconds(10));
+               },
+               [] {}});
+  begun.wait();
+  modest.Push({1, [](size_t, size_t) {}, [&] { done.count_down(); }});
+  done.wait();
+  EXPECT_LT(items, 1000);
+}
+
 TEST(WorkerPoolTest, DestroyingAQueueDropsWhatHasNotBegun) {
   WorkerPool pool(2, "test");
   std::atomic<int> begun = 0;

@@ -81,8 +81,9 @@ def test_resets_and_an_outage_on_the_link(feedbench, data, servers):
     assert all(server["losses"] >= 2 for server in remote["servers"])
 
 
-def test_resets_on_the_storage_link(feedbench, aws):
-    feedbench("generate", "--out", "s3://bucket/data", "--samples", 101, "--size", 24)
+def test_resets_on_the_storage_link(feedbench, aws, images):
+    files = [path for path in images.rglob("*") if path.is_file()]
+    aws.objects = {f"data/{path.relative_to(images)}": path.read_bytes() for path in files}
     link = ["--storage-link", "rtt=20ms,reset=20ms,every=300ms", "--mode", "local,remote"]
     runs = feedbench.runs("run", "--data", "s3://bucket/data", *WORK, "--epochs", 4, *link)
     expected = feedbench.runs("run", "--data", "s3://bucket/data", *WORK, "--epochs", 4)["remote"]

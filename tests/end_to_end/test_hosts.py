@@ -62,10 +62,7 @@ def test_a_real_limit_between_hosts_is_measured_and_named(feedbench, images, hos
         assert each["bytes_per_second"]["median"] == pytest.approx(PAYLOAD, rel=0.1)
     for host in net["hosts"]:
         assert (host["network"]["interface"], host["network"]["mtu_bytes"]) == ("wire", 1500)
-    # The busiest core is the whole machine's, which other work may fill.
-    busiest = net["runs"][0]["transport"]["hosts"]
-    if max(host["busiest_core"] for host in busiest) < 0.85:
-        assert net["verdict"].endswith("link-limited.")
+    assert net["verdict"].endswith("link-limited.")
 
 
 def test_a_name_stands_for_all_its_addresses(feedbench, images, tmp_path):

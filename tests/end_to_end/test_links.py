@@ -31,15 +31,17 @@ def test_connections_grow_until_their_windows_carry_the_load(feedbench, images, 
     assert run["prefetch"] > run["connections"]
 
 
-def test_reads_in_flight_grow_with_the_stores_delay(feedbench, aws):
-    aws.objects = {f"{index:03}.bin": bytes(100) for index in range(300)}
-    arguments = ["run", "--data", "s3://bucket", "--format", "records", "--epochs", 1, *QUICK]
-    distant = [*arguments, "--storage-link", "rtt=20ms"]
-    for run in feedbench.runs(*distant).values():
-        assert run["reading"]["reads_in_flight"] >= 100
-        assert run["reading"]["first_byte_seconds"]["p50"] >= 0.02
-    for run in feedbench.runs(*distant, "--reads-in-flight", 20).values():
-        assert run["reading"]["reads_in_flight"] == 20
+@pytest.mark.parametrize(
+    ("options", "grows"),
+    [([], True), (["--step", "200ms"], False), (["--reads-in-flight", 64], False)],
+)
+def test_reads_in_flight_grow_if_the_stores_delay_limits_the_run(feedbench, aws, options, grows):
+    aws.objects = {f"{index:03}.bin": bytes(100) for index in range(400)}
+    arguments = ["--data", "s3://bucket", "--format", "records", "--mode", "local", *QUICK]
+    distant = ["--storage-link", "rtt=100ms", "--epochs", 3]
+    reading = feedbench.runs("run", *arguments, *distant, *options)["local"]["reading"]
+    assert (reading["reads_in_flight"] > 64) == grows
+    assert reading["first_byte_seconds"]["p50"] >= 0.1
 
 
 def test_a_servers_own_storage_link_is_labelled_and_must_match(feedbench, aws):
@@ -102,3 +104,20 @@ def test_net_sweeps_and_its_scenario_runs_again(feedbench, tmp_path):
         "grpc",
     ]
     assert max(map(len, screen.splitlines())) <= 100
+
+
+def test_the_fault_that_ends_a_run_is_reported(feedbench, images, tmp_path):
+    link = ["--link", "outage=300ms+1h", "--server-timeout", "500ms", "--json", "result.json"]
+    options = ["--mode", "remote", "--batch-size", 4, *QUICK]
+    feedbench("run", "--data", images, *options, *link, status=1)
+    (fault,) = json.loads((tmp_path / "result.json").read_text())["runs"][0]["faults"]
+    assert fault["stall_seconds"] >= 0.4
+    assert "recovery_seconds" not in fault
+
+
+def test_a_raw_session_of_several_connections_outlasts_the_client_timeout(feedbench):
+    with feedbench.serve("--raw-tcp-port", 0, "--client-timeout", "1s") as server:
+        options = ["--connections", 2, "--batch-bytes", "1kB", "--link", "rtt=10ms"]
+        lengths = ["--duration", "1s", "--repeats", 1]
+        runs = feedbench.runs("net", "--server", server.address, *options, *lengths)
+    assert runs["tcp"]["servers"][0]["losses"] == 0

@@ -147,7 +147,7 @@ def test_a_client_that_never_reads_is_dropped(feedbench, messages, server, held_
         dropped = 'feedbench_session_failures_total{code="DEADLINE_EXCEEDED"}'
         eventually(lambda: dropped in metrics(server))
         eventually(lambda: metrics(server)["feedbench_sessions"] == 1)
-        assert metrics(server)["feedbench_memory_claimed_bytes"] < 100e6
+        eventually(lambda: metrics(server)["feedbench_memory_claimed_bytes"] < 100e6)
         assert_goes_on(server, steady)
         deaf.cancel()
 
@@ -205,3 +205,11 @@ def test_reflection(messages, call):
     )
     assert "feedbench.Loader" in [entry.name for entry in services.list_services_response.service]
     assert b"LoadReply" in definition.file_descriptor_response.file_descriptor_proto[0]
+
+
+def test_reflection_is_off_where_it_would_get_round_the_token(feedbench):
+    feedbench.env["FEEDBENCH_TOKEN"] = "right"
+    method = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+    with feedbench.serve() as server, pytest.raises(grpc.RpcError) as refusal:
+        next(stream(server, method, [b""]))
+    assert refusal.value.code() == grpc.StatusCode.UNIMPLEMENTED

@@ -77,6 +77,19 @@ TEST_F(FailoverTest, AServerThatReturnsWithOtherDataIsNotUsed) {
               FailsWith("is not the one that the run began with"));
 }
 
+TEST_F(FailoverTest, AServerThatCannotReadIsDoneWithout) {
+  const TempFolder copy(SmallJpegs(23));
+  Start();
+  options.set_data(0, "photos=" + copy.path().native());
+  Start();
+  for (const auto& [key, contents] : SmallJpegs(23)) {
+    std::filesystem::remove(copy.path() / key);
+    std::filesystem::create_symlink(copy.path() / key, copy.path() / key);
+  }
+  EXPECT_EQ(Must(Load(remote, 4)), expected);
+  EXPECT_THAT(records[1].use.last_failure(), testing::HasSubstr("cannot open it"));
+}
+
 TEST_F(FailoverTest, WithEveryServerGoneItFailsAtItsTimeout) {
   Start();
   Start();

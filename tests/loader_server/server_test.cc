@@ -104,6 +104,35 @@ TEST_F(ServerTest, HoldsBackElasticCreditThatItHasNoRoomFor) {
             120);
 }
 
+TEST_F(ServerTest, StrangersOnAnOpenPortCannotCrowdATrainerOut) {
+  options.set_plain_port(0);
+  options.set_max_clients(1);
+  options.set_memory_bytes(200e6);
+  Start();
+  const Route guarded = route;
+  route.mutable_servers(0)->set_address(
+      fmt::format("127.0.0.1:{}", servers[0]->Describe().plain_port()));
+  const auto blank = [&](int bytes) {
+    return Connect(fmt::format(
+        "route {{}} open {{ order {{ recipe {{ batch_size: 1 }} scope: BLANK blank_bytes: {} }} }}",
+        bytes));
+  };
+  EXPECT_THAT(blank(80'000'000), FailsWith("memory budget"));
+  const std::array strangers = {Must(blank(1)), Must(blank(1)), Must(blank(1)), Must(blank(1))};
+  EXPECT_THAT(blank(1), FailsWith("limit of 4 clients"));
+  route = guarded;
+  EXPECT_EQ(Connect(kEndless).status(), Status());
+}
+
+TEST_F(ServerTest, ClaimsTheStoredBytesOfBatchesThatDecodeToLittle) {
+  options.set_memory_bytes(1e6);
+  Start();
+  EXPECT_THAT(Load("route {} open { order { recipe { batch_size: 1 transform: 'resize([1,1])' } "
+                   "read_ahead_bytes: 1 } }",
+                   100),
+              FailsWith("memory budget"));
+}
+
 TEST_F(ServerTest, ThePlainPortGivesNoData) {
   options.set_plain_port(0);
   Start();

@@ -53,7 +53,8 @@ RemoteSource::RemoteSource(const Route& route, Open open, const DatasetSummary& 
 
 StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route, const Open& open,
                                                              const DatasetSummary& dataset,
-                                                             Credit& credit, BufferPool& buffers) {
+                                                             Credit& credit, BufferPool& buffers,
+                                                             const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOrder(open.order()));
   Open assigned = open;
   assigned.mutable_order()->mutable_steps()->set_assigned(true);
@@ -65,6 +66,7 @@ StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route,
     self->threads_.emplace_back(
         [&source = *self, index] { source.Keep(index, source.stop_.get_token()); });
   }
+  const std::stop_callback cancel(stop, [&source = *self] { source.Cancel(); });
   RETURN_IF_ERROR(self->AwaitServers());
   self->threads_.emplace_back([&source = *self] { source.ForwardCredit(); });
   return self;
@@ -72,16 +74,19 @@ StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route,
 
 Status RemoteSource::AwaitServers() {
   std::unique_lock lock(mutex_);
-  const auto any_up = [this] { return std::ranges::any_of(servers_, &Server::up); };
-  const auto all_tried = [this] { return std::ranges::all_of(servers_, &Server::tried); };
+  const auto any_up = [this] { return !fatal_.ok() || std::ranges::any_of(servers_, &Server::up); };
+  const auto all_tried = [this] {
+    return !fatal_.ok() || std::ranges::all_of(servers_, &Server::tried);
+  };
   next_changed_.wait(lock, [&] { return any_up() || all_tried(); });
   // A frozen one does not hold the others up.
   next_changed_.wait_for(lock, 5 * TimeToConnect(route_), all_tried);
+  RETURN_IF_ERROR(fatal_);
   const auto refuses = [](const Server& server) {
     return !server.up && !absl::IsUnavailable(server.failure);
   };
   if (std::ranges::all_of(servers_, refuses)) return Blame(servers_[0].use, servers_[0].failure);
-  return next_changed_.wait_for(lock, FromSeconds(route_.timeout_seconds()), any_up) ? Status()
+  return next_changed_.wait_for(lock, FromSeconds(route_.timeout_seconds()), any_up) ? fatal_
                                                                                      : AllLost();
 }
 
@@ -140,13 +145,20 @@ void RemoteSource::Keep(size_t index, const std::stop_token& stop) {
     servers_changed_.wait_for(lock, stop, back_off, [] { return false; });
     const uint32_t connections = connections_;
     const double batches = server.use.batches();
+    if (server.retired) return;
+    Open open = open_;
+    // What it takes over is not credit that anyone chose to give it.
+    if (asked_ > 0) {
+      open.set_elastic(true);
+      open.mutable_order()->set_resumed(true);
+    }
     lock.unlock();
 
     RemoteSession session(route_, route_.servers(static_cast<int>(index)), buffers_,
                           {[this, index](Batch batch) { OnBatch(index, std::move(batch)); },
                            [this, index](const Status& reason) { OnEnd(index, reason); }});
     const Status status = StartingThreads([&] {
-      RETURN_IF_ERROR(session.Start(open_, connections, server.probe, stop));
+      RETURN_IF_ERROR(session.Start(open, connections, server.probe, stop));
       Attend(index, session, stop);
       return Status();
     });
@@ -216,8 +228,9 @@ void RemoteSource::OnEnd(size_t index, const Status& reason) {
   const std::scoped_lock lock(mutex_);
   Server& server = servers_[index];
   if (server.session == nullptr || !fatal_.ok()) return;
-  if (!absl::IsUnavailable(reason)) return Fail(Blame(server.use, reason));
-
+  // Its own way to the store may be what broke, and the others will show if it is not.
+  server.retired = absl::IsAborted(reason) && std::ranges::count_if(servers_, &Server::up) > 1;
+  if (!absl::IsUnavailable(reason) && !server.retired) return Fail(Blame(server.use, reason));
   server.use.set_losses(server.use.losses() + 1);
   // It gets the time to come back, as after a reset, before its lanes are read elsewhere.
   MarkDown(index, reason, TimeToConnect(route_));

@@ -36,7 +36,8 @@ class RemoteSource final : public BatchSource {
   // Fails at once if every server refuses. The credit and the pool must outlive the source.
   static StatusOr<std::unique_ptr<RemoteSource>> Create(const Route& route, const Open& open,
                                                         const DatasetSummary& dataset,
-                                                        Credit& credit, BufferPool& buffers);
+                                                        Credit& credit, BufferPool& buffers,
+                                                        const std::stop_token& stop);
   ~RemoteSource() override { Cancel(); }
 
   // Fails once there has been no server for the route's timeout.
@@ -51,6 +52,8 @@ class RemoteSource final : public BatchSource {
   struct Server : ServerRecord {
     // It has been reached, or has failed to be, at least once.
     bool tried = false;
+    // It failed to read, and is not tried again.
+    bool retired = false;
     Status failure;
     // From then on, another server may take over what it owes.
     Instant given_up_at;

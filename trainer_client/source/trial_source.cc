@@ -6,11 +6,13 @@ namespace feedbench {
 
 StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
                                                            const Dataset* dataset,
-                                                           BufferPool& buffers) {
+                                                           BufferPool& buffers,
+                                                           const std::stop_token& stop) {
   const Order& order = trial.open().order();
   const bool decoded = (order.scope() == Order::WHOLE || order.scope() == Order::DECODE_ALONE) &&
                        !trial.dataset().opaque();
-  const bool arrives_encoded = decoded && order.recipe().payload() == Recipe::ENCODED;
+  const bool arrives_encoded =
+      decoded && trial.trainer_workers() > 0 && order.recipe().payload() == Recipe::ENCODED;
   const bool decodes_here = decoded && (arrives_encoded || !trial.has_route());
   std::unique_ptr<TrialSource> self(new TrialSource(decodes_here ? trial.trainer_workers() : 0));
   BufferPool& arrivals = arrives_encoded ? self->encoded_buffers_ : buffers;
@@ -20,8 +22,9 @@ StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
       return OpenPipeline(dataset, wanted, {credit, self->workers_, arrivals});
     Open open = trial.open();
     *open.mutable_order() = wanted;
-    ASSIGN_OR_RETURN(std::unique_ptr<RemoteSource> remote,
-                     RemoteSource::Create(trial.route(), open, trial.dataset(), credit, arrivals));
+    ASSIGN_OR_RETURN(
+        std::unique_ptr<RemoteSource> remote,
+        RemoteSource::Create(trial.route(), open, trial.dataset(), credit, arrivals, stop));
     if (&credit == &self->credit_) self->remote_ = remote.get();
     return remote;
   };

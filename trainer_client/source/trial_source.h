@@ -14,8 +14,10 @@ namespace feedbench {
 class TrialSource final : public BatchSource {
  public:
   // `dataset` is for local trials that are not blank. It and the pool must outlive the source.
+  // `stop` ends a wait for servers.
   static StatusOr<std::unique_ptr<TrialSource>> Create(const Trial& trial, const Dataset* dataset,
-                                                       BufferPool& buffers);
+                                                       BufferPool& buffers,
+                                                       const std::stop_token& stop = {});
 
   void Grant(uint32_t batches) { credit_.Grant(batches); }
   NextBatch Next() override { return source_->Next(); }

@@ -17,9 +17,7 @@ namespace {
 // About what one thread can decrypt at S3's rate for one request.
 constexpr size_t kReadsPerThread = 16;
 
-// A reader that sizes itself does so once, after this many answers, for about the most requests a
-// second that S3 allows a prefix.
-constexpr size_t kAnswersToSizeBy = 128;
+// A reader that sizes itself goes up to about the most requests a second that S3 allows a prefix.
 constexpr double kRequestsPerSecond = 5000;
 constexpr size_t kMostFittedReads = 512;
 
@@ -73,7 +71,7 @@ class S3Reader final : public Reader {
         root_url_(std::move(root_url)),
         range_bytes_(range_bytes),
         slots_(reads_in_flight > 0 ? reads_in_flight : DefaultReadsInFlight("s3")),
-        answers_until_sized_(reads_in_flight > 0 ? 0 : kAnswersToSizeBy),
+        fitted_(reads_in_flight == 0),
         drivers_(std::min((slots_ + kReadsPerThread - 1) / kReadsPerThread, UsableCores())) {
     for (size_t slot = 0; slot < slots_; ++slot) ++drivers_[slot % drivers_.size()].free_slots;
     for (Driver& driver : drivers_) {
@@ -97,6 +95,17 @@ class S3Reader final : public Reader {
     for (Driver& driver : drivers_) {
       if (std::exchange(driver.idle, false)) driver.http.Wake();
     }
+  }
+
+  void Hurry() override {
+    const std::scoped_lock lock(mutex_);
+    if (!fitted_ || submitted_.empty() || answers_since_growth_ < slots_) return;
+    answers_since_growth_ = 0;
+    const auto needed = static_cast<size_t>(kRequestsPerSecond * ToSeconds(shortest_delay_));
+    for (const size_t target = std::min({2 * slots_, needed, kMostFittedReads}); slots_ < target;) {
+      ++drivers_[slots_++ % drivers_.size()].free_slots;
+    }
+    for (Driver& driver : drivers_) driver.http.Wake();
   }
 
   void TakeTraffic(Traffic& traffic) override {
@@ -181,7 +190,8 @@ class S3Reader final : public Reader {
     traffic_.set_read_bytes(traffic_.read_bytes() + reply.filled);
     if (reply.status / 100 == 2) {
       Record(reply.first_byte_at - issued, *traffic_.mutable_first_byte());
-      if (answers_until_sized_ > 0) Size(reply.first_byte_at - issued);
+      shortest_delay_ = std::min<Duration>(shortest_delay_, reply.first_byte_at - issued);
+      ++answers_since_growth_;
     }
     if (reply.status == 429 || reply.status == 503)
       traffic_.set_throttles(traffic_.throttles() + 1);
@@ -189,16 +199,6 @@ class S3Reader final : public Reader {
     if (!delay || *delay == Duration(0)) return;
     traffic_.set_retries(traffic_.retries() + 1);
     traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(Now() + *delay - useless_since));
-  }
-
-  // Needs `mutex_`. The shortest delay is the distance, where the others include queues.
-  void Size(Duration delay) {
-    shortest_delay_ = std::min(shortest_delay_, delay);
-    if (--answers_until_sized_ > 0) return;
-    const auto needed = static_cast<size_t>(kRequestsPerSecond * ToSeconds(shortest_delay_));
-    while (slots_ < std::min(needed, kMostFittedReads)) {
-      ++drivers_[slots_++ % drivers_.size()].free_slots;
-    }
   }
 
   void Finish(Driver& driver, const Get& get, const Status& status) {
@@ -222,7 +222,9 @@ class S3Reader final : public Reader {
   std::deque<Get> submitted_;
   Traffic traffic_;
   size_t slots_;
-  size_t answers_until_sized_;
+  const bool fitted_;
+  size_t answers_since_growth_ = 0;
+  // This is the distance, where longer ones include queues.
   Duration shortest_delay_ = Duration::max();
 
   std::vector<Driver> drivers_;
