@@ -12,6 +12,7 @@ file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/shipped_scenarios.inc
 
 add_library(feedbench_bench
   analysis/bottleneck.cc
+  analysis/knee.cc
   analysis/network.cc
   analysis/reading.cc
   analysis/saturation.cc

@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/knee.h"
 #include "bench/analysis/saturation.h"
-#include "bench/analysis/stress.h"
 #include "bench/analysis/transport.h"
 #include "bench/analysis/verdict.h"
 #include "bench/analysis/warnings.h"

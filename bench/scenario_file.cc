@@ -76,11 +76,15 @@ class Flattener {
   size_t count_ = 0;
 };
 
-StatusOr<std::vector<Assignment>> Assignments(const YAML::Node& document, std::string_view name) {
+StatusOr<std::vector<Assignment>> Assignments(const YAML::Node& whole, std::string_view name) {
+  // A result runs again as it is.
+  const bool result = whole.IsMap() && whole["format_version"] && whole["scenario"];
+  const YAML::Node document = result ? whole["scenario"] : whole;
   if (!document.IsMap()) {
     return UsageError("{}:{}: expected lines of the form `key: value`", name,
                       document.Mark().line + 1);
   }
+
   if (document.size() > kMaxItems) return UsageError("{} has more than {} keys", name, kMaxItems);
   std::vector<Assignment> assignments;
   for (const auto& entry : document) {

@@ -49,8 +49,8 @@ StatusOr<std::vector<SweepPoint>> SweepPoints(const Scenario& scenario) {
     if (sides.size() != 2 || !IsSwept(key, scenario) ||
         std::ranges::count(scenario.sweep(), key, KeyOf) > 1) {
       return UsageError(
-          "--sweep: '{}' is not KEY=A/B/... for one of batch_size, batch_bytes, chunk_bytes, "
-          "connections, prefetch and tls, each given once",
+          "--sweep: '{}' is not KEY=A/B/..., with slashes, for a key that is given once\n"
+          "The keys are batch_size, batch_bytes, chunk_bytes, connections, prefetch and tls.",
           sweep);
     }
     for (const SweepPoint& base : std::exchange(points, {})) {

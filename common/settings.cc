@@ -105,6 +105,10 @@ Status SetNested(const Assignment& assignment, const Field& field, Proto& messag
       parts.push_back({"profile", {std::string(item)}, "profile"});
       continue;
     }
+    if (equals == std::string_view::npos && !parts.empty()) {
+      return UsageError("'{}' has no key\nWhere a key takes several values, write {}=A/B.",
+                        Printable(item), parts.back().origin);
+    }
     if (equals == std::string_view::npos) {
       return UsageError("'{}' is not of the form {}=VALUE", Printable(item),
                         SettingKey(*field.message_type()->field(0)));
@@ -191,6 +195,8 @@ Status ApplySettings(std::span<const Assignment> assignments, Proto& message) {
     const auto* oneof = (*field)->real_containing_oneof();
     const auto [earlier, fresh] =
         seen.emplace(oneof != nullptr ? oneof->name() : (*field)->name(), &assignment);
+    if (!fresh && assignment.origin == earlier->second->origin)
+      return UsageError("{} is given twice", assignment.origin);
     if (!fresh) {
       return UsageError("{} conflicts with {}; give one of them", assignment.origin,
                         earlier->second->origin);

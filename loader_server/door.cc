@@ -4,7 +4,9 @@ namespace feedbench {
 
 StatusOr<Door> Door::Main(const ServeOptions& options) {
   Door door{.patience = FromSeconds(options.client_timeout_seconds())};
-  ASSIGN_OR_RETURN(door.address, Address::Parse(options.listen()));
+  const StatusOr<Address> address = Address::Parse(options.listen());
+  RETURN_IF_ERROR(Annotate(address.status(), "--listen"));
+  door.address = *address;
   ASSIGN_OR_RETURN(door.identity, ReadIdentity(options.tls_cert(), options.tls_key()));
   ASSIGN_OR_RETURN(door.client_authorities,
                    ReadAuthorities(options.tls_client_ca(), "--tls-client-ca"));

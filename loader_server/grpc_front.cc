@@ -4,6 +4,7 @@
 #include "loader_server/grpc_front.h"
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <utility>
 
@@ -149,11 +150,15 @@ class GrpcFront final : public Front {
   void Poll() {
     pthread_setname_np(pthread_self(), "grpc-poll");
     void* tag = nullptr;
-    for (bool ok = false; queue_->Next(&tag, &ok);) static_cast<Completion*>(tag)->Signal(ok);
+    for (bool ok = false; queue_->Next(&tag, &ok);) {
+      streams_made_.load();
+      static_cast<Completion*>(tag)->Signal(ok);
+    }
   }
 
   void AcceptStreams() {
     const GrpcStream::Request request = [this](auto* call, auto* messages, Completion* tag) {
+      ++streams_made_;
       methods_.RequestLoad(call, messages, queue_.get(), queue_.get(), tag);
     };
     ThreadSet served;
@@ -178,6 +183,9 @@ class GrpcFront final : public Front {
   LoaderService& service_;
   Methods methods_;
   int port_ = 0;
+  // Orders the making of a stream before its first completion, as gRPC does out of a sanitizer's
+  // sight.
+  std::atomic<uint64_t> streams_made_ = 0;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   // These take no thread, so that strangers cannot use the threads up.

@@ -82,10 +82,13 @@ void LoaderService::Serve(Stream& stream, bool blank_only) {
   if (!request.has_open()) return Carry(stream, *member, request);
 
   const Instant began = Now();
+  // Not its id, which would let a reader of the log join it.
+  const auto number = static_cast<double>(++sessions_opened_);
   metrics_.CountSession();
-  log_.Info("session_opened", {{"peer", peer}, {"dataset", member->session->dataset_name()}});
+  log_.Info("session_opened",
+            {{"session", number}, {"peer", peer}, {"dataset", member->session->dataset_name()}});
   Carry(stream, *member, request);
-  NoteEnd(peer, *member->session, Now() - began);
+  NoteEnd(number, peer, *member->session, Now() - began);
 }
 
 void LoaderService::Carry(Stream& stream, const Membership& member, const LoadRequest& first) {
@@ -130,16 +133,20 @@ void LoaderService::NoteRefusal(const std::string& peer, const Status& reason) {
                         {"reason", Message(reason)}});
 }
 
-void LoaderService::NoteEnd(const std::string& peer, Session& session, Duration length) {
+void LoaderService::NoteEnd(double number, const std::string& peer, Session& session,
+                            Duration length) {
   const Status end = session.end();
   const auto batches = static_cast<double>(session.sent());
   // A client ends its session by leaving.
   if (end.ok() || absl::IsUnavailable(end)) {
-    return log_.Info("session_closed",
-                     {{"peer", peer}, {"batches", batches}, {"seconds", ToSeconds(length)}});
+    return log_.Info("session_closed", {{"session", number},
+                                        {"peer", peer},
+                                        {"batches", batches},
+                                        {"seconds", ToSeconds(length)}});
   }
   metrics_.CountFailure(end.code());
-  log_.Warn("session_failed", {{"peer", peer},
+  log_.Warn("session_failed", {{"session", number},
+                               {"peer", peer},
                                {"batches", batches},
                                {"code", absl::StatusCodeToString(end.code())},
                                {"reason", Message(end)}});

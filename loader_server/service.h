@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -62,7 +63,7 @@ class LoaderService {
   StatusOr<Dataset> Selected(const std::string& name, const Selection& selection) const;
   void Carry(Stream& stream, const Membership& member, const LoadRequest& first);
   Status SendBatches(const Membership& member, Stream& stream);
-  void NoteEnd(const std::string& peer, Session& session, Duration length);
+  void NoteEnd(double number, const std::string& peer, Session& session, Duration length);
   Metrics::Levels Levels();
 
   // These need `mutex_`.
@@ -76,6 +77,7 @@ class LoaderService {
   const LinkEmulator* const storage_link_;
   MemoryBudget memory_;
   WorkerPool workers_;
+  std::atomic<uint64_t> sessions_opened_ = 0;
 
   std::mutex mutex_;
   ServerDescription description_;

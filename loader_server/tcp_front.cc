@@ -18,7 +18,9 @@ class TcpStream final : public Stream {
 
   NextRequest Receive() override {
     LoadRequest request;
-    RETURN_IF_ERROR(socket_.ReceiveMessage(request, kMaxRequestBytes));
+    const Status status = socket_.ReceiveMessage(request, kMaxRequestBytes);
+    RETURN_IF_ERROR(absl::IsDataLoss(status) ? UsageError("a request is not a LoadRequest")
+                                             : status);
     // A stream that joins says no more, and ends with the one that opened.
     if (request.has_join()) socket_.WaitForeverToReceive();
     return request;

@@ -136,6 +136,10 @@ void AddServerUse(const ServerUse& use, Run& run) {
   if (use.has_last_failure()) total.set_last_failure(use.last_failure());
 }
 
+std::string RunPhrase(const Run& run) {
+  return fmt::format(fmt::runtime(run.has_stress() ? "the run of {}" : "the {} run"), run.name());
+}
+
 std::string FaultSentence(const Run& run) {
   if (run.faults().empty()) return "";
   const double stall =
@@ -143,13 +147,15 @@ std::string FaultSentence(const Run& run) {
   const auto recovered = std::ranges::count_if(run.faults(), &FaultEffect::has_recovery_seconds);
   const double slowest =
       std::ranges::max(run.faults(), {}, &FaultEffect::recovery_seconds).recovery_seconds();
-  return fmt::format(
-      "Under {}, {} stalled for up to {}, and {}.", Counted(run.faults_size(), "emulated fault"),
-      run.has_stress() ? run.name() : fmt::format("the {} run", run.name()), FormatSeconds(stall),
+  const std::string recovery =
       recovered < run.faults_size()
-          ? fmt::format("was not seen to recover from {}", run.faults_size() - recovered)
-      : slowest > 0 ? "recovered within " + FormatSeconds(slowest)
-                    : "kept its rate");
+          ? fmt::format("{} had no recovery in sight",
+                        Counted(static_cast<double>(run.faults_size() - recovered), "fault"))
+      : slowest > 0 ? "recovery took up to " + FormatSeconds(slowest)
+                    : "the rate held";
+  return fmt::format("Under {} in {}, stalls lasted up to {}, and {}.",
+                     Counted(run.faults_size(), "emulated fault"), RunPhrase(run),
+                     FormatSeconds(stall), recovery);
 }
 
 }  // namespace feedbench

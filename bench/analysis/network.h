@@ -47,6 +47,9 @@ std::optional<double> ResidentBytes(const Snapshot& snapshot);
 
 void AddServerUse(const ServerUse& use, Run& run);
 
+// Such as "the remote run", or "the run of 4 clients".
+std::string RunPhrase(const Run& run);
+
 // What the run's faults cost. Empty if it had none.
 std::string FaultSentence(const Run& run);
 

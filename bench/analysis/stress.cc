@@ -1,12 +1,10 @@
 #include "bench/analysis/stress.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include <fmt/core.h>
 
-#include "bench/analysis/bottleneck.h"
 #include "bench/analysis/range.h"
 #include "bench/analysis/reading.h"
 #include "common/histogram.h"
@@ -18,14 +16,7 @@ namespace {
 
 using Repeats = std::vector<CrowdMeasurement>;
 
-constexpr double kCloseToBest = 0.9;
-constexpr double kKeepingUp = 0.95;
 constexpr int kMostCauses = 5;
-// Smaller changes over a soak are called steady.
-constexpr double kSteadyRate = 0.1;
-constexpr double kSteadyMemory = 0.05;
-
-double Rate(const Run& run) { return run.samples_per_second().median(); }
 
 double SlowestShare(const CrowdMeasurement& repeat) {
   std::vector<double> rates;
@@ -67,6 +58,13 @@ void AddClients(const CrowdMeasurement& repeat, Run& run) {
                     absl::StatusCodeToString(client.failure.code()));
     if (point.causes_size() < kMostCauses && std::ranges::count(point.causes(), cause) == 0)
       point.add_causes(cause);
+  }
+  // A repeat can end before its clients have noticed that a server froze.
+  const std::vector<ServerDescription>& answers = repeat.window.closed.servers;
+  for (int i = 0; i < run.servers_size() && std::ssize(answers) == run.servers_size(); ++i) {
+    if (answers[i].instance() == 0 && !run.servers(i).has_last_failure()) {
+      run.mutable_servers(i)->set_last_failure("at the end, it did not answer within a second");
+    }
   }
   const Audit audit = AuditOf(repeat);
   if (!run.has_audit() || audit.missing() + audit.repeated() > 0) *run.mutable_audit() = audit;
@@ -135,77 +133,6 @@ void AddReading(const Repeats& repeats, const Result& result, Run& run) {
                                             static_cast<double>(repeats.size()));
 }
 
-bool KeepsUp(const Run& run) {
-  const StressPoint& point = run.stress();
-  return point.errors() == 0 &&
-         point.batches_per_second().median() >= kKeepingUp * point.offered_batches_per_second();
-}
-
-std::string KneeSentence(const Result& result) {
-  const Run& last = *result.runs().rbegin();
-  const auto knee =
-      std::ranges::find(result.runs(), true, [](const Run& run) { return run.stress().knee(); });
-  const auto rate = [](const Run& run) { return FormatNumber(Rate(run)) + " samples/s"; };
-  if (result.scenario().has_arrival_rate()) {
-    if (knee != result.runs().end()) {
-      return fmt::format("The knee is at {}, with {}: more were not served at their rate.",
-                         knee->name(), rate(*knee));
-    }
-    return KeepsUp(result.runs(0)) ? fmt::format("The arrival rate was kept up with {}, at {}.",
-                                                 last.name(), rate(last))
-                                   : fmt::format("The arrival rate was not kept up even with {}.",
-                                                 result.runs(0).name());
-  }
-  if (knee != result.runs().end()) {
-    const std::string beyond = Rate(last) < kCloseToBest * Rate(*knee)
-                                   ? "with more it falls to " + rate(last)
-                               : last.stress().errors() > 0 ? "more add nothing"
-                                                            : "more only wait longer";
-    return fmt::format("The knee is at {}, with {}: {}.", knee->name(), rate(*knee), beyond);
-  }
-  return fmt::format(
-      "{} {} {}{}.", last.name(), last.stress().clients() == 1 ? "gets" : "get", rate(last),
-      result.runs_size() > 1 ? ", and the rate is still rising; try more --clients" : "");
-}
-
-std::string CrowdSentence(const Run& run, const Result& result) {
-  const StressPoint& point = run.stress();
-  std::vector<std::string> facts;
-  if (point.has_latency_seconds())
-    facts.push_back("p99 latency is " + FormatSeconds(point.latency_seconds().p99()));
-  if (point.clients() > 1) {
-    facts.push_back(
-        fmt::format("the slowest gets {:.2f} of the mean", point.slowest_share().median()));
-  }
-  if (run.server().has_cpu_seconds_per_sample()) {
-    facts.push_back(fmt::format("serving takes {:.1f} of {} cores",
-                                run.server().cpu_seconds_per_sample().median() * Rate(run),
-                                ServerCores(result)));
-  }
-  return facts.empty() ? "" : fmt::format("With {}, {}.", run.name(), JoinWords(facts, "and"));
-}
-
-std::string DriftSentence(const StressPoint& point) {
-  const Drift& drift = point.drift();
-  if (!drift.has_rate_change())
-    return point.has_drift() ? "The soak was too short to show drift." : "";
-  const auto change = [](double share, double steady) {
-    return fmt::format("{} ({:+.1f}%)",
-                       std::abs(share) < steady ? "is steady"
-                       : share > 0              ? "rises"
-                                                : "falls",
-                       100 * share);
-  };
-  std::string sentence = "Over the soak, the rate " + change(drift.rate_change(), kSteadyRate);
-  if (drift.has_memory_change()) {
-    sentence +=
-        fmt::format(" and server memory {}, at up to {} of a budget of {}",
-                    change(drift.memory_change(), kSteadyMemory),
-                    FormatBytes(point.resident_bytes()), FormatBytes(point.memory_budget_bytes()));
-  }
-  return sentence + ".";
-}
-
 }  // namespace
 
 Run SummarizeCrowd(const Repeats& repeats, const Result& result) {
@@ -265,37 +192,6 @@ Drift DriftOf(const std::vector<Drift::Point>& points) {
   if (memory && std::ranges::all_of(kept, &Drift::Point::has_resident_bytes))
     drift.set_memory_change(*memory);
   return drift;
-}
-
-void MarkKnee(Result& result) {
-  auto& runs = *result.mutable_runs();
-  auto knee = runs.end();
-  if (result.scenario().has_arrival_rate()) {
-    const auto behind = std::ranges::find_if_not(runs, KeepsUp);
-    if (behind != runs.begin()) knee = behind - 1;
-  } else {
-    const double best = Rate(std::ranges::max(runs, {}, Rate));
-    knee = std::ranges::find_if(
-        runs, [best](const Run& run) { return Rate(run) >= kCloseToBest * best; });
-  }
-  if (runs.end() - knee > 1) knee->mutable_stress()->set_knee(true);
-}
-
-std::vector<std::string> StressSentences(const Result& result) {
-  const Run& last = *result.runs().rbegin();
-  std::vector<std::string> sentences = {KneeSentence(result), CrowdSentence(last, result),
-                                        DriftSentence(last.stress()), FaultSentence(last)};
-  if (last.stress().has_reads_per_epoch()) {
-    sentences.push_back(
-        fmt::format("The store was read {:.2f} times an epoch.", last.stress().reads_per_epoch()));
-  }
-  const auto failed =
-      std::ranges::find_if(result.runs(), [](const Run& run) { return run.stress().errors() > 0; });
-  sentences.push_back(
-      failed == result.runs().end()
-          ? "No client failed."
-          : fmt::format("Errors begin at {}: {}.", failed->name(), failed->stress().causes(0)));
-  return sentences;
 }
 
 }  // namespace feedbench

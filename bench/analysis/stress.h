@@ -1,9 +1,8 @@
-// Sums up and judges what `feedbench stress` measured. Its runs are in the order of their clients.
+// Sums up what `feedbench stress` measured.
 
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "bench/analysis/network.h"
@@ -44,10 +43,5 @@ struct CrowdMeasurement {
 Run SummarizeCrowd(const std::vector<CrowdMeasurement>& repeats, const Result& result);
 
 Drift DriftOf(const std::vector<Drift::Point>& points);
-
-// Sets `knee` in one run, unless none that has more clients shows it to be that.
-void MarkKnee(Result& result);
-
-std::vector<std::string> StressSentences(const Result& result);
 
 }  // namespace feedbench

@@ -95,7 +95,7 @@ Limit LimitOf(const Run& run, const Result& result) {
   }
   if (!run.faults().empty()) return {kLink, "The emulated faults held it up"};
   if (result.scenario().link().has_rate_bytes_per_second()) {
-    return {"", "Neither a core nor the emulated link was full, so the limit is not known"};
+    return {"", "The run itself filled neither a core nor the link, so the limit is not known"};
   }
   const auto& hosts = run.transport().hosts();
   if (hosts.size() < 2 || !std::ranges::all_of(hosts, &HostLoad::has_busiest_core)) {
@@ -137,9 +137,10 @@ const Run* BestGrpc(const Result& result) {
 std::vector<std::string> TransportSentences(const Result& result) {
   const Run* grpc = BestGrpc(result);
   if (grpc == nullptr) return {"grpc was not measured."};
-  std::vector<std::string> sentences = {fmt::format(
-      "{} carries {}{}/s{}.", grpc->name(), result.scenario().sweep().empty() ? "" : "the most, ",
-      FormatBytes(Rate(*grpc)), result.scenario().has_link() ? " over the emulated link" : "")};
+  std::vector<std::string> sentences = {
+      fmt::format("{}{} carries {}/s{}.", result.scenario().sweep().empty() ? "" : "At its best, ",
+                  grpc->name(), FormatBytes(Rate(*grpc)),
+                  result.scenario().has_link() ? " over the emulated link" : "")};
   for (const Run& other : result.runs()) {
     if (!IsBaseline(other, *grpc)) continue;
     const bool unlike = grpc->transport().tls() && !other.transport().tls();

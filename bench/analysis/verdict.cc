@@ -7,9 +7,9 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/knee.h"
 #include "bench/analysis/network.h"
 #include "bench/analysis/saturation.h"
-#include "bench/analysis/stress.h"
 #include "bench/analysis/transport.h"
 #include "bench/analysis/warnings.h"
 #include "common/text.h"
@@ -35,6 +35,17 @@ std::string Subject(const Run& run, const std::string& name, const Result& resul
                      stage != nullptr && stage->emulated() ? " (emulated)" : "");
 }
 
+// Empty unless the bottleneck's stall includes waits that are not its steady work.
+std::string Disruption(const Run& run) {
+  const auto struck = [&](const FaultEffect& effect) {
+    return run.bottleneck() == (effect.fault().storage() ? "storage" : "network");
+  };
+  if (std::ranges::any_of(run.faults(), struck)) return ", counting the waits for its faults";
+  const bool lost =
+      run.bottleneck() == "network" && std::ranges::any_of(run.servers(), &ServerUse::losses);
+  return lost ? ", counting the waits for a lost server" : "";
+}
+
 // `whom` is the run's name, or "both".
 std::string Limit(const Run& run, std::string_view whom, const Result& result) {
   if (!run.has_bottleneck()) {
@@ -56,9 +67,9 @@ std::string Limit(const Run& run, std::string_view whom, const Result& result) {
   for (const std::string& name : run.also_limiting()) {
     subjects.push_back(Subject(run, name, result));
   }
-  return fmt::format("{} {} {}.", Capitalized(JoinWords(subjects, "and")),
+  return fmt::format("{} {} {}{}.", Capitalized(JoinWords(subjects, "and")),
                      subjects.size() > 1 ? "are within noise of each other, and limit" : "limits",
-                     whom);
+                     whom, Disruption(run));
 }
 
 // Empty unless cores are full and more than one stage has a notable part in that.
@@ -101,7 +112,7 @@ std::string MoreServers(const Run& run, const Result& result) {
       run.bottleneck() == "prefetch" || run.bottleneck() == "step") {
     return "";
   }
-  if (!run.faults().empty() || std::ranges::any_of(run.servers(), &ServerUse::losses)) return "";
+  if (!Disruption(run).empty()) return "";
   if (limit != network) return "That is in the trainer, so more servers will not help.";
   if (result.scenario().throttle().has_network()) return "";
   return result.scenario().has_link()

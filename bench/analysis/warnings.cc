@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/network.h"
 #include "bench/analysis/reading.h"
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/transport.h"
@@ -210,13 +211,15 @@ Evidence LostServer(const Run& /*run*/, const Result& result) {
   const auto on_link = [](const FaultEffect& effect) { return !effect.fault().storage(); };
   for (const Run& run : result.runs()) {
     if (std::ranges::any_of(run.faults(), on_link)) continue;
+    std::vector<std::string> troubles;
     for (const ServerUse& server : run.servers()) {
       if (!server.has_last_failure()) continue;
-      return fmt::format("the server at {} {} in the {} run: {}", server.address(),
-                         server.losses() > 0 ? "was lost " + Counted(server.losses(), "time")
-                                             : "could not always be used",
-                         run.name(), server.last_failure());
+      troubles.push_back(fmt::format("the server at {} {} ({})", server.address(),
+                                     server.losses() > 0 ? "was lost" : "could not always be used",
+                                     server.last_failure()));
     }
+    if (!troubles.empty())
+      return fmt::format("in {}, {}", RunPhrase(run), JoinWords(troubles, "and"));
   }
   return std::nullopt;
 }

@@ -49,6 +49,7 @@ class Crowd::Client {
     batches_ = samples_ = 0;
     counted_from_ = last_arrival_.value_or(now);
     SkipTo(now);
+    first_due_ = next_due_;
   }
 
   void CloseWindow(Instant now, CrowdMeasurement& measured) {
@@ -60,6 +61,7 @@ class Crowd::Client {
       mine.servers.push_back(server.use);
       mine.connections = std::max(mine.connections, server.connections);
     }
+    if (interval_ > Duration()) DropBacklog(now, measured);
     if (batches_ > 0) {
       // A wait at the end counts as far as it is longer than usual.
       const Duration span = *last_arrival_ - counted_from_;
@@ -145,6 +147,20 @@ class Crowd::Client {
     crowd_.arrived_.notify_one();
   }
 
+  // Catching up on what warm-up left is not throughput: no more counts than was scheduled.
+  void DropBacklog(Instant now, CrowdMeasurement& measured) {
+    const uint64_t scheduled = (now - first_due_ + interval_) / interval_;
+    if (batches_ <= scheduled) return;
+    const uint64_t excess = batches_ - scheduled;
+    const uint64_t samples = samples_ * excess / batches_;
+    measured.payload_bytes -=
+        measured.payload_bytes / std::max<uint64_t>(measured.samples, 1) * samples;
+    measured.samples -= samples;
+    measured.batches -= excess;
+    samples_ -= samples;
+    batches_ = scheduled;
+  }
+
   Instant WaitingSince() const { return std::max(due_.front(), last_arrival_.value_or(Instant())); }
 
   // One from before the window would bring warm-up's delays into it.
@@ -174,6 +190,8 @@ class Crowd::Client {
   // Of the batches that it has asked for and not had.
   std::deque<Instant> due_;
   std::optional<Instant> last_arrival_;
+  // These four are of the window.
+  Instant first_due_;
   Instant counted_from_;
   uint64_t batches_ = 0;
   uint64_t samples_ = 0;

@@ -43,9 +43,10 @@ Status Unreached(const Route& route, const Target& target, Status failure) {
     if (Status tls = DiagnoseTls(route.access(), target); !tls.ok()) failure = std::move(tls);
   }
   if (absl::IsUnauthenticated(failure)) return Annotate(failure, "the server at " + target.name());
-  return Error(StatusCode::kUnavailable,
-               "cannot reach a loader server at {}: {}\nStart one there with `feedbench serve`.",
-               target.name(), Message(failure));
+  return Error(
+      StatusCode::kUnavailable,
+      "cannot reach a loader server at {}: {}\nCheck that `feedbench serve` is running there.",
+      target.name(), Message(failure));
 }
 
 bool IsIpv6(std::string_view address) { return address.starts_with('['); }

@@ -148,7 +148,10 @@ Status StressServers(Scenario scenario, Result& result) {
     epoch += clients;
     if (one && status.ok())
       status = Annotate(testbed->Explain(CommonFailure(*one)), Counted(clients, "client"));
-    if (one && one->batches > 0 && (status.ok() || measured[place].empty()))
+    // One that every client failed in would pass for a limit of the servers, unless it stands
+    // alone.
+    if (one && one->batches > 0 &&
+        (status.ok() || (measured[place].empty() && (round == 0 || absl::IsCancelled(status)))))
       measured[place].push_back(*std::move(one));
   }
   result.set_partial(!status.ok());

@@ -66,7 +66,7 @@ std::string ServerShares(const Run& run) {
   if (run.servers_size() < 2) return "";
   double batches = 0;
   for (const ServerUse& server : run.servers()) batches += server.batches();
-  std::vector<Row> rows = {{"server", "times lost", "batches"}};
+  std::vector<Row> rows = {{"server", "sessions lost", "batches"}};
   for (const ServerUse& server : run.servers()) {
     const double share = server.batches() / std::max(batches, 1.0);
     rows.push_back({server.address(), std::to_string(server.losses()), Percent(share), Bar(share)});
@@ -107,7 +107,9 @@ std::string RenderStress(const Result& result) {
         {std::to_string(point.clients()), Spread(run.samples_per_second()),
          FormatNumber(run.bytes_per_second().median() * 1e-6), Seconds(timed, latency.p50()),
          Seconds(timed, latency.p99()), Seconds(timed, latency.max()),
-         fmt::format("{:.2f}", point.slowest_share().median()), std::to_string(point.errors()),
+         point.errors() < point.clients() ? fmt::format("{:.2f}", point.slowest_share().median())
+                                          : kNotMeasured,
+         std::to_string(point.errors()),
          point.has_resident_bytes() ? FormatBytes(point.resident_bytes()) : kNotMeasured,
          point.knee() ? "knee" : ""});
   }

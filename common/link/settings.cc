@@ -66,7 +66,8 @@ Status ResolveLink(Link& link) {
 }
 
 std::string DescribeLink(const Link& link) {
-  std::string text = "round trip " + FormatSeconds(link.rtt_seconds());
+  std::string text =
+      link.rtt_seconds() > 0 ? "round trip " + FormatSeconds(link.rtt_seconds()) : "link";
   if (link.jitter_seconds() > 0) text += " ± " + FormatSeconds(link.jitter_seconds());
   if (link.has_rate_bytes_per_second()) {
     text += fmt::format(" at {}/s", FormatBytes(link.rate_bytes_per_second()));

@@ -96,6 +96,18 @@ TEST(ScenarioTest, ALinkIsAProfileOrSettingsOrBoth) {
             link.DebugString());
 }
 
+TEST(ScenarioTest, ALinksMistakesAreNamed) {
+  EXPECT_THAT(Resolve({"--link", "reset=1s,2s"}), FailsWith("write reset=A/B"));
+  EXPECT_THAT(Resolve({"--link", "rtt=1ms,rtt=2ms"}), FailsWith("rtt is given twice"));
+}
+
+TEST(ScenarioTest, AWholeResultStandsForItsScenario) {
+  EXPECT_EQ(
+      Must(ResolveFile(R"({"format_version": 1, "scenario": {"seed": 7}, "runs": [[[[[1]]]]]})"))
+          .seed(),
+      7);
+}
+
 TEST(ScenarioTest, HugeAndDeepFilesAreRefused) {
   EXPECT_THAT(ResolveFile(std::string(2 << 20, '#')), FailsWith("larger than the limit"));
   EXPECT_THAT(ResolveFile("mode: " + std::string(100'000, '[')), FailsWith("not valid YAML"));

@@ -29,6 +29,8 @@ class Feedbench:
             "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
             "FEEDBENCH_TEST_MARK": self.mark,
         }
+        if "TSAN_OPTIONS" in os.environ:
+            self.env["TSAN_OPTIONS"] = os.environ["TSAN_OPTIONS"]
         self.home = home
 
     def start(self, *args, program="feedbench", within=(), **options):

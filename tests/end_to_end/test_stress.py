@@ -1,7 +1,10 @@
 """Many clients at once."""
 
+import json
+import signal
+
 import pytest
-from harness import QUICK
+from harness import QUICK, eventually, metrics
 
 SMALL = ["--batch-size", 2, "--transform", "random_crop(16)"]
 # One thread takes 20 ms a batch.
@@ -35,7 +38,7 @@ def test_latency_counts_from_the_scheduled_time(feedbench, images):
 def test_an_arrival_rate_is_not_exceeded(feedbench, images):
     options = ["--clients", 3, "--arrival-rate", 10, "--duration", "1s"]
     (run,) = feedbench.result("stress", "--data", images, *SMALL, *options)["runs"]
-    assert run["stress"]["batches_per_second"]["median"] == pytest.approx(30, rel=0.2)
+    assert 24 < run["stress"]["batches_per_second"]["median"] < 34
 
 
 @pytest.mark.parametrize("limit", [["--max-clients", 2], ["--memory-bytes", "150MB"]])
@@ -47,6 +50,16 @@ def test_overload_is_refused_and_the_rest_go_on(feedbench, images, limit):
     assert (two["stress"]["errors"], five["stress"]["errors"]) == (0, 3)
     assert "RESOURCE_EXHAUSTED" in five["stress"]["causes"][0]
     assert five["samples_per_second"]["median"] > 0
+
+
+def test_a_server_that_froze_is_not_passed_as_healthy(feedbench, images):
+    with feedbench.serve("--data", images) as server:
+        options = ["--server", server.address, "--clients", 2, "--soak", "3s", "--json", "-"]
+        stress = feedbench.start("stress", *SLOW, *options)
+        eventually(lambda: metrics(server)["feedbench_batches_total"] >= 60)
+        server.send_signal(signal.SIGSTOP)
+        result = json.loads(stress.communicate(timeout=60)[0])
+    assert "lost_server" in [warning["code"] for warning in result["warnings"]]
 
 
 def test_a_soak_reports_drift_and_what_each_fault_cost(feedbench, images):

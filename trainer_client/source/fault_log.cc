@@ -71,6 +71,8 @@ std::vector<FaultEffect> FaultLog::Effects() const {
     if (const std::optional<double> at = Recovery(from, next, usual_rate)) {
       const bool unbroken = !felt && *at == Between(from, next).front().ended;
       effect.set_recovery_seconds(unbroken ? 0 : *at - EndOf(fault));
+    } else if (!felt && next < std::min(from + kRecoveredSeconds, waits_.back().ended)) {
+      effect.set_recovery_seconds(0);
     }
   }
   return effects;

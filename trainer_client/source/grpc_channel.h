@@ -60,7 +60,13 @@ inline void Authorize(const Access& access, grpc::ClientContext& call) {
 inline Status FromGrpc(const grpc::Status& status) {
   const grpc::StatusCode code = status.error_code();
   const bool broke = code == grpc::CANCELLED || code == grpc::UNKNOWN || code == grpc::INTERNAL;
-  return {broke ? StatusCode::kUnavailable : static_cast<StatusCode>(code), status.error_message()};
+  std::string message = status.error_message();
+  // Its last part is the cause.
+  if (const size_t last = message.rfind(": ");
+      message.starts_with("failed to connect") && last != std::string::npos) {
+    message.erase(0, last + 2);
+  }
+  return {broke ? StatusCode::kUnavailable : static_cast<StatusCode>(code), message};
 }
 
 }  // namespace feedbench
