@@ -9,7 +9,8 @@
 
 namespace feedbench {
 
-void StreamingCopy(uint8_t* to, const uint8_t* from, size_t bytes) {
+// ThreadSanitizer cannot see how gRPC hands its slices over, and would look into every 16 bytes.
+[[gnu::no_sanitize_thread]] void StreamingCopy(uint8_t* to, const uint8_t* from, size_t bytes) {
   size_t at = 0;
 #ifdef __SSE2__
   // Memory sets the pace, so the narrow vectors that every x86-64 CPU has are enough.

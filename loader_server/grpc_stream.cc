@@ -16,6 +16,11 @@ constexpr size_t kDefaultChunkBytes = 2 << 20;
 
 }  // namespace
 
+void Completion::Chain(std::function<bool()> start_next) {
+  const std::scoped_lock lock(mutex_);
+  start_next_ = std::move(start_next);
+}
+
 void Completion::Signal(bool ok) {
   const std::scoped_lock lock(mutex_);
   last_progress_ = Now();
@@ -84,12 +89,13 @@ Status GrpcStream::SendBatch(const Batch& batch, const Open& open) {
     if (open.stamp_messages()) reply.set_sent_ns(ToNanos(Now()));
     return EncodeUncopied(reply, chunk, batch.payload);
   };
+  const grpc::ByteBuffer message = with_chunk(std::move(first));
   sent_.Chain([&] {
     if (rest.empty()) return false;
     messages_.Write(with_chunk({}), &sent_);
     return true;
   });
-  return Send(with_chunk(std::move(first)));
+  return Send(message);
 }
 
 void GrpcStream::Finish(const Status& status) {

@@ -17,7 +17,7 @@ class Completion {
  public:
   // Until `start_next` returns false, each success starts another operation with this tag, on the
   // polling thread. That spares two thread switches for each. Call it before the first operation.
-  void Chain(std::function<bool()> start_next) { start_next_ = std::move(start_next); }
+  void Chain(std::function<bool()> start_next);
 
   void Signal(bool ok);
 

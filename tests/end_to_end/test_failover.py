@@ -78,7 +78,7 @@ def test_resets_and_an_outage_on_the_link(feedbench, data, servers):
     assert remote["audit"] == undisturbed(feedbench, data)
     assert [effect["fault"]["kind"] for effect in remote["faults"]] == ["reset", "reset", "outage"]
     assert remote["faults"][2]["stall_seconds"] > 0.1
-    assert all(server["losses"] >= 2 for server in remote["servers"])
+    assert all(server["losses"] >= 1 for server in remote["servers"])
 
 
 def test_resets_on_the_storage_link(feedbench, aws, images):

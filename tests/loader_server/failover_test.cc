@@ -66,13 +66,15 @@ TEST_F(FailoverTest, AServerThatWasDownAtTheStartIsUsedOnceItIsUp) {
 
 TEST_F(FailoverTest, AServerThatReturnsWithOtherDataIsNotUsed) {
   Start();
-  route.set_timeout_seconds(2);
+  route.set_timeout_seconds(1);
   EXPECT_THAT(Load(remote, 4,
                    [&](size_t batches) {
                      if (batches != 5) return;
                      servers[0].reset();
                      std::filesystem::remove(folder.path() / "class0/0000.jpg");
                      Restart(0);
+                     // The client tries at least twice a second.
+                     std::this_thread::sleep_for(std::chrono::seconds(2));
                    }),
               FailsWith("is not the one that the run began with"));
 }
