@@ -108,10 +108,21 @@ Status GrpcStream::Send(const grpc::ByteBuffer& message) {
   return Await(sent_);
 }
 
+Status GrpcStream::AwaitEnd() {
+  ended_.Wait();
+  return Cause();
+}
+
 Status GrpcStream::Await(Completion& operation) {
-  if (operation.EndsInTime(patience_)) return operation.Wait() ? Status() : ClientGone();
-  call_.TryCancel();
-  operation.Wait();
+  if (!operation.EndsInTime(patience_)) {
+    dropped_ = true;
+    call_.TryCancel();
+  }
+  return operation.Wait() && !dropped_ ? Status() : Cause();
+}
+
+Status GrpcStream::Cause() const {
+  if (!dropped_) return ClientGone();
   return Error(StatusCode::kDeadlineExceeded, "the client took no data for {}",
                FormatSeconds(ToSeconds(patience_)));
 }

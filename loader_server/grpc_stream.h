@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -57,17 +58,19 @@ class GrpcStream final : public Stream {
   Status SendReply(const LoadReply& reply) override;
   Status SendBatch(const Batch& batch, const Open& open) override;
   void Finish(const Status& status) override;
-  void AwaitEnd() override { ended_.Wait(); }
+  Status AwaitEnd() override;
 
  private:
   Status Send(const grpc::ByteBuffer& message);
   // Cancels the call if the operation outlasts the server's patience.
   Status Await(Completion& operation);
+  Status Cause() const;
 
   const Duration patience_;
   grpc::ServerContext call_;
   Messages messages_{&call_};
   bool started_ = false;
+  std::atomic<bool> dropped_ = false;
   Completion received_;
   Completion sent_;
   Completion ended_;

@@ -76,7 +76,7 @@ void LoaderService::Serve(Stream& stream, bool blank_only) {
   if (!member.ok()) {
     NoteRefusal(peer, member.status());
     stream.Finish(member.status());
-    return stream.AwaitEnd();
+    return stream.AwaitEnd().IgnoreError();
   }
   const LoadRequest& request = **first;
   if (!request.has_open()) return Carry(stream, *member, request);
@@ -108,8 +108,7 @@ void LoaderService::Carry(Stream& stream, const Membership& member, const LoadRe
   for (; request.ok() && *request; request = stream.Receive()) session.Accept(**request);
   if (!request.ok()) session.Fail(request.status());
   if (first.has_open()) session.CloseCredit();
-  stream.AwaitEnd();
-  session.Fail(ClientGone());
+  session.Fail(stream.AwaitEnd());
 }
 
 Status LoaderService::SendBatches(const Membership& member, Stream& stream) {

@@ -37,8 +37,9 @@ class Stream {
   // The sender's last call.
   virtual void Finish(const Status& status) = 0;
 
-  // Waits until the stream is finished or its client is gone.
-  virtual void AwaitEnd() = 0;
+  // Waits until the stream is finished or its client is gone. Returns why a session that has not
+  // ended yet must do so.
+  virtual Status AwaitEnd() = 0;
 };
 
 // A listening port that turns connections into Streams. Its destructor ends them all.

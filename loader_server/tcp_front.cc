@@ -36,7 +36,10 @@ class TcpStream final : public Stream {
   void Finish(const Status& /*status*/) override { socket_.Shutdown(); }
 
   // Here a client that closes its side is gone.
-  void AwaitEnd() override { socket_.Shutdown(); }
+  Status AwaitEnd() override {
+    socket_.Shutdown();
+    return ClientGone();
+  }
 
  private:
   const Socket& socket_;

@@ -9,6 +9,8 @@ function(add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*_test.cc")
   add_executable(${folder}-tests ${sources})
   target_link_libraries(${folder}-tests PRIVATE feedbench_fixtures ${ARGN})
+  # Optimising the matchers' templates takes far longer than running them.
+  target_compile_options(${folder}-tests PRIVATE -O0)
   gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
     PROPERTIES ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
