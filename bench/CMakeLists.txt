@@ -14,10 +14,12 @@ add_library(feedbench_bench
   analysis/bottleneck.cc
   analysis/knee.cc
   analysis/network.cc
+  analysis/ranks.cc
   analysis/reading.cc
   analysis/saturation.cc
   analysis/stress.cc
   analysis/summary.cc
+  analysis/training.cc
   analysis/transport.cc
   analysis/verdict.cc
   analysis/warnings.cc
@@ -28,30 +30,41 @@ add_library(feedbench_bench
   experiment/comparison.cc
   experiment/crowd.cc
   experiment/experiment.cc
-  
+  experiment/held_out.cc
   experiment/offers.cc
   experiment/read_load.cc
   experiment/servers.cc
   experiment/storage.cc
   experiment/stress.cc
   experiment/testbed.cc
+  experiment/trainers.cc
   experiment/trials.cc
   generate/generate.cc
   generate/layouts.cc
+  generate/learnable_image.cc
   generate/sample_maker.cc
   generate/synthetic_photo.cc
   inspect.cc
+  job/job.cc
+  job/job_link.cc
+  job/launcher.cc
+  job/placement.cc
+  job/seat.cc
   npy_file.cc
   report/data_text.cc
   report/json.cc
   report/layout.cc
   report/network_text.cc
   report/text.cc
+  report/training_text.cc
   report/transport_text.cc
   scenario.cc
   scenario_file.cc
+  scenario_training.cc
   sweep.cc)
-target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto yaml-cpp)
+target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto yaml-cpp
+  ${CMAKE_DL_LIBS})
+compile_by_folder(feedbench_bench)
 
 add_executable(feedbench main.cc)
 target_link_libraries(feedbench PRIVATE feedbench_bench)
@@ -67,3 +80,4 @@ add_executable(feedbench-micro
 target_link_libraries(feedbench-micro PRIVATE
   benchmark::benchmark feedbench_bench feedbench_feed feedbench_server gRPC::grpc++ JPEG::JPEG
   OpenSSL::Crypto)
+compile_by_folder(feedbench-micro)

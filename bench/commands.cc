@@ -6,6 +6,7 @@
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/knee.h"
 #include "bench/analysis/saturation.h"
+#include "bench/analysis/training.h"
 #include "bench/analysis/transport.h"
 #include "bench/analysis/verdict.h"
 #include "bench/analysis/warnings.h"
@@ -14,9 +15,11 @@
 #include "bench/experiment/child.h"
 #include "bench/experiment/experiment.h"
 #include "bench/generate/generate.h"
+#include "bench/generate/layouts.h"
 #include "bench/inspect.h"
 #include "bench/report/data_text.h"
 #include "bench/report/json.h"
+#include "bench/report/layout.h"
 #include "bench/report/text.h"
 #include "bench/scenario.h"
 #include "bench/scenario_file.h"
@@ -46,20 +49,22 @@ Status Publish(const google::protobuf::Message& found, const std::string& text,
   return status;
 }
 
-template <Status (*kMeasure)(Scenario, Result&), void (*kJudge)(Result&)>
+template <Status (*kMeasure)(Scenario, Job&, Result&), void (*kJudge)(Result&)>
 Status MeasureCommand(const std::string& command, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(command, arguments));
+  ASSIGN_OR_RETURN(Scenario scenario, ResolveScenario(command, arguments));
   ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
-  RETURN_IF_ERROR(CheckWritable(output.json()));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Job> job, Job::Join(command, scenario));
+  if (job->reports()) RETURN_IF_ERROR(job->Settle(CheckWritable(output.json())));
 
   Result result;
-  Status status = kMeasure(scenario, result);
-  if (result.runs().empty()) return status;
+  Status status = job->Settle(kMeasure(scenario, *job, result));
+  if (result.runs().empty() || !job->reports()) return status;
   kJudge(result);
   result.set_verdict(Verdict(result));
   for (Warning& warning : Warnings(result)) *result.add_warnings() = std::move(warning);
   status.Update(Publish(result, RenderText(result), output.json()));
   status.Update(CheckDelivery(result));
+  status.Update(CheckThresholds(result));
   return status;
 }
 
@@ -77,18 +82,19 @@ Status DumpCommand(const std::string& command, const Arguments& arguments) {
 }
 
 Status GenerateCommand(const std::string& /*command*/, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const GenerateOptions options, arguments.Get<GenerateOptions>());
+  ASSIGN_OR_RETURN(const GenerateOptions options, ResolveGeneration(arguments));
   if (options.out().empty()) return UsageError("generate needs --out URL");
   ASSIGN_OR_RETURN(const uint64_t bytes, Generate(options, Progress()));
   const std::string what =
-      options.format() == "records"
+      MakesRecords(options)
           ? Counted(options.samples(), "record")
           : fmt::format("{} in {}", Counted(options.samples(), "image"),
                         Counted(std::min(options.classes(), options.samples()), "class"));
-  const bool packed = options.format() == "records" && options.shard_samples() > 1;
-  return Print(fmt::format(
-      "wrote {}, {}, to {}\n{}", what, FormatBytes(static_cast<double>(bytes)), options.out(),
-      packed ? fmt::format("Read them with --record-bytes {}.\n", bytes / options.samples()) : ""));
+  std::string reading = Join(AsOptions(ReadingSettings(options), "serve"), " ");
+  std::ranges::replace(reading, '=', ' ');
+  return Print(fmt::format("wrote {}, {}, to {}\n{}", what, FormatBytes(static_cast<double>(bytes)),
+                           options.out(),
+                           reading.empty() ? "" : fmt::format("Read them with {}.\n", reading)));
 }
 
 Status CertsCommand(const std::string& /*command*/, const Arguments& arguments) {
@@ -178,9 +184,10 @@ std::vector<Command> Commands() {
         "feedbench dump --data /data/imagenet/val --transform eval --out arrays", measuring, true},
        DumpCommand},
       {{"generate",
-        "Writes a synthetic dataset: images that cost what photographs do, noise, or records.",
+        "Writes a synthetic dataset, or a scenario's: images of several kinds, or records.",
         "feedbench generate --out s3://bucket/synthetic --format webdataset --samples 50000",
-        {GenerateOptions::descriptor()}},
+        {GenerateOptions::descriptor(), Scenario::descriptor()},
+        true},
        GenerateCommand},
       {{"certs",
         "Makes a test authority, a server's and a client's certificate, and a token.",
@@ -197,9 +204,9 @@ std::string Overview(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     text += fmt::format("  {:<10}{}\n", command.syntax.command, command.syntax.summary);
   }
-  return text +
-         fmt::format("\nShipped scenarios: {}.\n`feedbench COMMAND --help` lists the options.\n",
-                     Join(ShippedScenarios(), ", "));
+  return text + "\n" +
+         Paragraph(fmt::format("Shipped scenarios: {}.", Join(ShippedScenarios(), ", "))) +
+         "`feedbench COMMAND --help` lists the options.\n";
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "bench/generate/generate.h"
 #include "bench/scenario_file.h"
+#include "bench/scenario_training.h"
 #include "bench/sweep.h"
 #include "common/link/settings.h"
 #include "common/socket.h"
@@ -13,7 +15,6 @@
 namespace feedbench {
 namespace {
 
-constexpr int kMostGpus = 128;
 constexpr std::array<uint32_t, 5> kUsualClients = {1, 2, 4, 8, 16};
 
 Status ResolveMode(std::string_view command, Scenario& scenario) {
@@ -120,22 +121,32 @@ Status ResolveStress(Scenario& scenario) {
   return {};
 }
 
-bool IsDevice(std::string_view name) {
-  for (int index = 0; index < kMostGpus; ++index) {
-    if (name == fmt::format("cuda:{}", index)) return true;
-  }
-  return name.empty() || name == "cuda" || name == "cpu" || name == "none";
+bool Gives(const std::vector<Assignment>& assignments, std::string_view key) {
+  return std::ranges::any_of(assignments,
+                             [&](const Assignment& given) { return NormalKey(given.key) == key; });
 }
 
-Status ResolveDevice(Scenario& scenario) {
-  scenario.set_device(Lowercase(scenario.device()));
-  if (!IsDevice(scenario.device())) {
-    return UsageError("--device: unknown value '{}'; expected cuda, cuda:N, cpu or none",
-                      scenario.device());
+// A scenario's recipe for its data gives way to data that is already somewhere.
+Status ResolveRecipe(const std::vector<Assignment>& options, Scenario& scenario) {
+  if (!scenario.generate().out().empty())
+    return UsageError("generate: out is only for `feedbench generate`");
+  if (scenario.data().empty() && scenario.server().empty()) {
+    if (scenario.has_until_accuracy() && !scenario.generate().has_kind())
+      scenario.mutable_generate()->set_kind("learnable");
+    return {};
   }
-  if (scenario.device() == "none" && scenario.throttle().has_feed()) {
-    return UsageError("with --device none there is no feed to throttle");
+  if (Gives(options, "generate") || Gives(options, "scale")) {
+    return UsageError(
+        "--generate and --scale are for a generated set, and not for --data or --server\n"
+        "To use less of the data, pass --max-samples.");
   }
+  if (scenario.data().empty() && scenario.has_generate()) {
+    scenario.clear_format();
+    scenario.clear_image_field();
+    scenario.clear_record_bytes();
+  }
+  scenario.clear_generate();
+  scenario.clear_scale();
   return {};
 }
 
@@ -160,16 +171,40 @@ StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& ar
     }
     ApplyPresets(scenario, /*sparing=*/command);
   }
-  RETURN_IF_ERROR(apply(arguments.For(scenario)));
-  if (scenario.step_seconds() == 0) scenario.clear_step_seconds();
+  const std::vector<Assignment> options = arguments.For(scenario);
+  RETURN_IF_ERROR(apply(options));
+  if (scenario.has_until_accuracy() && Gives(options, "duration")) {
+    return UsageError("--until-accuracy ends by --epochs, and takes no --duration");
+  }
+  if (scenario.has_rendezvous())
+    RETURN_IF_ERROR(Annotate(Address::Parse(scenario.rendezvous()).status(), "--rendezvous"));
   RETURN_IF_ERROR(Annotate(ResolveTransform(scenario), "--transform"));
 
   RETURN_IF_ERROR(ResolveMode(command, scenario));
+  RETURN_IF_ERROR(ResolveRecipe(options, scenario));
   RETURN_IF_ERROR(ResolveServers(scenario));
   RETURN_IF_ERROR(ResolveLinks(scenario));
   if (command == "stress") RETURN_IF_ERROR(ResolveStress(scenario));
-  RETURN_IF_ERROR(ResolveDevice(scenario));
+  RETURN_IF_ERROR(ResolveTraining(scenario));
   return scenario;
+}
+
+StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments) {
+  Scenario scenario;
+  if (!arguments.scenario().empty()) {
+    ASSIGN_OR_RETURN(const std::vector<Assignment> file, LoadScenarioFile(arguments.scenario()));
+    RETURN_IF_ERROR(ApplySettings(file, scenario));
+    if (!scenario.has_generate())
+      return UsageError("{} has no `generate` key to describe its data", arguments.scenario());
+  }
+  RETURN_IF_ERROR(ApplySettings(arguments.For(scenario), scenario));
+
+  GenerateOptions options = WithPresets(scenario.generate());
+  RETURN_IF_ERROR(ApplySettings(arguments.For(options), options));
+  // A count that is given is meant as it is.
+  if (Gives(arguments.For(options), "samples") && !Gives(arguments.For(scenario), "scale"))
+    return options;
+  return scenario.has_scale() ? Scaled(options, scenario.scale()) : options;
 }
 
 bool UsesTls(const Scenario& scenario) {

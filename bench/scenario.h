@@ -12,6 +12,9 @@ namespace feedbench {
 // Settings that `command` does not take keep their defaults.
 StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments);
 
+// For `feedbench generate`: the defaults, the scenario's `generate` and the options, then scaled.
+StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments);
+
 // At any point of its sweep.
 bool UsesTls(const Scenario& scenario);
 

@@ -25,3 +25,21 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 reports an overlap in std::string concatenation where there is none.
   add_compile_options(-Wno-restrict)
 endif()
+
+# Most of a file's time, in the compiler and in clang-tidy, goes to protobuf's, gRPC's and libtorch's
+# headers. So a target's files in one folder are compiled as one, and their private names must differ.
+option(FEEDBENCH_UNITY "Compile each folder's files as one" ON)
+if(FEEDBENCH_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # It would take each of those files for a header.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FEEDBENCH_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

@@ -69,6 +69,34 @@ std::vector<uint32_t> AllowedCpus() {
   return cpus;
 }
 
+Status BindThread(absl::Span<const uint32_t> cpus) {
+  std::array<cpu_set_t, 8> sets{};
+  for (const uint32_t cpu : cpus) CPU_SET_S(cpu, sizeof sets, sets.data());
+  if (cpus.empty() || sched_setaffinity(0, sizeof sets, sets.data()) == 0) return {};
+  return SystemError(errno, "binding to the CPUs " + FormatCpuList(cpus));
+}
+
+std::vector<uint32_t> ParseCpuList(std::string_view text) {
+  std::vector<uint32_t> cpus;
+  for (const std::string_view run : Split(text, ',')) {
+    const std::optional<uint16_t> first = ParseInteger<uint16_t>(Split(run, '-').front());
+    const std::optional<uint16_t> last = ParseInteger<uint16_t>(Split(run, '-').back());
+    if (!first || !last) continue;
+    for (uint32_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::string FormatCpuList(absl::Span<const uint32_t> cpus) {
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
+    runs.push_back(first == last ? std::to_string(cpus[first])
+                                 : fmt::format("{}-{}", cpus[first], cpus[last]));
+  }
+  return Join(runs, ",");
+}
+
 std::string HostName() {
   utsname system{};
   uname(&system);
@@ -85,6 +113,7 @@ Host DescribeHost(std::string_view role) {
   host.set_cpu_model(Property("/proc/cpuinfo", "model name"));
   for (const uint32_t cpu : AllowedCpus()) host.add_cpus(cpu);
   host.set_cores(Cores());
+  host.set_online_cpus(sysconf(_SC_NPROCESSORS_ONLN));
   host.set_memory_bytes(static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
   host.set_kernel(fmt::format("{} {} {}", system.sysname, system.release, system.machine));
   host.set_feedbench_version(std::string(Version()));

@@ -10,6 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/types/span.h>
+
+#include "common/status.h"
 #include "protos/batch.pb.h"
 #include "protos/host.pb.h"
 
@@ -22,6 +25,13 @@ std::string KernelFile(const std::filesystem::path& path);
 
 // In order.
 std::vector<uint32_t> AllowedCpus();
+
+// Confines the calling thread, and those that it starts from now on. Empty leaves it as it is.
+Status BindThread(absl::Span<const uint32_t> cpus);
+
+// Such as "0-3,8", as the kernel writes it.
+std::vector<uint32_t> ParseCpuList(std::string_view text);
+std::string FormatCpuList(absl::Span<const uint32_t> cpus);
 
 std::string HostName();
 

@@ -68,6 +68,7 @@ int RunProgram(int argc, char** argv, Status (*body)(const std::vector<std::stri
     std::fputs(fmt::format("{}{}\n", std::exchange(margin, "       "), Printable(line)).c_str(),
                stderr);
   }
+  if (const auto own = status.GetPayload(kExitStatusPayload)) return std::stoi(std::string(*own));
   return status.code() == StatusCode::kInvalidArgument ? 2 : EXIT_FAILURE;
 }
 

@@ -21,7 +21,7 @@ void PrepareProcess();
 Status Print(std::string_view text);
 
 // Prepares the process, calls `body` with the arguments after the program's name, prints its
-// failure, and returns the exit status: 0 done, 1 failed, 2 bad usage.
+// failure, and returns the exit status: 0 done, 1 failed, 2 bad usage, or its Shortfall.
 int RunProgram(int argc, char** argv, Status (*body)(const std::vector<std::string>& arguments));
 
 }  // namespace feedbench

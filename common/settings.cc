@@ -51,12 +51,16 @@ StatusOr<std::string> ParseString(std::string_view text, const Field& field) {
 
 StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, const Field& field) {
   if (field.name().ends_with("_bytes")) return ParseBytes(text);
+  if (SettingOf(field).max() > 0 && SettingOf(field).max() <= 1 && Trim(text).ends_with('%')) {
+    ASSIGN_OR_RETURN(const double percent, ParseNumber(text.substr(0, text.rfind('%'))));
+    return percent / 100;
+  }
   const StatusOr<double> bare = ParseNumber(text);
   // The full name gives the unit.
   if (field.name() == SettingKey(field) || (bare.ok() && NormalKey(key) == field.name()))
     return bare;
   if (field.name().ends_with(kRateSuffix)) return ParseRate(text);
-  if (field.has_optional_keyword() && Lowercase(Trim(text)) == "none") return 0.0;
+  if (field.has_presence() && Lowercase(Trim(text)) == "none") return 0.0;
   return ParseSeconds(text);
 }
 

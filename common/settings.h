@@ -36,6 +36,15 @@ bool CommandTakes(std::string_view command, const google::protobuf::FieldDescrip
 // Gives the fields their defaults, except those that the command `sparing` takes.
 void ApplyPresets(google::protobuf::Message& message, std::string_view sparing = "");
 
+// The defaults, overridden by what `given` holds.
+template <typename Options>
+Options WithPresets(const Options& given) {
+  Options options;
+  ApplyPresets(options);
+  options.MergeFrom(given);
+  return options;
+}
+
 // Overrides what `message` holds. The assignments must not contradict one another.
 Status ApplySettings(std::span<const Assignment> assignments, google::protobuf::Message& message);
 

@@ -19,6 +19,9 @@
 
 namespace feedbench {
 
+// For what the ranks of a job exchange, which grows with their number.
+inline constexpr uint32_t kMostJobMessageBytes = 1 << 30;
+
 struct Address {
   // "HOST:PORT", or "[HOST]:PORT" for IPv6.
   static StatusOr<Address> Parse(std::string_view text);

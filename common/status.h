@@ -10,6 +10,7 @@
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
+#include <absl/strings/cord.h>
 #include <fmt/core.h>
 
 namespace feedbench {
@@ -17,6 +18,9 @@ namespace feedbench {
 using absl::Status;
 using absl::StatusCode;
 using absl::StatusOr;
+
+// What a rank sees when another has failed. The other's failure is the one to report.
+inline constexpr StatusCode kRankLost = StatusCode::kUnknown;
 
 template <typename... Args>
 Status Error(StatusCode code, fmt::format_string<Args...> format, Args&&... args) {
@@ -41,6 +45,17 @@ inline Status Annotate(const Status& status, std::string_view fact) {
 inline Status SystemError(int number, std::string_view doing) {
   return Error(number == ENOENT ? StatusCode::kNotFound : StatusCode::kUnavailable, "{}: {}", doing,
                std::generic_category().message(number));
+}
+
+// A command that did its work can still have missed a threshold, or have been unable to tell.
+enum class Shortfall { kMissed = 3, kInconclusive = 4 };
+inline constexpr const char* kExitStatusPayload = "feedbench/exit-status";
+
+// Ends the program with that status. Annotate would lose it.
+inline Status FallShort(Shortfall shortfall, const std::string& message) {
+  Status status(StatusCode::kFailedPrecondition, message);
+  status.SetPayload(kExitStatusPayload, absl::Cord(std::to_string(static_cast<int>(shortfall))));
+  return status;
 }
 
 // Calls `start`, which creates threads. A limit on processes makes that throw.

@@ -56,6 +56,10 @@ std::string Lowercase(std::string_view text) { return ShiftLetters(text, 'A', 'a
 
 std::string Uppercase(std::string_view text) { return ShiftLetters(text, 'a', 'A'); }
 
+std::string Capitalized(std::string text) {
+  return text.replace(0, 1, Uppercase(text.substr(0, 1)));
+}
+
 std::string_view Trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   const size_t first = text.find_first_not_of(kSpace);

@@ -13,6 +13,7 @@ namespace feedbench {
 
 std::string Lowercase(std::string_view text);
 std::string Uppercase(std::string_view text);
+std::string Capitalized(std::string text);
 std::string_view Trim(std::string_view text);
 std::string_view WithoutByteOrderMark(std::string_view text);
 

@@ -147,7 +147,7 @@ std::string FormatCount(double count) {
 
 std::string Counted(double count, std::string_view noun) {
   const std::string_view ending =
-      noun.ends_with('s') || noun.ends_with('x') || noun.ends_with("ch") ? "es" : "s";
+      noun.ends_with('s') || noun.ends_with('x') || noun.ends_with("tch") ? "es" : "s";
   return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : ending);
 }
 

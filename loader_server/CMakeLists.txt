@@ -12,6 +12,7 @@ add_library(feedbench_server
 target_link_libraries(feedbench_server
   PUBLIC feedbench_pipeline
   PRIVATE feedbench_service gRPC::grpc++_reflection prometheus-cpp::pull spdlog::spdlog)
+compile_by_folder(feedbench_server)
 
 add_executable(feedbench-server main.cc)
 target_link_libraries(feedbench-server PRIVATE feedbench_server)

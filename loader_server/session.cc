@@ -18,10 +18,22 @@ constexpr double kElasticShare = 0.75;
 constexpr uint32_t kMaxChunkBytes = 64 << 20;
 constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
 
+bool IsCut(const Dataset& dataset, const Order& order) {
+  return dataset.summary.opaque() && order.recipe().cut_bytes() > 0;
+}
+
+// Whatever the credit. Of records that are cut, one batch is read whole while another is being cut.
+uint64_t FixedBytes(const Order& order, const Dataset* dataset) {
+  if (dataset == nullptr) return 0;
+  return ReadingBytes(*dataset, order) +
+         (IsCut(*dataset, order) ? 2 * UsualBufferBytes(dataset->summary, order.recipe()) : 0);
+}
+
 // A decoded batch has the stored bytes that it is made from, and a plain one is copied twice.
 uint64_t OverheadBytes(const Open& open, const Dataset* dataset) {
   const Order& order = open.order();
   if (dataset == nullptr) return open.plain() ? 2 * order.blank_bytes() : 0;
+  if (IsCut(*dataset, order)) return 0;
   const bool as_stored = dataset->summary.opaque() || order.recipe().payload() == Recipe::ENCODED;
   const uint64_t stored = UsualBufferBytes(dataset->summary, order.recipe());
   return as_stored ? stored - std::min(stored, ExpectedBatchBytes(dataset, order)) : stored;
@@ -33,7 +45,7 @@ Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget&
                  double memory_share)
     : open_(open),
       dataset_(std::move(dataset)),
-      reading_bytes_(dataset_ ? ReadingBytes(*dataset_, open.order()) : 0),
+      reading_bytes_(FixedBytes(open.order(), this->dataset())),
       claim_(memory, memory_share),
       overhead_bytes_(OverheadBytes(open, this->dataset())),
       payload_bytes_(ExpectedBatchBytes(this->dataset(), open.order())),

@@ -3,6 +3,7 @@ add_library(feedbench_pipeline
   batch_source.cc
   block_fetcher.cc
   collation.cc
+  cut_source.cc
   dataset/block_shuffle.cc
   dataset/cache_control.cc
   dataset/dataset.cc
@@ -70,3 +71,6 @@ target_link_libraries(feedbench_pipeline
   PRIVATE CURL::libcurl hwy::hwy JPEG::JPEG LibArchive::LibArchive OpenSSL::Crypto PkgConfig::webp
           PkgConfig::xxhash PkgConfig::zstd PNG::PNG pugixml::pugixml simdjson::simdjson TIFF::TIFF
           ZLIB::ZLIB)
+compile_by_folder(feedbench_pipeline)
+# Highway includes it again for each instruction set.
+set_source_files_properties(image/resize.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

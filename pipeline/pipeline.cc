@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "pipeline/cut_source.h"
 #include "pipeline/decode_source.h"
 #include "pipeline/read_source.h"
 #include "pipeline/transform/transform.h"
@@ -86,8 +87,10 @@ uint64_t ExpectedBatchBytes(const Dataset* dataset, const Order& order) {
     return recipe.batch_size() * size->pixels() * kChannels * ElementBytes(PixelType(recipe));
   }
   if (dataset == nullptr) return 0;
-  return static_cast<uint64_t>(dataset->summary.bytes()) / dataset->summary.samples() *
-         recipe.batch_size();
+  const uint64_t mean =
+      static_cast<uint64_t>(dataset->summary.bytes()) / dataset->summary.samples();
+  const bool cut = dataset->summary.opaque() && recipe.cut_bytes() > 0;
+  return (cut ? std::min<uint64_t>(mean, recipe.cut_bytes()) : mean) * recipe.batch_size();
 }
 
 StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, const Order& order,
@@ -100,8 +103,12 @@ StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, cons
     return OpenReadSource(*dataset, encoded, credit);
   };
   if (order.scope() == Order::STORAGE_ALONE) return WithoutTensors(read(order, resources.credit));
-  if (dataset->summary.opaque())
-    return OpenReadSource(*dataset, order, resources.credit, &resources.buffers);
+  if (dataset->summary.opaque()) {
+    if (order.recipe().cut_bytes() == 0)
+      return OpenReadSource(*dataset, order, resources.credit, &resources.buffers);
+    ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> whole, read(order, resources.credit));
+    return CutRecords(std::move(whole), order.recipe().cut_bytes(), resources.buffers);
+  }
   if (order.recipe().payload() == Recipe::ENCODED) return read(order, resources.credit);
   return OpenDecoder(read, order, resources);
 }

@@ -26,6 +26,13 @@ class Random {
     return low + (high - low) * (static_cast<double>(Next() >> 11) * 0x1p-53);
   }
 
+  // Close to a standard normal, without the library functions that differ between machines.
+  constexpr double Normal() {
+    double sum = 0;
+    for (int i = 0; i < 12; ++i) sum += Uniform(-0.5, 0.5);
+    return sum;
+  }
+
   // In [0, bound).
   constexpr int Below(int bound) { return static_cast<int>(Next() % bound); }
 

@@ -11,6 +11,7 @@ function(add_tests folder)
   target_link_libraries(${folder}-tests PRIVATE feedbench_fixtures ${ARGN})
   # Optimising the matchers' templates takes far longer than running them.
   target_compile_options(${folder}-tests PRIVATE -O0)
+  compile_by_folder(${folder}-tests)
   gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
     PROPERTIES ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
@@ -20,6 +21,11 @@ add_tests(pipeline hwy::hwy)
 add_tests(loader_server feedbench_server feedbench_source)
 add_tests(trainer_client feedbench_trainer)
 add_tests(bench feedbench_bench)
+
+add_library(fake_cuda MODULE bench/fake_cuda.cc)
+target_link_options(fake_cuda PRIVATE -Wl,-soname,libcuda.so.1)
+add_dependencies(bench-tests fake_cuda)
+target_compile_definitions(bench-tests PRIVATE FEEDBENCH_FAKE_CUDA="$<TARGET_FILE:fake_cuda>")
 
 add_library(feedbench_fuzz_targets fuzz/seeds.cc fuzz/targets.cc ../bench/generate/layouts.cc)
 target_link_libraries(feedbench_fuzz_targets

@@ -1,4 +1,6 @@
+include(../cmake/Libtorch.cmake)
 add_subdirectory(feed)
+add_subdirectory(learning)
 
 add_library(feedbench_source
   source/auditor.cc
@@ -13,14 +15,21 @@ add_library(feedbench_source
   source/trial_source.cc)
 target_link_libraries(feedbench_source
   PUBLIC feedbench_pipeline PRIVATE feedbench_service OpenSSL::SSL)
+compile_by_folder(feedbench_source)
 
 add_library(feedbench_trainer
+  emulated_step.cc
   feed_stage.cc
+  liaison.cc
+  pace.cc
+  real_step.cc
   recorder.cc
   stall_ledger.cc
   trainer.cc
+  training_loop.cc
   warm_up.cc)
-target_link_libraries(feedbench_trainer PUBLIC feedbench_source feedbench_feed)
+target_link_libraries(feedbench_trainer PUBLIC feedbench_source feedbench_feed feedbench_learning)
+compile_by_folder(feedbench_trainer)
 
 add_executable(feedbench-trainer main.cc)
 target_link_libraries(feedbench-trainer PRIVATE feedbench_trainer)

@@ -1,29 +1,30 @@
 #pragma once
 
-#include <algorithm>
-#include <thread>
+#include <cstdint>
 
-#include "common/clock.h"
+#include "protos/trial.pb.h"
+#include "trainer_client/step.h"
 
 namespace feedbench {
 
+// One draw, which `seed` decides. What would be negative is 0.
+Duration DrawStep(const StepTimes& times, uint64_t seed);
+
 // Stands in for an accelerator's step by sleeping. It never spins, which would take a core from the
 // loader.
-class EmulatedStep {
+class EmulatedStep final : public Step {
  public:
-  explicit EmulatedStep(Duration length) : length_(length) {}
+  // Without `step`, its steps take no time.
+  explicit EmulatedStep(const Trial& trial);
 
-  // Sleeps until the step that `began` then is over. Each sleep is shortened by the last one's
-  // overshoot, so that steps take their nominal time on average.
-  void Run(Instant began) {
-    if (length_ == Duration::zero()) return;
-    const Instant deadline = began + length_ - overshoot_;
-    std::this_thread::sleep_until(deadline);
-    overshoot_ = std::min<Duration>(Now() - deadline, length_);
-  }
+  // Each sleep is shortened by the last one's overshoot, so that steps take their nominal time on
+  // average. Only that time is work.
+  StatusOr<Duration> Compute(const UsableBatch& usable, Instant began) override;
+  StatusOr<Duration> Update() override { return Duration(); }
 
  private:
-  const Duration length_;
+  const StepTimes times_;
+  const uint64_t seed_;
   Duration overshoot_{};
 };
 

@@ -1,30 +1,46 @@
 #include "trainer_client/feed_stage.h"
 
-#include <exception>
 #include <utility>
 
-#include "common/text.h"
+#include "pipeline/random.h"
+#include "pipeline/transform/transform.h"
+#include "trainer_client/guarded.h"
 
 namespace feedbench {
 namespace {
 
-// libtorch's messages go on with a stack trace.
-std::string_view FirstLine(const std::exception& error) {
-  return Split(error.what(), '\n').front();
+// A GPU draws less power for zeros, and then runs faster than it would in training.
+void FillWithNoise(const Batch& batch) {
+  Random random(batch.header.step());
+  for (uint64_t& word : batch.Values<uint64_t>(batch.header.tensors(0))) word = random.Next();
+}
+
+HostBatch HostBatchOf(const Batch& batch) {
+  const Tensor* images = batch.Find(kImages);
+  if (images == nullptr) return {batch.bytes(), batch.bytes().first(0)};
+  return {batch.bytes(), batch.Bytes(*images), images->type() == Tensor::FLOAT32};
 }
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Feed>> OpenFeed(const std::string& device,
-                                         const Normalization& normalization) {
-  if (device == "none") return nullptr;
-  try {
-    return std::make_unique<Feed>(device, normalization);
-  } catch (const std::exception& error) {
-    return Error(StatusCode::kFailedPrecondition,
-                 "the device {} cannot be used: {}\nPass --device cpu or --device none.", device,
-                 FirstLine(error));
-  }
+StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial) {
+  if (trial.device() == "none") return nullptr;
+  ASSIGN_OR_RETURN(const Transform transform,
+                   Transform::Parse(trial.open().order().recipe().transform()));
+  const FeedOptions options{.device = trial.device(),
+                            .gpu = static_cast<int>(trial.placement().gpu()),
+                            .pinned = trial.feed() != "pageable",
+                            .own_stream = trial.feed() != "synchronous",
+                            .emulated_bytes_per_second = trial.copy_bytes_per_second(),
+                            .normalization = transform.normalization.value_or(Normalization())};
+  StatusOr<std::unique_ptr<Feed>> feed = Guarded(
+      StatusCode::kFailedPrecondition, fmt::format("the device {} cannot be used", trial.device()),
+      [&] { return std::make_unique<Feed>(options); });
+  if (feed.ok()) return feed;
+  return Error(feed.status().code(),
+               "{}\nPass --device cpu. For a GPU, `tools/run --torch auto` finds a libtorch that "
+               "can use it.",
+               Message(feed.status()));
 }
 
 FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const Schedule* schedule)
@@ -32,6 +48,9 @@ FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const 
       feed_(feed),
       schedule_(schedule),
       rank_(trial.open().order().recipe().rank()),
+      synchronous_(trial.feed() == "synchronous"),
+      adds_noise_(trial.has_model() && trial.open().order().scope() == Order::BLANK),
+      copy_bytes_per_second_(trial.copy_bytes_per_second()),
       pacer_(trial.feed_limit()),
       thread_([this] {
         pthread_setname_np(pthread_self(), "feed");
@@ -48,35 +67,43 @@ FeedStage::~FeedStage() {
   source_.Cancel();
 }
 
-FeedStage::Outcome FeedStage::FeedNext() {
-  ASSIGN_OR_RETURN(std::optional<Batch> batch, source_.Next());
-  if (!batch) return std::nullopt;
-  UsableBatch usable;
-  ASSIGN_OR_RETURN(usable.memory, feed_ != nullptr ? Push(*batch) : batch->payload);
-  if (schedule_ != nullptr) {
-    const uint64_t step = batch->header.step();
-    usable.hash =
-        HashBatch(*batch, schedule_->Epoch(step), rank_, step % schedule_->steps_per_epoch());
-  }
-  usable.header = std::move(batch->header);
+FeedStage::Outcome FeedStage::Next() {
+  ASSIGN_OR_RETURN(std::optional<UsableBatch> usable,
+                   usable_.Pop().value_or(absl::CancelledError()));
+  if (usable && synchronous_) RETURN_IF_ERROR(Push(*usable));
   return usable;
 }
 
-StatusOr<Buffer> FeedStage::Push(Batch& batch) {
-  const Tensor* images = batch.Find(kImages);
-
-  pacer_.Admit(batch.samples());
-  try {
-    const Instant began = Now();
-    DeviceBatch fed =
-        feed_->Push(images != nullptr ? HostBatch{batch.bytes(), batch.Bytes(*images),
-                                                  images->type() == Tensor::FLOAT32}
-                                      : HostBatch{batch.bytes(), batch.bytes().first(0)});
-    batch.Leave(Visit::FEED, began);
-    return std::move(fed.payload);
-  } catch (const std::exception& error) {
-    return Error(StatusCode::kInternal, "feeding {}: {}", feed_->device(), FirstLine(error));
+FeedStage::Outcome FeedStage::FeedNext() {
+  ASSIGN_OR_RETURN(std::optional<Batch> batch, source_.Next());
+  if (!batch) return std::nullopt;
+  UsableBatch usable{*std::move(batch)};
+  if (adds_noise_) FillWithNoise(usable.batch);
+  if (!synchronous_) RETURN_IF_ERROR(Push(usable));
+  if (schedule_ != nullptr) {
+    const uint64_t step = usable.batch.header.step();
+    usable.hash =
+        HashBatch(usable.batch, schedule_->Epoch(step), rank_, step % schedule_->steps_per_epoch());
   }
+  if (usable.fed.payload) usable.batch.payload.reset();
+  return usable;
+}
+
+Status FeedStage::Push(UsableBatch& usable) {
+  if (feed_ == nullptr && copy_bytes_per_second_ == 0) return {};
+  Batch& batch = usable.batch;
+  pacer_.Admit(batch.samples());
+  const Instant began = Now();
+  if (feed_ != nullptr) {
+    ASSIGN_OR_RETURN(usable.fed, Guarded(StatusCode::kInternal, "feeding the device",
+                                         [&] { return feed_->Push(HostBatchOf(batch)); }));
+  } else {
+    std::this_thread::sleep_for(
+        FromSeconds(static_cast<double>(batch.bytes().size()) / copy_bytes_per_second_));
+    usable.fed.copy = Now() - began;
+  }
+  batch.Leave(Visit::FEED, began);
+  return {};
 }
 
 }  // namespace feedbench

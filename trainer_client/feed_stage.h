@@ -15,18 +15,18 @@
 namespace feedbench {
 
 // Null for the device "none".
-StatusOr<std::unique_ptr<Feed>> OpenFeed(const std::string& device,
-                                         const Normalization& normalization);
+StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial);
 
 // A batch that a step can use.
 struct UsableBatch {
-  BatchHeader header;
-  // The device's copy, or without a feed the host's buffer.
-  Buffer memory;
+  // Its host buffer may have gone back to the ring, if the device has a copy.
+  Batch batch;
+  DeviceBatch fed;
   uint64_t hash = 0;
 };
 
-// Feeds batches to the device on a thread of its own, so that the next is fed during the step.
+// Feeds batches to the device on a thread of its own, so that the next is fed during the step. The
+// synchronous variant feeds each only when it is asked for.
 class FeedStage {
  public:
   using Outcome = StatusOr<std::optional<UsableBatch>>;
@@ -36,16 +36,20 @@ class FeedStage {
   FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const Schedule* schedule);
   ~FeedStage();
 
-  Outcome Next() { return usable_.Pop().value_or(absl::CancelledError()); }
+  Outcome Next();
 
  private:
   Outcome FeedNext();
-  StatusOr<Buffer> Push(Batch& batch);
+  Status Push(UsableBatch& usable);
 
   BatchSource& source_;
   Feed* const feed_;
   const Schedule* const schedule_;
   const uint32_t rank_;
+  const bool synchronous_;
+  // A model is to take blank batches.
+  const bool adds_noise_;
+  const double copy_bytes_per_second_;
   Pacer pacer_;
   BoundedQueue<Outcome> usable_{1};
   std::jthread thread_;

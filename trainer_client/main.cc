@@ -1,4 +1,5 @@
-// Runs the trials that `feedbench` sends over the socket on standard input, and reports on it.
+// Runs the trials that `feedbench` sends over the socket on standard input, and reports on it. With
+// the argument `liaison`, it connects `feedbench` to a launched job instead.
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 
 #include "common/program.h"
 #include "common/socket.h"
+#include "trainer_client/liaison.h"
 #include "trainer_client/trainer.h"
 
 namespace feedbench {
@@ -42,7 +44,10 @@ class Reporter {
 Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
   std::optional<Measurement> measurement;
   std::future<Status> running = std::async(std::launch::async, [&] {
-    return StartingThreads([&] { return trainer.Run(trial, measurement); });
+    Status status = StartingThreads([&] { return trainer.Run(trial, measurement); });
+    // The other runs' trainers use the same GPU next.
+    if (status.ok() && measurement->device().starts_with("cuda")) Feed::ReleaseCachedMemory();
+    return status;
   });
   Report report;
   while (running.wait_for(kReportInterval) != std::future_status::ready) {
@@ -58,10 +63,14 @@ Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
 }
 
 Status Obey(const std::vector<std::string>& words) {
-  if (!words.empty() || isfdtype(STDIN_FILENO, S_IFSOCK) != 1) {
+  const bool liaison = words == std::vector<std::string>{"liaison"};
+  if ((!words.empty() && !liaison) || isfdtype(STDIN_FILENO, S_IFSOCK) != 1) {
     return UsageError("feedbench-trainer is started by `feedbench run` and `feedbench net`");
   }
   const Socket control{Descriptor(STDIN_FILENO)};
+  // Gloo and TorchScript may print, and standard output is for the result.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  if (liaison) return Liaise(control);
   Reporter reporter(control);
   Trainer trainer([&reporter](Report::Event event, Instant at) { reporter.Announce(event, at); });
   for (Trial trial; control.ReceiveMessage(trial).ok();) {

@@ -25,7 +25,8 @@ Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transi
                    double cpu_seconds)
     : encoded_(trial.open().order().recipe().payload() == Recipe::ENCODED &&
                trial.open().order().scope() == Order::WHOLE),
-      stepping_(trial.step_seconds() > 0),
+      stepping_(trial.has_step() || trial.has_model()),
+      lockstep_(trial.peers().lockstep()),
       has_end_(trial.open().order().steps().count() > 0),
       schedule_(schedule),
       start_(start),
@@ -44,7 +45,8 @@ void Recorder::Add(const BatchHeader& header, const Turn& turn) {
       Record(Duration(nanos), *measurement_.mutable_message());
     measurement_.set_steps(measurement_.steps() + 1);
     measurement_.set_requests(measurement_.requests() + header.traffic().requests());
-    if (stepping_) Record(turn.stepped - turn.usable, *measurement_.mutable_step());
+    AddStep(turn);
+    AddFeed(header, turn);
   }
   if (header.has_traffic()) Merge(header.traffic(), *measurement_.mutable_traffic());
   AddToSeries(turn.usable, header.sample_ids_size());
@@ -129,6 +131,28 @@ void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
     latest_.delivered = std::max(latest_.delivered, FromNanos(visit.ended_ns()));
   }
   latest_.server_cpu_seconds = std::max(latest_.server_cpu_seconds, header.server_cpu_seconds());
+}
+
+void Recorder::AddStep(const Turn& turn) {
+  Measurement& sums = measurement_;
+  if (lockstep_) {
+    sums.set_job_stall_seconds(sums.job_stall_seconds() + ToSeconds(turn.longest_stall));
+    sums.set_waited_seconds(sums.waited_seconds() + ToSeconds(turn.waited));
+    sums.set_communication_seconds(sums.communication_seconds() + ToSeconds(turn.communication));
+  }
+  if (!stepping_) return;
+  Record(turn.stepped - turn.usable - turn.waited - turn.communication, *sums.mutable_step());
+  const double work = ToSeconds(turn.work);
+  sums.set_work_seconds(sums.work_seconds() + work);
+  sums.set_work_squares(sums.work_squares() + work * work);
+}
+
+void Recorder::AddFeed(const BatchHeader& header, const Turn& turn) {
+  if (turn.conversion > Duration()) Record(turn.conversion, *measurement_.mutable_conversion());
+  if (turn.copy == Duration()) return;
+  Record(turn.copy, *measurement_.mutable_copy());
+  measurement_.set_copy_seconds(measurement_.copy_seconds() + ToSeconds(turn.copy));
+  measurement_.set_copied_bytes(measurement_.copied_bytes() + header.payload_bytes());
 }
 
 void Recorder::AddToSeries(Instant usable, int samples) {

@@ -16,6 +16,15 @@ struct Turn {
   Instant asked;
   Instant usable;
   Instant stepped;
+  // Of the step: its nominal or compute time.
+  Duration work{};
+  // Of the batch's feed. 0 for what it did not have.
+  Duration copy{};
+  Duration conversion{};
+  // Only for ranks in lockstep. The last two lie before `stepped`.
+  Duration longest_stall{};
+  Duration waited{};
+  Duration communication{};
 };
 
 // Sums a trial's turns into a Measurement, in memory that does not grow with their number.
@@ -61,6 +70,8 @@ class Recorder {
     double cpu_seconds = 0;
   };
 
+  void AddStep(const Turn& turn);
+  void AddFeed(const BatchHeader& header, const Turn& turn);
   void AddToSeries(Instant usable, int samples);
   void CloseWindow();
   void Advance(const BatchHeader& header, const Turn& turn);
@@ -70,6 +81,7 @@ class Recorder {
 
   const bool encoded_;
   const bool stepping_;
+  const bool lockstep_;
   const bool has_end_;
   const Schedule* const schedule_;
   const Instant start_;

@@ -5,35 +5,11 @@
 
 #include "common/machine.h"
 #include "pipeline/dataset/open.h"
-#include "pipeline/transform/transform.h"
-#include "trainer_client/emulated_step.h"
-#include "trainer_client/feed_stage.h"
-#include "trainer_client/recorder.h"
-#include "trainer_client/source/auditor.h"
-#include "trainer_client/source/trial_source.h"
-#include "trainer_client/warm_up.h"
+#include "trainer_client/binding.h"
+#include "trainer_client/guarded.h"
 
 namespace feedbench {
 namespace {
-
-// Batches can arrive in trains: as long as the prefetch if that limits them, or one on each of the
-// connections that share a full link. So a window spans at least one of the first, and enough of
-// the second that those on their way at either end make little difference.
-bool MeasuredEnough(const Trial& trial, const Recorder& recorder, const WarmUp& warm_up) {
-  constexpr double kLongestExtension = 20;
-  constexpr uint64_t kSteadyTrains = 16;
-  if (trial.duration_seconds() == 0 || recorder.steps() < std::max(warm_up.prefetch(), 2U))
-    return false;
-  const double elapsed = ToSeconds(recorder.elapsed());
-  const auto limits = [&](Visit::Stage stage) {
-    return recorder.StallSeconds(stage) > elapsed / 4;
-  };
-  const uint64_t train = uint64_t{warm_up.connections()} * trial.route().servers_size();
-  const bool unsteady =
-      (recorder.stored_bytes() < trial.least_stored_bytes() && limits(Visit::STORAGE)) ||
-      (train > 1 && recorder.steps() < kSteadyTrains * train && limits(Visit::NETWORK));
-  return elapsed >= (unsteady ? kLongestExtension : 1) * trial.duration_seconds();
-}
 
 // Asks each server again, for what it has used and for how far the clocks have drifted.
 void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers,
@@ -43,6 +19,8 @@ void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers
     measurement.set_connections(std::max(measurement.connections(), servers[i].connections));
     if (!servers[i].probe) continue;
     const ServerProbe& before = *servers[i].probe;
+    measurement.set_server_instance(
+        std::max(measurement.server_instance(), before.description.instance()));
     ServerProbe after =
         servers[i].up ? ServerClient(route, route.servers(i)).Probe().value_or(before) : before;
     if (after.description.instance() != before.description.instance()) after = before;
@@ -61,19 +39,23 @@ void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers
 
 Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement) {
   steps_done_ = 0;
+  RETURN_IF_ERROR(BindThread(trial.placement().cpus()));
+  RETURN_IF_ERROR(JoinRanks(trial));
   const Instant began = Now();
-  ASSIGN_OR_RETURN(const Transform transform,
-                   Transform::Parse(trial.open().order().recipe().transform()));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed,
-                   OpenFeed(trial.device(), transform.normalization.value_or(Normalization())));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed, OpenFeed(trial));
+  ASSIGN_OR_RETURN(const std::unique_ptr<RealStep> model, OpenModel(trial, feed.get()));
+  ASSIGN_OR_RETURN(const auto test, PrepareTest(trial, model.get()));
   ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(trial));
   BufferPool host_buffers;
   ASSIGN_OR_RETURN(std::unique_ptr<TrialSource> source,
                    TrialSource::Create(trial, dataset, feed ? feed->ring() : host_buffers));
   const Duration setup = Now() - began;
+  RETURN_IF_ERROR(AwaitRanks(ranks_.get()));
 
   Measurement measured;
-  Status status = Train(trial, *source, feed.get(), measured);
+  Status status = TrainingLoop({trial, *source, feed.get(), model.get(), ranks_.get(), test,
+                                announce_, steps_done_})
+                      .Run(measured);
   if (!status.ok() && steps_done_ == 0) return status;
   measured.set_setup_seconds(ToSeconds(setup));
   measured.set_device(feed ? feed->device() : "none");
@@ -85,60 +67,56 @@ Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement)
   return status;
 }
 
-Status Trainer::Train(const Trial& trial, TrialSource& source, Feed* feed,
-                      Measurement& measurement) {
-  const Order& order = trial.open().order();
-  const Schedule schedule(std::max(trial.dataset().samples(), 1U), order.recipe());
-  const bool audited = order.scope() == Order::WHOLE;
-  const bool hashed = audited && order.steps().count() > 0;
-  Auditor auditor(schedule);
-  EmulatedStep step(FromSeconds(trial.step_seconds()));
-
-  const Usage before = ProcessUsage();
-  const Instant start = Now();
-  WarmUp warm_up(trial, source.round_trip(), start);
-  Recorder recorder(trial, audited ? &schedule : nullptr, source.round_trip() / 2, start,
-                    before.cpu_seconds());
-  FeedStage batches(source, feed, trial, hashed ? &schedule : nullptr);
-  source.Grant(warm_up.prefetch());
-  Status status;
-  while (!MeasuredEnough(trial, recorder, warm_up)) {
-    const Instant asked = Now();
-    const FeedStage::Outcome next = batches.Next();
-    status = next.status();
-    if (!status.ok()) recorder.GiveUp(asked, Now());
-    if (!status.ok() || !*next) break;
-    const UsableBatch& batch = **next;
-    const Instant usable = Now();
-    source.Grant(warm_up.Take(usable, batch.header));
-    if (!warm_up.over()) source.Widen(warm_up.connections());
-    // Within the step's time, as a trainer's own bookkeeping overlaps its accelerator's work.
-    if (audited) auditor.Add(batch.header, batch.hash);
-    step.Run(usable);
-    recorder.Add(batch.header, {asked, usable, Now()});
-    if (warm_up.over() && !recorder.measuring()) {
-      recorder.OpenWindow(ProcessUsage().cpu_seconds());
-      announce_(Report::WINDOW_OPENED, recorder.opened_at());
-    }
-    ++steps_done_;
-  }
-  if (recorder.measuring()) announce_(Report::WINDOW_CLOSED, Now());
-
-  measurement = recorder.Finish(ProcessUsage().cpu_seconds());
-  measurement.set_prefetch(warm_up.prefetch());
-  // The steps that a failure kept from coming are not lost samples.
-  if (audited) *measurement.mutable_audit() = auditor.Finish(status.ok() ? order.steps() : Steps());
-  return status;
-}
-
 StatusOr<const Dataset*> Trainer::DatasetFor(const Trial& trial) {
-  if (trial.has_route() || trial.open().order().scope() == Order::BLANK) return nullptr;
-  if (!dataset_ || dataset_->summary.fingerprint() != trial.dataset().fingerprint()) {
-    ASSIGN_OR_RETURN(dataset_, OpenDataset(trial.data(), Progress()));
-  }
-  if (dataset_->summary.fingerprint() == trial.dataset().fingerprint()) return &*dataset_;
+  const Order& order = trial.open().order();
+  if (trial.has_route() || order.scope() == Order::BLANK) return nullptr;
+  const std::string& fingerprint = trial.dataset().fingerprint();
+  if (datasets_.contains(fingerprint)) return &datasets_.at(fingerprint);
+  ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(trial.data(), Progress()));
+  ASSIGN_OR_RETURN(dataset, Select(std::move(dataset), order.recipe().selection()));
+  if (dataset.summary.fingerprint() == fingerprint)
+    return &(datasets_[fingerprint] = std::move(dataset));
   return Error(StatusCode::kAborted, "the dataset at {} changed after it was indexed",
                trial.data().data());
+}
+
+Status Trainer::JoinRanks(const Trial& trial) {
+  if (ranks_ || !trial.has_peers()) return {};
+  // Gloo's threads should not have to wait for a core behind the decoders.
+  const Binding on_models_cores(trial.placement().reserved_cpus());
+  const Peers& peers = trial.peers();
+  const Rendezvous& at = peers.rendezvous();
+  const auto ranks = static_cast<int>(at.ranks());
+  return Guarded(kRankLost, "joining the other ranks", [&] {
+    ranks_ = std::make_unique<RankGroup>(
+        at.file().empty()
+            ? JobStore::OverTcp(at.host(), at.port(), false, FromSeconds(at.join_seconds()))
+            : JobStore::InFile(at.file(), ranks),
+        GroupOptions{peers.group(), static_cast<int>(at.rank()), ranks, peers.address(),
+                     peers.own_gpus()});
+  });
+}
+
+StatusOr<std::unique_ptr<RealStep>> Trainer::OpenModel(const Trial& trial, const Feed* feed) {
+  if (!trial.has_model()) return nullptr;
+  // Its threads start here.
+  const Binding on_models_cores(trial.placement().reserved_cpus());
+  return RealStep::Create(trial, feed->device(), ranks_.get());
+}
+
+StatusOr<std::function<StatusOr<double>()>> Trainer::PrepareTest(const Trial& trial,
+                                                                 RealStep* model) {
+  if (!trial.model().has_held_out()) return nullptr;
+  const Trial& held_out = trial.model().held_out();
+  ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(held_out));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Feed> feed, OpenFeed(held_out));
+  return [&held_out, dataset, feed, model, cpus = AllowedCpus()]() -> StatusOr<double> {
+    std::optional<Binding> on_loaders_cores(cpus);
+    ASSIGN_OR_RETURN(const std::unique_ptr<HeldOutBatches> batches,
+                     HeldOutBatches::Open(held_out, dataset, *feed));
+    on_loaders_cores.reset();
+    return model->Test(*batches);
+  };
 }
 
 }  // namespace feedbench

@@ -2,38 +2,44 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
+#include <string>
 
-#include "common/clock.h"
 #include "common/status.h"
 #include "pipeline/dataset/dataset.h"
 #include "protos/trial.pb.h"
+#include "trainer_client/learning/rank_group.h"
+#include "trainer_client/training_loop.h"
 
 namespace feedbench {
 
-class Feed;
-class TrialSource;
-
-// Runs trials one after another, and indexes their data only once.
+// Runs trials one after another. It opens their data, and joins the other ranks, only once.
 class Trainer {
  public:
-  using Announce = std::function<void(Report::Event event, Instant at)>;
+  explicit Trainer(TrainingLoop::Announce announce) : announce_(std::move(announce)) {}
 
-  explicit Trainer(Announce announce) : announce_(std::move(announce)) {}
-
-  // If the trial fails after its first step, `measurement` holds what came before.
+  // If the trial fails after its first step, `measurement` holds what came before. It binds the
+  // calling thread as the trial's placement says.
   Status Run(const Trial& trial, std::optional<Measurement>& measurement);
 
   // In the current trial. Other threads may call it.
   uint64_t steps_done() const { return steps_done_; }
 
  private:
+  // Null if the trial reads nothing here.
   StatusOr<const Dataset*> DatasetFor(const Trial& trial);
-  Status Train(const Trial& trial, TrialSource& source, Feed* feed, Measurement& measurement);
+  Status JoinRanks(const Trial& trial);
+  // Null without a model.
+  StatusOr<std::unique_ptr<RealStep>> OpenModel(const Trial& trial, const Feed* feed);
+  // Empty unless the trial ends at an accuracy.
+  StatusOr<std::function<StatusOr<double>()>> PrepareTest(const Trial& trial, RealStep* model);
 
-  const Announce announce_;
-  std::optional<Dataset> dataset_;
+  const TrainingLoop::Announce announce_;
+  // By fingerprint.
+  std::map<std::string, Dataset> datasets_;
+  std::unique_ptr<RankGroup> ranks_;
   std::atomic<uint64_t> steps_done_ = 0;
 };
 

@@ -6,6 +6,8 @@
 #include <set>
 #include <string>
 
+#include "bench/analysis/ranks.h"
+
 namespace feedbench {
 namespace {
 
@@ -22,10 +24,18 @@ constexpr double kPrefetchShare = 0.25;
 // Ceilings this close are a tie, however steady the repeats.
 constexpr double kTie = 0.05;
 
+// Of a run that is hardly stalled. A real step cannot oversleep.
+std::string BeyondLoading(const Run& run) {
+  const double lost = 1 - run.accelerator_utilization().median();
+  if (lost <= 1 - kFullUtilization) return "step";
+  const JobReport& job = run.job();
+  if (job.lost_to_slowest().median() + job.lost_to_communication().median() >= lost / 2)
+    return "ranks";
+  return run.has_model() ? "step" : "harness";
+}
+
 std::string Bottleneck(const Run& run, const Result& result) {
-  if (run.has_accelerator_utilization() && run.stalled() < kKeepingUp) {
-    return run.accelerator_utilization().median() >= kFullUtilization ? "step" : "harness";
-  }
+  if (KeepsUpWithStep(run)) return BeyondLoading(run);
   if (run.has_harness_samples_per_second() &&
       run.samples_per_second().median() >=
           kNearHarness * run.harness_samples_per_second().median()) {
@@ -56,6 +66,10 @@ bool Tied(const Stage& a, const Stage& b) {
 }
 
 }  // namespace
+
+bool KeepsUpWithStep(const Run& run) {
+  return run.has_accelerator_utilization() && run.stalled() < kKeepingUp;
+}
 
 void NameBottlenecks(Result& result) {
   for (Run& run : *result.mutable_runs()) {
@@ -95,7 +109,7 @@ std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result
   };
   double trainer_busy = busy(run.trainer()) + run.link_emulator_cores();
   double server_busy = busy(run.server());
-  double trainer_cores = result.hosts().empty() ? 1 : result.hosts(0).cores();
+  double trainer_cores = TrainerCores(result);
   double server_cores = run.has_server() ? ServerCores(result) : 1;
   if (run.has_server() && SharesCores(result)) {
     trainer_busy = server_busy = trainer_busy + server_busy;

@@ -13,6 +13,9 @@ namespace feedbench {
 // Sets each measured run's `bottleneck` and `also_limiting`.
 void NameBottlenecks(Result& result);
 
+// Whether the run has a step, and its loading hardly ever stalls that.
+bool KeepsUpWithStep(const Run& run);
+
 // Whether a server and the trainer could run on the same CPUs.
 bool SharesCores(const Result& result);
 

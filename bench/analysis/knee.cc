@@ -7,32 +7,31 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/network.h"
+#include "bench/analysis/range.h"
 #include "common/text.h"
 #include "common/units.h"
 
 namespace feedbench {
 namespace {
 
-constexpr double kCloseToBest = 0.9;
-constexpr double kKeepingUp = 0.95;
+constexpr double kNearPeak = 0.9;
+constexpr double kMetDemand = 0.95;
 // Smaller changes over a soak are called steady.
 constexpr double kSteadyRate = 0.1;
 constexpr double kSteadyMemory = 0.05;
 constexpr double kTellingSoakSeconds = 58;
 
-double Rate(const Run& run) { return run.samples_per_second().median(); }
-
 bool KeepsUp(const Run& run) {
   const StressPoint& point = run.stress();
   return point.errors() == 0 &&
-         point.batches_per_second().median() >= kKeepingUp * point.offered_batches_per_second();
+         point.batches_per_second().median() >= kMetDemand * point.offered_batches_per_second();
 }
 
 std::string KneeSentence(const Result& result) {
   const Run& last = *result.runs().rbegin();
   const auto knee =
       std::ranges::find(result.runs(), true, [](const Run& run) { return run.stress().knee(); });
-  const auto rate = [](const Run& run) { return FormatNumber(Rate(run)) + " samples/s"; };
+  const auto rate = [](const Run& run) { return FormatNumber(SampleRate(run)) + " samples/s"; };
   if (result.scenario().has_arrival_rate()) {
     if (knee != result.runs().end()) {
       return fmt::format("The knee is at {}, with {}: more were not served at their rate.",
@@ -44,7 +43,7 @@ std::string KneeSentence(const Result& result) {
                                                  result.runs(0).name());
   }
   if (knee != result.runs().end()) {
-    const std::string beyond = Rate(last) < kCloseToBest * Rate(*knee)
+    const std::string beyond = SampleRate(last) < kNearPeak * SampleRate(*knee)
                                    ? "with more it falls to " + rate(last)
                                : last.stress().errors() > 0 ? "more add nothing"
                                                             : "more only wait longer";
@@ -66,7 +65,7 @@ std::string CrowdSentence(const Run& run, const Result& result) {
   }
   if (run.server().has_cpu_seconds_per_sample()) {
     facts.push_back(fmt::format("serving takes {:.1f} of {} cores",
-                                run.server().cpu_seconds_per_sample().median() * Rate(run),
+                                run.server().cpu_seconds_per_sample().median() * SampleRate(run),
                                 ServerCores(result)));
   }
   return facts.empty() ? "" : fmt::format("With {}, {}.", run.name(), JoinWords(facts, "and"));
@@ -104,9 +103,9 @@ void MarkKnee(Result& result) {
     const auto behind = std::ranges::find_if_not(runs, KeepsUp);
     if (behind != runs.begin()) knee = behind - 1;
   } else {
-    const double best = Rate(std::ranges::max(runs, {}, Rate));
+    const double best = SampleRate(std::ranges::max(runs, {}, SampleRate));
     knee = std::ranges::find_if(
-        runs, [best](const Run& run) { return Rate(run) >= kCloseToBest * best; });
+        runs, [best](const Run& run) { return SampleRate(run) >= kNearPeak * best; });
   }
   if (runs.end() - knee > 1) knee->mutable_stress()->set_knee(true);
 }

@@ -4,8 +4,22 @@
 #include <vector>
 
 #include "protos/result.pb.h"
+#include "protos/trial.pb.h"
 
 namespace feedbench {
+
+inline double SampleRate(const Run& run) { return run.samples_per_second().median(); }
+inline double ByteRate(const Run& run) { return run.bytes_per_second().median(); }
+
+// Whether it got far enough past warm-up.
+inline bool HasRate(const Measurement& m) { return m.steps() >= 2 && m.samples() > 0; }
+inline double RateOf(const Measurement& m) {
+  return static_cast<double>(m.samples()) / m.elapsed_seconds();
+}
+// A step may make up for the overshoot of one before the window.
+inline double UtilizationOf(const Measurement& m) {
+  return std::min(1.0, m.work_seconds() / m.elapsed_seconds());
+}
 
 // There must be at least one value.
 inline double Median(std::vector<double> values) {

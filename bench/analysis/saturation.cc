@@ -5,14 +5,13 @@
 
 #include <fmt/core.h>
 
+#include "bench/analysis/range.h"
 #include "common/units.h"
 
 namespace feedbench {
 namespace {
 
 constexpr double kCloseToBest = 0.9;
-
-double Rate(const Run& run) { return run.bytes_per_second().median(); }
 
 std::vector<const Run*> OfSameSize(const Run& run, const Result& result) {
   std::vector<const Run*> runs;
@@ -28,7 +27,9 @@ std::vector<const Run*> Knees(const Result& result) {
   std::vector<const Run*> knees;
   for (const Run& run : result.runs()) {
     if (!knees.empty() && knees.back()->point().read_bytes() == run.point().read_bytes()) continue;
-    const auto close = [&](const Run* other) { return Rate(run) >= kCloseToBest * Rate(*other); };
+    const auto close = [&](const Run* other) {
+      return ByteRate(run) >= kCloseToBest * ByteRate(*other);
+    };
     if (std::ranges::all_of(OfSameSize(run, result), close)) knees.push_back(&run);
   }
   return knees;
@@ -47,11 +48,13 @@ std::vector<std::string> StorageSentences(const Result& result) {
   for (const Run* knee : Knees(result)) {
     const bool alone = OfSameSize(*knee, result).size() == 1;
     sentences.push_back(fmt::format(
-        "Reads of {} {} at a concurrency of {}, with {}/s{}.", FormatBytes(MeanRead(*knee)),
+        "Reads of {} {} at a concurrency of {}{}, with {}/s{}.", FormatBytes(MeanRead(*knee)),
         knee->point().saturates() ? "saturate the store"
         : alone                   ? "were tried only"
                                   : "are still getting faster",
-        knee->point().concurrency(), FormatBytes(Rate(*knee)),
+        knee->point().concurrency(),
+        knee->has_job() ? fmt::format(" in each of {} clients", knee->job().ranks_size()) : "",
+        FormatBytes(ByteRate(*knee)),
         knee->point().saturates() || alone ? "" : "; try a higher --concurrency"));
   }
   return sentences;

@@ -14,7 +14,7 @@
 namespace feedbench {
 namespace {
 
-using Repeats = std::vector<CrowdMeasurement>;
+using Crowds = std::vector<CrowdMeasurement>;
 
 constexpr int kMostCauses = 5;
 
@@ -86,7 +86,7 @@ void AddMemory(const CrowdMeasurement& repeat, StressPoint& point) {
 
 // The snapshots are a little further apart than the window is long, so they give cores, and the
 // window gives the rate.
-void AddCpuTimes(const Repeats& repeats, Run& run) {
+void AddCpuTimes(const Crowds& repeats, Run& run) {
   const auto per_sample = [](const CrowdMeasurement& m, double cpu_seconds) {
     const double cores = cpu_seconds / ToSeconds(m.window.closed.at - m.window.opened.at);
     return cores * m.seconds / static_cast<double>(std::max<uint64_t>(m.samples, 1));
@@ -113,7 +113,7 @@ void AddCpuTimes(const Repeats& repeats, Run& run) {
   *run.mutable_server()->mutable_cpu_seconds_per_sample() = RangeOf(servers, std::identity());
 }
 
-void AddReading(const Repeats& repeats, const Result& result, Run& run) {
+void AddReading(const Crowds& repeats, const Result& result, Run& run) {
   std::vector<Traffic> traffic(repeats.size());
   std::ranges::transform(repeats, traffic.begin(), &CrowdMeasurement::traffic);
   Reading& reading = *run.mutable_reading() = ReadingOf(traffic, result.dataset(), result.hosts(1));
@@ -135,7 +135,7 @@ void AddReading(const Repeats& repeats, const Result& result, Run& run) {
 
 }  // namespace
 
-Run SummarizeCrowd(const Repeats& repeats, const Result& result) {
+Run SummarizeCrowd(const Crowds& repeats, const Result& result) {
   const Scenario& scenario = result.scenario();
   Run run;
   StressPoint& point = *run.mutable_stress();

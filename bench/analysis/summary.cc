@@ -4,7 +4,9 @@
 #include <functional>
 
 #include "bench/analysis/range.h"
+#include "bench/analysis/ranks.h"
 #include "bench/analysis/reading.h"
+#include "bench/analysis/training.h"
 #include "common/histogram.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -24,11 +26,9 @@ double Sum(const Repeats& repeats, const Figure& figure) {
 
 // The repeats that got far enough past warm-up to have a rate.
 Repeats Measured(Repeats repeats) {
-  std::erase_if(repeats, [](const Measurement& m) { return m.steps() < 2 || m.samples() == 0; });
+  std::erase_if(repeats, std::not_fn(HasRate));
   return repeats;
 }
-
-double Rate(const Measurement& m) { return static_cast<double>(m.samples()) / m.elapsed_seconds(); }
 
 double Stall(const Measurement& m) {
   double seconds = m.prefetch_stall_seconds() + m.harness_stall_seconds();
@@ -43,7 +43,8 @@ bool Emulated(std::string_view stage, const Scenario& scenario, bool storage_lin
     return throttle.has_decode() ||
            Transform::Parse(scenario.transform()).value_or(Transform()).emulated;
   if (stage == "network") return throttle.has_network() || scenario.has_link();
-  return stage == "step" || throttle.has_feed();
+  if (stage == "step") return !scenario.has_model();
+  return throttle.has_feed() || scenario.has_copy_rate_bytes_per_second();
 }
 
 Stage& StageNamed(const std::string& name, Run& run) {
@@ -60,10 +61,11 @@ std::string NameOf(const StageMeasurement& stage) {
 // From the repeat with the median rate, so that one with a cold cache does not decide the verdict.
 // Adds the stages in the order that batches meet them, which depends on the payload.
 void AddStallShares(Repeats measured, Run& run) {
-  std::ranges::sort(measured, {}, Rate);
+  std::ranges::sort(measured, {}, RateOf);
   const Measurement& typical = measured[measured.size() / 2];
   const double stall = std::max(Stall(typical), 1e-9);
-  run.set_stalled(Stall(typical) / typical.elapsed_seconds());
+  run.set_stalled(std::max(Stall(typical), typical.job_stall_seconds()) /
+                  typical.elapsed_seconds());
   for (const StageMeasurement& stage : typical.stages()) {
     StageNamed(NameOf(stage), run).set_stall_share(stage.stall_seconds() / stall);
   }
@@ -85,25 +87,36 @@ void AddLatencies(const Repeats& measured, Run& run) {
   }
 }
 
-void AddStep(const Repeats& measured, double step_seconds, Run& run) {
-  const auto nominal_seconds = [&](const Measurement& m) {
-    return static_cast<double>(m.steps()) * step_seconds;
-  };
-  *run.mutable_accelerator_utilization() = RangeOf(measured, [&](const Measurement& m) {
-    // A step may make up for the overshoot of one before the window.
-    return std::min(1.0, nominal_seconds(m) / m.elapsed_seconds());
-  });
-  Durations steps;
-  for (const Measurement& repeat : measured) Merge(repeat.step(), steps);
+double StepRate(const Measurement& m) {
+  return static_cast<double>(m.samples()) / m.work_seconds();
+}
+
+Durations Merged(const Repeats& repeats, const Durations& (Measurement::*histogram)() const) {
+  Durations all;
+  for (const Measurement& repeat : repeats) Merge((repeat.*histogram)(), all);
+  return all;
+}
+
+void AddStep(const Repeats& measured, bool emulated, Run& run) {
+  *run.mutable_accelerator_utilization() = RangeOf(measured, UtilizationOf);
   Stage& stage = StageNamed("step", run);
-  *stage.mutable_latency_seconds() = Percentiles(steps);
-  *stage.mutable_alone_samples_per_second() = RangeOf(measured, [&](const Measurement& m) {
-    return static_cast<double>(m.samples()) / nominal_seconds(m);
-  });
+  *stage.mutable_latency_seconds() = Percentiles(Merged(measured, &Measurement::step));
+  if (emulated) *stage.mutable_alone_samples_per_second() = RangeOf(measured, StepRate);
+}
+
+void AddFeed(const Repeats& measured, Run& run) {
+  const Durations copies = Merged(measured, &Measurement::copy);
+  if (copies.buckets().empty()) return;
+  FeedReport& feed = *run.mutable_feed();
+  *feed.mutable_copy_seconds() = Percentiles(copies);
+  feed.set_copy_bytes_per_second(Sum(measured, &Measurement::copied_bytes) /
+                                 Sum(measured, &Measurement::copy_seconds));
+  const Durations conversions = Merged(measured, &Measurement::conversion);
+  if (!conversions.buckets().empty()) *feed.mutable_conversion_seconds() = Percentiles(conversions);
 }
 
 void AddWindows(const Repeats& measured, Run& run) {
-  *run.mutable_samples_per_second() = RangeOf(measured, Rate);
+  *run.mutable_samples_per_second() = RangeOf(measured, RateOf);
   *run.mutable_bytes_per_second() = RangeOf(measured, [](const Measurement& m) {
     return static_cast<double>(m.payload_bytes()) / m.elapsed_seconds();
   });
@@ -113,9 +126,7 @@ void AddWindows(const Repeats& measured, Run& run) {
     *run.mutable_server()->mutable_cpu_seconds_per_sample() =
         RangeOf(measured, &Measurement::server_cpu_seconds_per_sample);
   }
-  Durations stalls;
-  for (const Measurement& repeat : measured) Merge(repeat.stall(), stalls);
-  *run.mutable_stall_seconds() = Percentiles(stalls);
+  *run.mutable_stall_seconds() = Percentiles(Merged(measured, &Measurement::stall));
 
   run.set_measured_steps(RangeOf(measured, &Measurement::steps).low());
   run.set_measured_seconds(RangeOf(measured, &Measurement::elapsed_seconds).low());
@@ -124,11 +135,11 @@ void AddWindows(const Repeats& measured, Run& run) {
 void AddAlone(const std::string& name, const Repeats& measured, Run& run) {
   if (measured.empty()) return;
   if (name == "harness") {
-    *run.mutable_harness_samples_per_second() = RangeOf(measured, Rate);
+    *run.mutable_harness_samples_per_second() = RangeOf(measured, RateOf);
     return;
   }
   Stage& stage = StageNamed(name, run);
-  *stage.mutable_alone_samples_per_second() = RangeOf(measured, Rate);
+  *stage.mutable_alone_samples_per_second() = RangeOf(measured, name == "step" ? StepRate : RateOf);
   stage.set_cpu_seconds_per_sample(RangeOf(measured, [](const Measurement& m) {
                                      return m.trainer_cpu_seconds_per_sample() +
                                             m.server_cpu_seconds_per_sample();
@@ -187,7 +198,7 @@ void AddWorkers(const Observations& observed, const Scenario& scenario, Run& run
   if (run.has_server() && scenario.payload() != "encoded") {
     run.mutable_server()->set_workers(observed.server_workers);
   } else {
-    run.mutable_trainer()->set_workers(scenario.workers());
+    run.mutable_trainer()->set_workers(observed.trainer_workers);
   }
 }
 
@@ -195,8 +206,7 @@ void AddTransport(const Observations& observed, Run& run) {
   Transport& transport = *run.mutable_transport() = *observed.transport;
   if (!run.has_bytes_per_second()) return;
   const Repeats measured = Measured(observed.together);
-  Durations messages;
-  for (const Measurement& repeat : measured) Merge(repeat.message(), messages);
+  const Durations messages = Merged(measured, &Measurement::message);
   if (!messages.buckets().empty()) *transport.mutable_message_seconds() = Percentiles(messages);
   transport.set_cpu_seconds_per_gigabyte(
       RangeOf(measured, [](const Measurement& m) {
@@ -231,9 +241,18 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
     AddWindows(measured, run);
     AddStallShares(measured, run);
     AddLatencies(measured, run);
-    if (scenario.has_step_seconds()) AddStep(measured, scenario.step_seconds(), run);
+    AddFeed(measured, run);
+    if (scenario.has_step_seconds() || scenario.has_model())
+      AddStep(measured, !scenario.has_model(), run);
   }
-  for (const std::string name : {"storage", "decode", "network", "feed", "harness"}) {
+  const auto step_alone = observed.alone.find("step");
+  if (std::optional<ModelReport> model = ReportModel(
+          observed.together, step_alone != observed.alone.end() ? step_alone->second : Repeats(),
+          scenario)) {
+    *run.mutable_model() = *std::move(model);
+  }
+  if (scenario.ranks() > 1) *run.mutable_job() = ReportJob(observed.ranks);
+  for (const std::string name : {"storage", "decode", "network", "feed", "step", "harness"}) {
     if (observed.alone.contains(name)) AddAlone(name, Measured(observed.alone.at(name)), run);
   }
   const bool storage_link =
@@ -245,9 +264,14 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
   return run;
 }
 
-Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>& repeats,
+Run SummarizeReads(const StoragePoint& point,
+                   const std::vector<std::vector<ReadMeasurement>>& ranks,
                    const DatasetSummary& dataset, const Host& reader) {
+  std::vector<ReadMeasurement> repeats;
+  repeats.reserve(ranks.size());
+  for (const std::vector<ReadMeasurement>& repeat : ranks) repeats.push_back(MergeRanks(repeat));
   Run run;
+  if (ranks.front().size() > 1) *run.mutable_job() = ReportJob(ranks);
   run.set_name(fmt::format("{} x {}", point.concurrency(), FormatBytes(point.read_bytes())));
   *run.mutable_point() = point;
   *run.mutable_samples_per_second() = RangeOf(repeats, &ReadMeasurement::reads_per_second);
@@ -257,8 +281,8 @@ Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>
   Durations latency;
   std::vector<Traffic> traffic;
   for (const ReadMeasurement& repeat : repeats) {
-    Merge(repeat.latency, latency);
-    traffic.push_back(repeat.traffic);
+    Merge(repeat.latency(), latency);
+    traffic.push_back(repeat.traffic());
   }
   *StageNamed("storage", run).mutable_latency_seconds() = Percentiles(latency);
   StageNamed("storage", run).set_emulated(dataset.has_storage_link());
@@ -266,8 +290,8 @@ Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>
   reading.set_stored_bytes(reading.read_bytes());
   reading.set_passes(reading.read_bytes() / dataset.bytes());
   *reading.mutable_requests_per_second() = RangeOf(repeats, [](const ReadMeasurement& m) {
-    return m.reads_per_second * static_cast<double>(m.traffic.requests()) /
-           static_cast<double>(m.reads);
+    return m.reads_per_second() * static_cast<double>(m.traffic().requests()) /
+           static_cast<double>(m.reads());
   });
   return run;
 }

@@ -15,13 +15,15 @@ struct Observations {
   std::string name;
   // No other run had read the data when its first repeat did.
   bool read_first = false;
-  // Summed over the servers.
+  // Summed over the ranks, and over the servers.
+  uint32_t trainer_workers = 0;
   uint32_t server_workers = 0;
   // For `net`, with its settings filled in.
   std::optional<Transport> transport;
 
   std::vector<Measurement> together;
-  // One for each of those.
+  // For each of those, the ranks' own that it was merged from, and what surrounded it.
+  std::vector<std::vector<Measurement>> ranks;
   std::vector<Window> windows;
   // By stage, and "harness".
   std::map<std::string, std::vector<Measurement>> alone;
@@ -32,19 +34,9 @@ struct Observations {
 Run Summarize(const Observations& observed, const Scenario& scenario, const DatasetSummary& dataset,
               const Host& reader);
 
-// One repeat of the store alone.
-struct ReadMeasurement {
-  // Over the window.
-  double reads_per_second = 0;
-  double bytes_per_second = 0;
-  Durations latency;
-  // Warm-up included.
-  uint64_t reads = 0;
-  double cpu_seconds_per_read = 0;
-  Traffic traffic;
-};
-
-Run SummarizeReads(const StoragePoint& point, const std::vector<ReadMeasurement>& repeats,
+// By repeat, and then by rank.
+Run SummarizeReads(const StoragePoint& point,
+                   const std::vector<std::vector<ReadMeasurement>>& ranks,
                    const DatasetSummary& dataset, const Host& reader);
 
 }  // namespace feedbench

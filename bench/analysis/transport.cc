@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/network.h"
+#include "bench/analysis/range.h"
+#include "bench/analysis/ranks.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -26,21 +29,25 @@ struct Limit {
   std::string evidence;
 };
 
-double Rate(const Run& run) { return run.bytes_per_second().median(); }
-
 // Only the emulator's rate and the interfaces' speeds can be known.
 std::optional<Limit> FullLink(const Run& run, const Result& result) {
   const auto full = [&](std::string_view what, double speed) -> std::optional<Limit> {
     // Far over it, the driver's figure is a fiction, as a virtual interface's often is.
-    if (speed == 0 || Rate(run) < kFull * speed || Rate(run) > speed / kFull) return std::nullopt;
-    return Limit{kLink, fmt::format("It fills {:.0f}% of {}", 100 * Rate(run) / speed, what)};
+    if (speed == 0 || ByteRate(run) < kFull * speed || ByteRate(run) > speed / kFull)
+      return std::nullopt;
+    return Limit{kLink, fmt::format("It fills {:.0f}% of {}", 100 * ByteRate(run) / speed, what)};
   };
+  // Each launched client has a link of its own, and each host an interface.
+  std::set<std::string> clients = {result.hosts(0).name()};
+  for (const Placement& place : result.placement()) clients.insert(place.host());
   std::optional<Limit> limit =
-      full("the emulated link", result.scenario().link().rate_bytes_per_second());
+      full("the emulated link", result.scenario().link().rate_bytes_per_second() *
+                                    (result.has_launcher() ? RankCount(result) : 1));
   for (const Host& host : result.hosts()) {
     if (!limit)
       limit = full(fmt::format("the {}'s interface", host.role()),
-                   host.network().speed_bytes_per_second());
+                   host.network().speed_bytes_per_second() *
+                       static_cast<double>(host.role() == "trainer" ? clients.size() : 1));
   }
   return limit;
 }
@@ -60,9 +67,11 @@ std::optional<Limit> BusyHost(const Run& run, const Result& result) {
                    fmt::format("The {}'s busiest core was {:.0f}% busy", host.role(), 100 * share)};
     }
     // A connection's thread may wander from core to core, and leave none of them full.
-    if (cores >= kFull * std::min<double>(host.cores(), run.connections())) {
+    const uint32_t connections = run.connections() * RankCount(result);
+    if (cores >= kFull * std::min<double>(i == 0 ? TrainerCores(result) : ServerCores(result),
+                                          connections)) {
       return Limit{kHost, fmt::format("The {} kept {:.1f} cores busy for {}", host.role(), cores,
-                                      Counted(run.connections(), "connection"))};
+                                      Counted(connections, "connection"))};
     }
   }
   if (run.link().cores() >= kFull) return Limit{kHost, "The link emulator kept a core busy"};
@@ -75,8 +84,8 @@ bool FillsWindows(const Run& run, const Result& result) {
                             : result.hosts(1).network().send_buffer_bytes();
   // The kernel keeps up to half of a socket's buffer for its own records.
   const double share = result.scenario().has_link() ? kFull : 0.5;
-  return window > 0 &&
-         Rate(run) * run.clock().round_trip_seconds() >= share * window * run.connections();
+  return window > 0 && ByteRate(run) * run.clock().round_trip_seconds() >=
+                           share * window * run.connections() * RankCount(result);
 }
 
 Limit LimitOf(const Run& run, const Result& result) {
@@ -129,7 +138,7 @@ const Run* BestGrpc(const Result& result) {
   const Run* best = nullptr;
   for (const Run& run : result.runs()) {
     if (run.transport().name() != "grpc" || !run.has_bytes_per_second()) continue;
-    if (best == nullptr || Rate(run) > Rate(*best)) best = &run;
+    if (best == nullptr || ByteRate(run) > ByteRate(*best)) best = &run;
   }
   return best;
 }
@@ -139,13 +148,13 @@ std::vector<std::string> TransportSentences(const Result& result) {
   if (grpc == nullptr) return {"grpc was not measured."};
   std::vector<std::string> sentences = {
       fmt::format("{}{} carries {}/s{}.", result.scenario().sweep().empty() ? "" : "At its best, ",
-                  grpc->name(), FormatBytes(Rate(*grpc)),
+                  grpc->name(), FormatBytes(ByteRate(*grpc)),
                   result.scenario().has_link() ? " over the emulated link" : "")};
   for (const Run& other : result.runs()) {
     if (!IsBaseline(other, *grpc)) continue;
     const bool unlike = grpc->transport().tls() && !other.transport().tls();
     sentences.push_back(
-        fmt::format("That is {:.2f} times {}{}{}{}.", Rate(*grpc) / Rate(other),
+        fmt::format("That is {:.2f} times {}{}{}{}.", ByteRate(*grpc) / ByteRate(other),
                     other.transport().name(), unlike ? " without TLS" : "",
                     other.connections() != grpc->connections()
                         ? " on " + Counted(other.connections(), "connection")

@@ -9,7 +9,10 @@
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/knee.h"
 #include "bench/analysis/network.h"
+#include "bench/analysis/range.h"
+#include "bench/analysis/ranks.h"
 #include "bench/analysis/saturation.h"
+#include "bench/analysis/training.h"
 #include "bench/analysis/transport.h"
 #include "bench/analysis/warnings.h"
 #include "common/text.h"
@@ -20,12 +23,6 @@ namespace {
 
 // Stages with less of the CPU time than this go unmentioned.
 constexpr double kNotableCpuShare = 0.1;
-
-double Rate(const Run& run) { return run.samples_per_second().median(); }
-
-std::string Capitalized(std::string text) {
-  return text.replace(0, 1, Uppercase(text.substr(0, 1)));
-}
 
 std::string Subject(const Run& run, const std::string& name, const Result& result) {
   const Stage* stage = FindStage(run, name);
@@ -47,12 +44,18 @@ std::string Disruption(const Run& run) {
 }
 
 // `whom` is the run's name, or "both".
-std::string Limit(const Run& run, std::string_view whom, const Result& result) {
+std::string LimitSentence(const Run& run, std::string_view whom, const Result& result) {
   if (!run.has_bottleneck()) {
     return fmt::format("{} was too short to measure.", Capitalized(std::string(whom)));
   }
+  const char* step = run.has_model() ? "model" : "emulated step";
   if (run.bottleneck() == "step") {
-    return fmt::format("Loading keeps up with the emulated step in {}.", whom);
+    return KeepsUpWithStep(run)
+               ? fmt::format("Loading keeps up with the {} in {}.", step, whom)
+               : fmt::format("The {} limits {}, on cores that loading needs too.", step, whom);
+  }
+  if (run.bottleneck() == "ranks") {
+    return fmt::format("Loading keeps up, and waiting for other ranks limits {}.", whom);
   }
   if (run.bottleneck() == "prefetch") {
     return fmt::format(
@@ -77,7 +80,7 @@ std::string CoreShares(const Run& run, const Result& result) {
   const std::vector<const Stage*> crowded = StagesOnFullCores(run, result);
   double total = 0;
   for (const Stage* stage : crowded) total += stage->cpu_seconds_per_sample();
-  if (total == 0 || run.bottleneck() == "step") return "";
+  if (total == 0 || KeepsUpWithStep(run)) return "";
   std::vector<std::string> shares;
   for (const Stage* stage : crowded) {
     const double share = stage->cpu_seconds_per_sample() / total;
@@ -109,7 +112,7 @@ std::string MoreServers(const Run& run, const Result& result) {
   const auto network = std::ranges::find(run.stages(), "network", &Stage::name);
   const auto limit = std::ranges::find(run.stages(), run.bottleneck(), &Stage::name);
   if (run.servers_size() < 2 || !run.has_bottleneck() || limit < network ||
-      run.bottleneck() == "prefetch" || run.bottleneck() == "step") {
+      run.bottleneck() == "prefetch" || KeepsUpWithStep(run)) {
     return "";
   }
   if (!Disruption(run).empty()) return "";
@@ -139,8 +142,8 @@ std::string Comparison(const Run& local, const Run& remote, const Result& result
       result.scenario().has_link() ? "going remote over the emulated link" : "going remote";
   const std::string cpu = CpuRemark(local, remote);
   const std::string cpu_sentence = fmt::format("{} {}.", Capitalized(going), cpu);
-  if (local.bottleneck() == "step" && remote.bottleneck() == "step") return cpu_sentence;
-  const double change = Rate(remote) / Rate(local) - 1;
+  if (KeepsUpWithStep(local) && KeepsUpWithStep(remote)) return cpu_sentence;
+  const double change = SampleRate(remote) / SampleRate(local) - 1;
   const std::string noise = NoiseRemark(local.samples_per_second(), remote.samples_per_second());
   if (SharesCores(result)) {
     return fmt::format("On shared cores, {} {} {:.1f}%{}, and {}.", going,
@@ -158,7 +161,7 @@ std::string Comparison(const Run& local, const Run& remote, const Result& result
           : fmt::format(", with {} against {}", Counted(Threads(winner), "decode thread"),
                         Threads(loser));
   return fmt::format("{} loading wins, at {:.2f} times the rate{}. {}", Capitalized(winner.name()),
-                     Rate(winner) / Rate(loser), threads, cpu_sentence);
+                     SampleRate(winner) / SampleRate(loser), threads, cpu_sentence);
 }
 
 std::string Coverage(const Result& result) {
@@ -176,21 +179,22 @@ std::vector<std::string> LoadingSentences(const Result& result) {
   const Run& last = *result.runs().rbegin();
   const bool two = &first != &last;
   std::vector<std::string> sentences;
-  if (two && Limit(first, "", result) == Limit(last, "", result)) {
-    sentences.push_back(Limit(first, "both", result));
+  if (two && LimitSentence(first, "", result) == LimitSentence(last, "", result)) {
+    sentences.push_back(LimitSentence(first, "both", result));
   } else {
     for (const Run& run : result.runs()) {
-      sentences.push_back(Limit(run, "the " + run.name() + " run", result));
+      sentences.push_back(LimitSentence(run, "the " + run.name() + " run", result));
     }
   }
   sentences.push_back(MoreServers(last, result));
   for (const Run& run : result.runs())
     sentences.insert(sentences.end(), {Dissent(run), FaultSentence(run)});
-  sentences.push_back(CoreShares(last, result));
+  sentences.insert(sentences.end(), {CoreShares(last, result), JobSentence(last)});
   if (two && first.has_bottleneck() && last.has_bottleneck()) {
     sentences.push_back(Comparison(first, last, result));
   }
-  sentences.push_back(Coverage(result));
+  std::ranges::copy(ModelSentences(result), std::back_inserter(sentences));
+  sentences.insert(sentences.end(), {UtilizationSentence(result), Coverage(result)});
   return sentences;
 }
 
@@ -200,8 +204,10 @@ std::string Verdict(const Result& result) {
   if (const Status delivery = CheckDelivery(result); !delivery.ok()) {
     return fmt::format("No verdict: {}.", Split(Message(delivery), '\n').front());
   }
-  if (std::ranges::none_of(result.runs(), &Run::has_samples_per_second))
-    return "Too short to measure.";
+  const auto found_something = [](const Run& run) {
+    return run.has_samples_per_second() || run.model().has_accuracy();
+  };
+  if (std::ranges::none_of(result.runs(), found_something)) return "Too short to measure.";
   std::vector<std::string> sentences = result.command() == "net"       ? TransportSentences(result)
                                        : result.command() == "stress"  ? StressSentences(result)
                                        : result.command() == "storage" ? StorageSentences(result)

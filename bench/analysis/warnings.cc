@@ -9,6 +9,7 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/network.h"
+#include "bench/analysis/ranks.h"
 #include "bench/analysis/reading.h"
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/transport.h"
@@ -85,7 +86,7 @@ Evidence FewWindows(const Run& run, const Result& result) {
   const DatasetSummary& dataset = result.dataset();
   if (run.bottleneck() != "storage" || dataset.shards() == 0) return std::nullopt;
   const double bytes = run.measured_seconds() * run.samples_per_second().median() *
-                       dataset.bytes() / dataset.samples();
+                       dataset.bytes() / dataset.samples() / RankCount(result);
   if (bytes >= static_cast<double>(SteadyBytes(result.scenario(), dataset))) return std::nullopt;
   return fmt::format(
       "a repeat of the {} run used only {} of shards, which arrive a shuffle window at a time",
@@ -96,7 +97,7 @@ Evidence BusyClient(const Run& run, const Result& result) {
   if (!run.has_point()) return std::nullopt;
   const double cores =
       run.trainer().cpu_seconds_per_sample().median() * run.samples_per_second().median();
-  if (cores < kBusyShare * result.hosts(0).cores()) return std::nullopt;
+  if (cores < kBusyShare * TrainerCores(result)) return std::nullopt;
   return "reading kept this host's cores busy, so they may be the limit and not the store";
 }
 
@@ -176,7 +177,44 @@ Evidence MethodsDisagree(const Run& run, const Result& result) {
 
 Evidence CpuFeed(const Run& /*run*/, const Result& result) {
   if (result.scenario().device() != "cpu") return std::nullopt;
-  return "the feed ran on the CPU, so its figures say nothing about a GPU";
+  return result.scenario().has_model()
+             ? "the feed and the model ran on the CPU, so their figures say nothing about a GPU"
+             : "the feed ran on the CPU, so its figures say nothing about a GPU";
+}
+
+Evidence CrowdedRanks(const Run& /*run*/, const Result& result) {
+  if (RankCount(result) < 2 || result.command() != "run" ||
+      TrainerCores(result) > RankCount(result) - 0.01)
+    return std::nullopt;
+  return fmt::format("{} shared {}", Counted(RankCount(result), "rank"),
+                     Counted(std::round(TrainerCores(result)), "core"));
+}
+
+Evidence FewCpus(const Run& /*run*/, const Result& result) {
+  if (!result.has_launcher()) return std::nullopt;
+  const Host& host = result.hosts(0);
+  if (std::cmp_greater(2 * host.cpus_size(), host.online_cpus())) return std::nullopt;
+  return fmt::format("{} left the ranks on {} only {} of its {} CPUs", result.launcher(),
+                     host.name(), host.cpus_size(), host.online_cpus());
+}
+
+Evidence SlowBackend(const Run& run, const Result& result) {
+  if (run.job().backend() != "gloo" || !result.scenario().device().starts_with("cuda"))
+    return std::nullopt;
+  return "gradients went through the host with Gloo, and not between the GPUs with NCCL";
+}
+
+Evidence Unlabelled(const Run& run, const Result& result) {
+  if (!run.has_model() || result.dataset().label_limit() > 0) return std::nullopt;
+  return "the samples have no labels, so the model was given made-up ones";
+}
+
+Evidence LossOverflowed(const Run& run, const Result& /*result*/) {
+  const auto& losses = run.model().losses();
+  // A batch of skipped samples has none either.
+  if (losses.empty() || std::isfinite(*losses.rbegin()) || !run.skipped().empty())
+    return std::nullopt;
+  return "the model's loss did not stay finite";
 }
 
 Evidence Skipped(const Run& /*run*/, const Result& result) {
@@ -190,7 +228,7 @@ Evidence Skipped(const Run& /*run*/, const Result& result) {
 
 // Each epoch ends with a short batch, which still gets a whole step.
 Evidence ShortBatches(const Run& run, const Result& result) {
-  const double samples = result.dataset().samples();
+  const double samples = std::ceil(1.0 * result.dataset().samples() / RankCount(result));
   const double batch_size = result.scenario().batch_size();
   if (samples == 0 || run.has_point()) return std::nullopt;
   const double mean = samples / std::ceil(samples / batch_size);
@@ -225,7 +263,8 @@ Evidence LostServer(const Run& /*run*/, const Result& result) {
 }
 
 Evidence IdleServers(const Run& run, const Result& result) {
-  const uint32_t lanes = result.scenario().lanes() * std::max(run.stress().clients(), 1U);
+  const uint32_t lanes =
+      result.scenario().lanes() * std::max(run.stress().clients(), RankCount(result));
   if (result.dataset().shards() == 0 || std::cmp_less_equal(run.servers_size(), lanes))
     return std::nullopt;
   return fmt::format("shards are shared out by the lane, and {} cannot occupy {}",
@@ -247,7 +286,7 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(Split(Message(delivery), '\n').front());
 }
 
-constexpr std::array<Rule, 21> kRules = {{
+constexpr std::array<Rule, 26> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
     {"lost_server", LostServer, "The rates include the time without it."},
@@ -270,7 +309,12 @@ constexpr std::array<Rule, 21> kRules = {{
     {"not_cold", NotCold, "A file system in memory cannot be cold; elsewhere, try --direct-io."},
     {"page_cache", PageCache, "To measure storage, pass --cache cold."},
     {"store_cache", StoreCache, "To measure storage, use more data than all repeats read."},
-    {"cpu_feed", CpuFeed, "--device none leaves it out."},
+    {"crowded_ranks", CrowdedRanks, "Each GPU of a real job has cores of its own."},
+    {"few_cpus", FewCpus, "Pass --bind-to none to mpirun, or --cpus-per-task to srun."},
+    {"no_nccl", SlowBackend, "Give each rank its own GPU, and build with NCCL's headers."},
+    {"unlabelled", Unlabelled, "Its times hold, and its loss means nothing."},
+    {"loss_overflowed", LossOverflowed, "Lower --learning-rate."},
+    {"cpu_feed", CpuFeed, "--device none, with an emulated --step, leaves that out."},
 }};
 
 }  // namespace
@@ -306,10 +350,15 @@ Status CheckDelivery(const Result& result) {
       return Error(StatusCode::kDataLoss, "every sample was bad, such as {}",
                    Printable(run.skipped(0)));
     }
+    if (run.model().diverged()) {
+      return Error(StatusCode::kDataLoss, "the {} run's ranks ended with different weights",
+                   run.name());
+    }
     const Audit& first = result.runs(0).audit();
-    // Other counts of ranks make other batches.
+    // Other counts of ranks make other batches, and an accuracy may be reached at another step.
     if (audit.has_digest() && first.has_digest() && audit.digest() != first.digest() &&
-        !run.has_stress()) {
+        !run.has_stress() &&
+        !(run.model().has_accuracy() && audit.delivered() != first.delivered())) {
       return Error(StatusCode::kDataLoss,
                    "the {} and {} runs delivered different bytes\n"
                    "Check that both hosts have the same files and the same libjpeg.",

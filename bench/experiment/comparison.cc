@@ -1,20 +1,12 @@
 #include "bench/experiment/comparison.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "bench/analysis/ranks.h"
 #include "common/interrupt.h"
 
 namespace feedbench {
-namespace {
-
-// A live trainer reports several times a second, once libtorch has loaded.
-constexpr std::chrono::seconds kTrainerPatience(60);
-
-}  // namespace
-
 size_t Comparison::Add(Arm arm) {
   arms_.push_back(std::move(arm));
   return arms_.size() - 1;
@@ -26,12 +18,14 @@ Status Comparison::Run(Result& result) {
 
   result.set_partial(!status.ok());
   *result.mutable_scenario() = scenario_;
-  const Site& site = testbed_.site();
-  for (const ServerDescription& server : site.servers) *result.add_hosts() = server.host();
   for (const Arm& arm : arms_) {
     if (arm.observed.together.empty()) continue;
-    result.mutable_scenario()->set_device(arm.observed.together.front().device());
-    *result.add_runs() = Summarize(arm.observed, scenario_, site.dataset,
+    const std::string& device = arm.observed.together.front().device();
+    // The ranks are on several GPUs, unless one was named.
+    const bool several =
+        scenario_.ranks() > 1 && device.starts_with("cuda") && device != scenario_.device();
+    result.mutable_scenario()->set_device(several ? "cuda" : device);
+    *result.add_runs() = Summarize(arm.observed, scenario_, testbed_.site().dataset,
                                    result.hosts(arm.trial.has_route() ? 1 : 0));
   }
   return status;
@@ -55,12 +49,15 @@ Status Comparison::RunRepeat() {
 
 Status Comparison::RunTogether(Arm& arm) {
   if (arm.follows) SizeAs(arms_[*arm.follows].observed.together.back(), arm.trial);
-  Report report;
+  std::vector<Measurement> ranks;
   Window window;
-  Status status = RunTrial(arm, arm.trial, "", report, &window);
-  // A repeat that broke off is better than none, but not to be mixed with whole ones.
-  if (report.has_measurement() && (status.ok() || arm.observed.together.empty())) {
-    arm.observed.together.push_back(report.measurement());
+  Status status = RunTrial(arm, arm.trial, "", ranks, &window);
+  // A repeat that broke off is better than none, but not to be mixed with whole ones, and some of
+  // a job's ranks do not speak for it.
+  if (status.ok() ||
+      (arm.observed.together.empty() && ranks.size() == 1 && scenario_.ranks() < 2)) {
+    arm.observed.together.push_back(MergeRanks(ranks));
+    arm.observed.ranks.push_back(std::move(ranks));
     arm.observed.windows.push_back(std::move(window));
   }
   return status;
@@ -68,41 +65,45 @@ Status Comparison::RunTogether(Arm& arm) {
 
 Status Comparison::RunAlone(Arm& arm, const std::string& stage) {
   const Trial trial = AloneTrial(scenario_, arm.trial, stage, arm.observed.together.front());
-  Report report;
-  RETURN_IF_ERROR(RunTrial(arm, trial, fmt::format(", {} alone", stage), report, nullptr));
-  arm.observed.alone[stage].push_back(report.measurement());
+  std::vector<Measurement> ranks;
+  RETURN_IF_ERROR(RunTrial(arm, trial, fmt::format(", {} alone", stage), ranks, nullptr));
+  arm.observed.alone[stage].push_back(MergeRanks(ranks));
   return {};
 }
 
-Status Comparison::RunTrial(Arm& arm, Trial trial, std::string_view detail, Report& report,
-                            Window* window) {
+Status Comparison::RunTrial(Arm& arm, Trial trial, std::string_view detail,
+                            std::vector<Measurement>& ranks, Window* window) {
   StartAtEpoch(trials_done_, trial);
   const std::string name = fmt::format("{} run{}", arm.observed.name, detail);
-  Status status = Steer(arm, trial, name, report, window);
+  const Status status = Steer(arm, trial, name, ranks, window);
   ++trials_done_;
-  if (status.ok()) return status;
-  RETURN_IF_ERROR(CheckInterrupt());
-  return Annotate(testbed_.Explain(status), name);
+  if (!status.ok()) {
+    RETURN_IF_ERROR(CheckInterrupt());
+    return Annotate(testbed_.Explain(status), name);
+  }
+  ASSIGN_OR_RETURN(ranks, job_.Gather(ranks));
+  return {};
 }
 
 Status Comparison::Steer(const Arm& arm, const Trial& trial, const std::string& name,
-                         Report& report, Window* window) {
-  ASSIGN_OR_RETURN(Child * trainer, TrainerFor(arm));
-  const Socket& channel = trainer->channel();
-  for (Status status = channel.SendMessage(trial); status.ok();
-       status = channel.ReceiveMessage(report)) {
-    if (report.has_failure()) {
-      return {static_cast<StatusCode>(report.failure().code()), report.failure().message()};
-    }
-    if (report.has_measurement()) return {};
-    RETURN_IF_ERROR(CheckInterrupt());
-    if (report.event() == Report::NONE) {
-      ShowProgress(name, report.steps_done(), trial.open().order().steps().count());
-    } else if (window != nullptr) {
-      Watch(arm, report, *window);
-    }
+                         std::vector<Measurement>& ranks, Window* window) {
+  const std::string group =
+      arm.observed.transport ? arm.observed.transport->name() : arm.observed.name;
+  if (!trainers_.contains(group)) {
+    ASSIGN_OR_RETURN(
+        trainers_[group],
+        Trainers::Start(job_.own().size(), FromSeconds(job_.rendezvous().timeout_seconds())));
   }
-  return absl::InternalError(trainer->Fate().value_or("the trainer has stopped answering"));
+  uint64_t steps_done = 0;
+  const auto watch = [&](const Report& report) {
+    steps_done = std::max(steps_done, report.steps_done());
+    if (job_.reports() && progress_.Due())
+      ShowProgress(name, steps_done, trial.open().order().steps().count());
+    if (report.event() != Report::NONE && window != nullptr) Watch(arm, report, *window);
+    RETURN_IF_ERROR(CheckInterrupt());
+    return job_.Check();
+  };
+  return trainers_[group].Run(job_.Deal(trial, group), watch, ranks);
 }
 
 void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {
@@ -119,17 +120,6 @@ void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {
                                                        : testbed_.LookAtLinks();
   if (!arm.trial.has_route()) snapshot.link.reset();
   if (link_on_servers) snapshot.storage_link.reset();
-}
-
-// Each way of loading has a process of its own, so that peak memory is its own too.
-StatusOr<Child*> Comparison::TrainerFor(const Arm& arm) {
-  std::unique_ptr<Child>& trainer =
-      trainers_[arm.observed.transport ? arm.observed.transport->name() : arm.observed.name];
-  if (!trainer) {
-    ASSIGN_OR_RETURN(trainer, Child::Spawn(kTrainerProgram, {}, STDIN_FILENO));
-    trainer->channel().SetTimeout(kTrainerPatience);
-  }
-  return trainer.get();
 }
 
 void Comparison::ShowProgress(const std::string& name, uint64_t steps_done, uint64_t steps) const {

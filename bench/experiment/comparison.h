@@ -8,6 +8,8 @@
 
 #include "bench/analysis/summary.h"
 #include "bench/experiment/testbed.h"
+#include "bench/experiment/trainers.h"
+#include "bench/job/job.h"
 
 namespace feedbench {
 
@@ -22,33 +24,36 @@ class Comparison {
     std::optional<size_t> follows;
   };
 
-  // All three must outlive it.
-  Comparison(const Scenario& scenario, Testbed& testbed, const Progress& progress)
-      : scenario_(scenario), testbed_(testbed), progress_(progress) {}
+  // All must outlive it.
+  Comparison(const Scenario& scenario, Job& job, Testbed& testbed, const Progress& progress)
+      : scenario_(scenario), job_(job), testbed_(testbed), progress_(progress) {}
 
   // Returns its place.
   size_t Add(Arm arm);
 
-  // Adds the scenario, the servers' hosts and a run for each arm that got anywhere.
+  // Adds the scenario, and a run for each arm that got anywhere. The result must have its hosts.
   Status Run(Result& result);
 
  private:
   Status RunRepeat();
   Status RunTogether(Arm& arm);
   Status RunAlone(Arm& arm, const std::string& stage);
-  // `report` is the trainer's last. `window` is null for a stage alone.
-  Status RunTrial(Arm& arm, Trial trial, std::string_view detail, Report& report, Window* window);
-  Status Steer(const Arm& arm, const Trial& trial, const std::string& name, Report& report,
-               Window* window);
+  // `ranks` gets what each rank reported, even after a failure. `window` is null for a stage alone.
+  Status RunTrial(Arm& arm, Trial trial, std::string_view detail, std::vector<Measurement>& ranks,
+                  Window* window);
+  Status Steer(const Arm& arm, const Trial& trial, const std::string& name,
+               std::vector<Measurement>& ranks, Window* window);
   void Watch(const Arm& arm, const Report& report, Window& window);
-  StatusOr<Child*> TrainerFor(const Arm& arm);
+
   void ShowProgress(const std::string& name, uint64_t steps_done, uint64_t steps) const;
 
   const Scenario& scenario_;
+  Job& job_;
   Testbed& testbed_;
   const Progress& progress_;
   std::vector<Arm> arms_;
-  std::map<std::string, std::unique_ptr<Child>> trainers_;
+  // Each way of loading has processes of its own, so that peak memory is its own too.
+  std::map<std::string, Trainers> trainers_;
   uint32_t repeat_ = 0;
   uint32_t trials_done_ = 0;
 };

@@ -123,7 +123,7 @@ class Crowd::Client {
                                             step % schedule_.steps_per_epoch());
       const std::scoped_lock lock(crowd_.mutex_);
       if (crowd_.closed_) return absl::CancelledError();
-      auditor_.Add(batch->header, hash);
+      auditor_.Add(batch->header, hash).IgnoreError();
       Count(batch->header, Now());
     }
   }

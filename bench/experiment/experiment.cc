@@ -8,9 +8,9 @@
 #include <fmt/chrono.h>
 
 #include "bench/experiment/comparison.h"
+#include "bench/scenario.h"
 #include "bench/sweep.h"
 #include "common/interrupt.h"
-#include "common/machine.h"
 #include "common/text.h"
 #include "pipeline/pipeline.h"
 
@@ -40,33 +40,69 @@ Comparison::Arm TransportArm(const SweepPoint& point, const Site& site, const st
   return arm;
 }
 
+// Of every rank, if all found the same data.
+StatusOr<std::vector<ServerDescription>> AllServers(const Site& site, Job& job) {
+  Findings findings;
+  findings.set_fingerprint(site.dataset.fingerprint());
+  findings.set_held_out_fingerprint(site.held_out.fingerprint());
+  findings.mutable_servers()->Add(site.servers.begin(), site.servers.end());
+  return job.Compare(findings);
+}
+
+uint32_t WorkersOf(std::span<const Placement> ranks) {
+  uint32_t workers = 0;
+  for (const Placement& place : ranks) workers += place.workers();
+  return workers;
+}
+
+StatusOr<std::unique_ptr<Testbed>> OpenTestbed(Scenario& scenario, Job& job,
+                                               const Progress& progress) {
+  const bool usual_workers = !scenario.has_workers();
+  // Each launched rank starts a server of its own, which gets its share of the host.
+  if (job.launched() && scenario.server().empty() && HasMode(scenario, "remote") &&
+      !scenario.has_server_workers()) {
+    scenario.set_server_workers(WorkersOf(job.own()));
+  }
+  std::unique_ptr<Testbed> testbed;
+  RETURN_IF_ERROR(job.OpenInTurn([&]() -> Status {
+    ASSIGN_OR_RETURN(testbed, Testbed::ForData(scenario, progress));
+    return {};
+  }));
+  if (usual_workers) scenario.set_workers(job.FirstHostWorkers());
+  return testbed;
+}
+
 }  // namespace
 
-void BeginResult(std::string_view command, Result& result) {
+void BeginResult(std::string_view command, const Job& job, Result& result) {
   result.set_format_version(kFormatVersion);
   result.set_command(std::string(command));
   result.set_started_at(fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))));
-  *result.add_hosts() = DescribeHost("trainer");
+  job.Describe(result);
   CatchInterrupts();
 }
 
-Status CompareLoading(Scenario scenario, Result& result) {
+Status CompareLoading(Scenario scenario, Job& job, Result& result) {
   const Progress progress;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForData(scenario, progress));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, OpenTestbed(scenario, job, progress));
   const Site& site = testbed->site();
-  Comparison comparison(scenario, *testbed, progress);
+  ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
+  Comparison comparison(scenario, job, *testbed, progress);
   for (const std::string& mode : scenario.mode()) {
     comparison.Add({LoadingTrial(scenario, site, mode),
                     {.name = mode,
                      .read_first = mode == scenario.mode(0),
-                     .server_workers = ServerWorkers(scenario, site)}});
+                     .trainer_workers = WorkersOf(job.placement()),
+                     .server_workers = ServerWorkers(scenario, servers)}});
   }
-  BeginResult("run", result);
+  BeginResult("run", job, result);
+  for (const ServerDescription& server : servers) *result.add_hosts() = server.host();
   *result.mutable_dataset() = site.dataset;
+  if (scenario.has_until_accuracy()) *result.mutable_held_out() = site.held_out;
   return comparison.Run(result);
 }
 
-Status CompareTransports(Scenario scenario, Result& result) {
+Status CompareTransports(Scenario scenario, Job& job, Result& result) {
   ASSIGN_OR_RETURN(const std::vector<SweepPoint> points, SweepPoints(scenario));
   for (const SweepPoint& point : points) {
     RETURN_IF_ERROR(CheckOrder(TransportTrial(point.scenario, {}, "grpc").open().order()));
@@ -74,8 +110,9 @@ Status CompareTransports(Scenario scenario, Result& result) {
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForTransport(scenario));
   const Site& site = testbed->site();
+  ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
   scenario.set_isolate(false);
-  Comparison comparison(scenario, *testbed, progress);
+  Comparison comparison(scenario, job, *testbed, progress);
   std::set<std::string> names;
   for (const SweepPoint& point : points) {
     if (point.scenario.tls() == "off" && site.route.access().tls() && site.plain_address.empty()) {
@@ -94,7 +131,8 @@ Status CompareTransports(Scenario scenario, Result& result) {
       if (transport == "grpc") grpc = place;
     }
   }
-  BeginResult("net", result);
+  BeginResult("net", job, result);
+  for (const ServerDescription& server : servers) *result.add_hosts() = server.host();
   *result.mutable_hosts(0)->mutable_network() = site.network;
   return comparison.Run(result);
 }

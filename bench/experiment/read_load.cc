@@ -14,7 +14,7 @@
 namespace feedbench {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestWarmUp(500);
+constexpr std::chrono::milliseconds kLongestReadWarmUp(500);
 constexpr std::chrono::milliseconds kInterruptInterval(50);
 
 class ReadLoad {
@@ -25,7 +25,7 @@ class ReadLoad {
         slots_(concurrency),
         reader_(store.NewReader(concurrency)) {}
 
-  StatusOr<ReadMeasurement> Run() {
+  StatusOr<ReadMeasurement> Run(const std::function<Status()>& meet) {
     for (Slot& slot : slots_) {
       slot.buffer = AllocateResident(order_.longest_bytes());
       if (!slot.buffer)
@@ -33,20 +33,24 @@ class ReadLoad {
     }
     const Usage before = ProcessUsage();
     std::unique_lock lock(mutex_);
-    warm_at_ = Now() + std::min<Duration>(duration_ / 4, kLongestWarmUp);
+    const Instant warm_at = Now() + std::min<Duration>(duration_ / 4, kLongestReadWarmUp);
     for (Slot& slot : slots_) Issue(slot);
-    while (!Over()) {
-      over_.wait_for(lock, kInterruptInterval);
-      status_.Update(CheckInterrupt());
-    }
+    // Each slot first opens its connection.
+    Await(
+        lock, [&] { return warm_ == slots_.size() && Now() >= warm_at; }, meet);
+    opened_ = Now();
+    // The load stays whole until every read that touches the window has ended.
+    Await(
+        lock, [&] { return past_window_ == slots_.size(); }, meet);
+    over_ = true;
     RETURN_IF_ERROR(status_);
-    reader_->TakeTraffic(measured_.traffic);
+    reader_->TakeTraffic(*measured_.mutable_traffic());
     const Usage after = ProcessUsage();
-    measured_.traffic.set_device_bytes(after.device_bytes() - before.device_bytes());
-    measured_.cpu_seconds_per_read =
-        (after.cpu_seconds() - before.cpu_seconds()) / static_cast<double>(measured_.reads);
-    measured_.reads_per_second = reads_ / ToSeconds(duration_);
-    measured_.bytes_per_second = bytes_ / ToSeconds(duration_);
+    measured_.mutable_traffic()->set_device_bytes(after.device_bytes() - before.device_bytes());
+    measured_.set_cpu_seconds_per_read((after.cpu_seconds() - before.cpu_seconds()) /
+                                       static_cast<double>(measured_.reads()));
+    measured_.set_reads_per_second(reads_ / ToSeconds(duration_));
+    measured_.set_bytes_per_second(bytes_ / ToSeconds(duration_));
     return measured_;
   }
 
@@ -57,49 +61,57 @@ class ReadLoad {
     bool past_window = false;
   };
 
-  // These need `mutex_`. The load stays whole until every read that touches the window has ended.
-  bool Over() const { return !status_.ok() || past_window_ == slots_.size(); }
+  // These need `mutex_`.
+  void Await(std::unique_lock<std::mutex>& lock, const std::function<bool()>& reached,
+             const std::function<Status()>& meet) {
+    while (status_.ok() && !reached()) {
+      changed_.wait_for(lock, kInterruptInterval);
+      status_.Update(CheckInterrupt());
+    }
+    if (!status_.ok()) return;
+    lock.unlock();
+    const Status met = meet();
+    lock.lock();
+    status_.Update(met);
+  }
 
   void Issue(Slot& slot) {
     const Read read = order_.Next({slot.buffer.get(), order_.longest_bytes()});
     reader_->Submit({read}, [this, &slot, issued = Now(), bytes = read.into.size()](
                                 const Status& status, Instant) {
       const std::scoped_lock lock(mutex_);
-      if (Over()) return;
+      if (over_ || !status_.ok()) return;
       status_ = status;
       Count(slot, issued, Now(), bytes);
-      if (Over()) return over_.notify_one();
-      Issue(slot);
+      if (status_.ok()) Issue(slot);
     });
   }
 
   void Count(Slot& slot, Instant issued, Instant ended, size_t bytes) {
-    ++measured_.reads;
-    if (!opened_) {
-      // Each slot first opens its connection.
-      warm_ += std::exchange(slot.warm, true) ? 0 : 1;
-      if (warm_ == slots_.size() && ended >= warm_at_) opened_ = ended;
-      return;
-    }
+    measured_.set_reads(measured_.reads() + 1);
+    warm_ += std::exchange(slot.warm, true) ? 0 : 1;
+    if (!opened_) return;
     const Instant closes = *opened_ + duration_;
-    if (ended >= closes) past_window_ += std::exchange(slot.past_window, true) ? 0 : 1;
+    if (ended >= closes && !std::exchange(slot.past_window, true) &&
+        ++past_window_ == slots_.size())
+      changed_.notify_one();
     const Duration inside = std::min(ended, closes) - std::max(issued, *opened_);
     if (inside <= Duration(0)) return;
     const double share = ToSeconds(inside) / ToSeconds(ended - issued);
     reads_ += share;
     bytes_ += share * static_cast<double>(bytes);
-    Record(ended - issued, measured_.latency);
+    Record(ended - issued, *measured_.mutable_latency());
   }
 
   ReadOrder& order_;
   const Duration duration_;
 
   std::mutex mutex_;
-  std::condition_variable over_;
+  std::condition_variable changed_;
   std::vector<Slot> slots_;
   size_t warm_ = 0;
   size_t past_window_ = 0;
-  Instant warm_at_;
+  bool over_ = false;
   std::optional<Instant> opened_;
 
   double reads_ = 0;
@@ -112,8 +124,8 @@ class ReadLoad {
 
 }  // namespace
 
-ReadOrder::ReadOrder(const Listing& objects, uint32_t read_bytes)
-    : objects_(objects), read_bytes_(read_bytes) {
+ReadOrder::ReadOrder(const Listing& objects, uint32_t read_bytes, uint32_t client, uint32_t clients)
+    : objects_(objects), read_bytes_(read_bytes), clients_(clients), position_(client) {
   for (const uint32_t id : objects.ids()) {
     starts_.push_back(starts_.back() + (objects[id].size + read_bytes - 1) / read_bytes);
     longest_bytes_ = std::max(longest_bytes_, std::min<uint64_t>(objects[id].size, read_bytes));
@@ -122,8 +134,9 @@ ReadOrder::ReadOrder(const Listing& objects, uint32_t read_bytes)
 
 Read ReadOrder::Next(std::span<uint8_t> buffer) {
   const uint64_t reads = starts_.back();
-  const uint64_t number = Permuted(made_ % reads, reads, DeriveSeed({read_bytes_, made_ / reads}));
-  ++made_;
+  const uint64_t number =
+      Permuted(position_ % reads, reads, DeriveSeed({read_bytes_, position_ / reads}));
+  position_ += clients_;
   const size_t id = std::ranges::upper_bound(starts_, number) - starts_.begin() - 1;
   const uint64_t offset = (number - starts_[id]) * read_bytes_;
   return {objects_[id], offset,
@@ -131,8 +144,8 @@ Read ReadOrder::Next(std::span<uint8_t> buffer) {
 }
 
 StatusOr<ReadMeasurement> MeasureReads(const Store& store, ReadOrder& order, uint32_t concurrency,
-                                       Duration duration) {
-  return StartingThreads([&] { return ReadLoad(store, order, concurrency, duration).Run(); });
+                                       Duration duration, const std::function<Status()>& meet) {
+  return StartingThreads([&] { return ReadLoad(store, order, concurrency, duration).Run(meet); });
 }
 
 }  // namespace feedbench

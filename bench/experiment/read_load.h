@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "bench/analysis/summary.h"
@@ -12,8 +13,8 @@ namespace feedbench {
 // trial, so that none is repeated before all have been made.
 class ReadOrder {
  public:
-  // The listing must outlive it, and has no empty object.
-  ReadOrder(const Listing& objects, uint32_t read_bytes);
+  // The listing must outlive it, and has no empty object. Clients take the reads in turn.
+  ReadOrder(const Listing& objects, uint32_t read_bytes, uint32_t client, uint32_t clients);
 
   uint64_t longest_bytes() const { return longest_bytes_; }
 
@@ -26,12 +27,14 @@ class ReadOrder {
   uint64_t longest_bytes_ = 0;
   // The number of each object's first read, and then the number of reads.
   std::vector<uint64_t> starts_ = {0};
-  uint64_t made_ = 0;
+  const uint32_t clients_;
+  uint64_t position_;
 };
 
 // Keeps exactly `concurrency` reads in flight, through the loader's own reader, for a warm-up and
 // then `duration`. A read that spans an end of the window counts by its share of time inside.
+// `meet` waits for the other clients, with the load going on, before the window and after it.
 StatusOr<ReadMeasurement> MeasureReads(const Store& store, ReadOrder& order, uint32_t concurrency,
-                                       Duration duration);
+                                       Duration duration, const std::function<Status()>& meet);
 
 }  // namespace feedbench

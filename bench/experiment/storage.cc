@@ -61,15 +61,16 @@ void SortUnique(google::protobuf::RepeatedField<uint32_t>& values) {
 struct Point {
   ReadOrder* order;
   StoragePoint settings;
-  std::vector<ReadMeasurement> repeats;
+  // By repeat, and then by rank.
+  std::vector<std::vector<ReadMeasurement>> repeats;
   std::vector<Window> windows;
 };
 
 class Sweep {
  public:
   // `link` may be null.
-  Sweep(Scenario& scenario, const Dataset& dataset, LinkEmulator* link)
-      : scenario_(scenario), dataset_(dataset), link_(link) {}
+  Sweep(Scenario& scenario, Job& job, const Dataset& dataset, LinkEmulator* link)
+      : scenario_(scenario), job_(job), dataset_(dataset), link_(link) {}
 
   // Fills in the scenario's defaults.
   Status ChoosePoints() {
@@ -88,7 +89,8 @@ class Sweep {
     SortUnique(*scenario_.mutable_concurrency());
     SortUnique(*scenario_.mutable_read_bytes());
     for (const uint32_t size : scenario_.read_bytes()) {
-      ReadOrder& order = orders_.emplace_back(dataset_.index->objects, size);
+      ReadOrder& order = orders_.emplace_back(dataset_.index->objects, size,
+                                              job_.own().front().rank(), job_.placement().size());
       for (const uint32_t reads : scenario_.concurrency()) {
         const uint64_t in_flight = reads * order.longest_bytes();
         if (defaults && reads > 1 && in_flight > kUsualBytesInFlight) break;
@@ -119,12 +121,14 @@ class Sweep {
         link_->ScheduleFaults(Now());
         window.opened.storage_link = link_->counters();
       }
-      ASSIGN_OR_RETURN(ReadMeasurement measured,
-                       MeasureReads(*dataset_.store, *point.order, point.settings.concurrency(),
-                                    FromSeconds(scenario_.duration_seconds())));
+      ASSIGN_OR_RETURN(
+          ReadMeasurement measured,
+          MeasureReads(*dataset_.store, *point.order, point.settings.concurrency(),
+                       FromSeconds(scenario_.duration_seconds()), [this] { return job_.Meet(); }));
       if (link_ != nullptr) window.closed.storage_link = link_->counters();
-      if (resident) measured.traffic.set_resident_share(*resident);
-      point.repeats.push_back(std::move(measured));
+      if (resident) measured.mutable_traffic()->set_resident_share(*resident);
+      ASSIGN_OR_RETURN(std::vector<ReadMeasurement> ranks, job_.Gather(std::vector{measured}));
+      point.repeats.push_back(std::move(ranks));
     }
     return {};
   }
@@ -140,6 +144,7 @@ class Sweep {
 
  private:
   Scenario& scenario_;
+  Job& job_;
   const Dataset& dataset_;
   LinkEmulator* const link_;
   std::deque<ReadOrder> orders_;
@@ -148,7 +153,7 @@ class Sweep {
 
 }  // namespace
 
-Status SweepStorage(Scenario scenario, Result& result) {
+Status SweepStorage(Scenario scenario, Job& job, Result& result) {
   if (scenario.data().empty()) return UsageError("storage needs --data URL");
   const Progress progress;
   ASSIGN_OR_RETURN(Dataset dataset, OpenObjects(scenario, progress));
@@ -159,9 +164,12 @@ Status SweepStorage(Scenario scenario, Result& result) {
     ASSIGN_OR_RETURN(const Location location, Locate(through));
     dataset.store = location.store();
   }
-  Sweep sweep(scenario, dataset, link.get());
+  Findings findings;
+  findings.set_fingerprint(dataset.summary.fingerprint());
+  RETURN_IF_ERROR(job.Compare(findings).status());
+  Sweep sweep(scenario, job, dataset, link.get());
   RETURN_IF_ERROR(sweep.ChoosePoints());
-  BeginResult("storage", result);
+  BeginResult("storage", job, result);
   *result.mutable_scenario() = scenario;
   *result.mutable_dataset() = dataset.summary;
   Status status = sweep.Run(progress);

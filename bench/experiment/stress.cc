@@ -119,11 +119,11 @@ Status CommonFailure(const CrowdMeasurement& measured) {
 
 }  // namespace
 
-Status StressServers(Scenario scenario, Result& result) {
+Status StressServers(Scenario scenario, Job& job, Result& result) {
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForData(scenario, progress));
   const Site& site = testbed->site();
-  BeginResult("stress", result);
+  BeginResult("stress", job, result);
   *result.mutable_scenario() = scenario;
   *result.mutable_dataset() = site.dataset;
   for (const ServerDescription& server : site.servers) *result.add_hosts() = server.host();

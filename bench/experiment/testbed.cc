@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "bench/experiment/held_out.h"
 #include "bench/experiment/offers.h"
 #include "bench/generate/generate.h"
 #include "bench/scenario.h"
@@ -41,7 +42,19 @@ double DefaultTimeout(const Scenario& scenario) {
 
 // Opaque records are delivered as they are.
 Status FitToData(const DatasetSummary& dataset, Scenario& scenario) {
-  if (!dataset.opaque()) return {};
+  constexpr uint32_t kMostOutputs = 1'000'000;
+  if (scenario.has_model() && dataset.label_limit() > kMostOutputs) {
+    return UsageError("a model has a score for each label up to the largest, which here is {}",
+                      dataset.label_limit() - 1);
+  }
+  if (!dataset.opaque()) {
+    return scenario.has_cut_bytes()
+               ? UsageError("--cut-bytes is for opaque records, and these are images")
+               : Status();
+  }
+  if (scenario.has_model())
+    return UsageError(
+        "a model needs images, and these are opaque records\nEmulate its step with --step.");
   if ((scenario.transform() != "train" && scenario.transform() != "none") ||
       scenario.payload() == "float32") {
     return UsageError("opaque records take no transform, and no float32 payload");
@@ -66,7 +79,7 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
     // A wrong address should not wait for a long listing.
     RETURN_IF_ERROR(testbed->Reach(scenario, {}));
   } else if (scenario.data().empty()) {
-    ASSIGN_OR_RETURN(*scenario.mutable_data(), DefaultDataset(progress));
+    RETURN_IF_ERROR(UseGeneratedData(scenario, progress));
   }
   if (!scenario.data().empty()) {
     RETURN_IF_ERROR(testbed->OpenData(scenario, progress));
@@ -76,6 +89,11 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
     RETURN_IF_ERROR(testbed->PrepareServers(scenario));
   }
   RETURN_IF_ERROR(FitToData(testbed->site_.dataset, scenario));
+  if (scenario.has_until_accuracy()) {
+    RETURN_IF_ERROR(SetAside(scenario, testbed->dataset(),
+                             scenario.server().empty() ? nullptr : &*testbed->servers_, progress,
+                             testbed->site_));
+  }
   if (!scenario.has_workers()) scenario.set_workers(UsableCores());
   return testbed;
 }

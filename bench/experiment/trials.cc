@@ -14,6 +14,7 @@ namespace feedbench {
 namespace {
 
 constexpr double kWarmUpSeconds = 0.5;
+constexpr uint32_t kHeldOutPrefetch = 4;
 constexpr size_t kMostFaults = 10'000;
 
 // Short trials get a warm-up in proportion.
@@ -45,6 +46,57 @@ uint64_t StepsPerEpoch(const Trial& trial) {
       .steps_per_epoch();
 }
 
+// One pass in order, by the way that the training samples come unless it has its own data.
+Trial HeldOutTrial(const Scenario& scenario, const Site& site, Trial trial) {
+  Order& order = *trial.mutable_open()->mutable_order();
+  Recipe& recipe = *order.mutable_recipe();
+  recipe.set_shuffle(false);
+  recipe.set_transform(scenario.held_out_transform());
+  recipe.mutable_selection()->set_held_out(true);
+  if (site.held_out_data) {
+    trial.clear_route();
+    *trial.mutable_data() = *site.held_out_data;
+    *recipe.mutable_selection() = SelectionOf(*site.held_out_data);
+    order.clear_workers();
+  }
+  *trial.mutable_dataset() = site.held_out;
+  order.mutable_steps()->set_count(StepsPerEpoch(trial));
+  if (trial.prefetch() == 0) trial.set_prefetch(kHeldOutPrefetch);
+  return trial;
+}
+
+void SetStep(const Scenario& scenario, const Site& site, Trial& trial) {
+  if (scenario.has_step_seconds()) {
+    trial.mutable_step()->set_mean_seconds(scenario.step_seconds());
+    trial.mutable_step()->set_deviation_seconds(scenario.step_deviation_seconds());
+    trial.mutable_step()->set_distribution(scenario.step_distribution());
+  }
+  if (!scenario.has_model()) return;
+  Training training;
+  training.set_model(scenario.model());
+  training.set_forward_only(scenario.forward_only());
+  training.set_precision(scenario.precision());
+  training.set_learning_rate(scenario.learning_rate());
+  if (scenario.has_until_accuracy()) {
+    *training.mutable_held_out() = HeldOutTrial(scenario, site, trial);
+    training.set_until_accuracy(scenario.until_accuracy());
+    training.set_evaluate_every(scenario.has_evaluate_every() ? scenario.evaluate_every()
+                                                              : StepsPerEpoch(trial));
+  }
+  *trial.mutable_model() = std::move(training);
+}
+
+// Its batches are of noise, and it need not wait for many: they take no time to make.
+void MakeStepAlone(const Scenario& scenario, Trial& trial) {
+  Order& order = *trial.mutable_open()->mutable_order();
+  const Size size =
+      Transform::Parse(scenario.transform()).value_or(Transform()).fixed_size.value_or(Size());
+  order.mutable_recipe()->set_payload(Recipe::UINT8);
+  order.set_blank_bytes(order.recipe().batch_size() * size.pixels() * kChannels);
+  trial.mutable_model()->clear_held_out();
+  trial.set_prefetch(1);
+}
+
 }  // namespace
 
 Order OrderOf(const Scenario& scenario) {
@@ -57,6 +109,9 @@ Order OrderOf(const Scenario& scenario) {
   recipe.set_transform(scenario.transform());
   recipe.set_apply_orientation(scenario.apply_orientation());
   *recipe.mutable_selection() = SelectionOf(scenario);
+  recipe.mutable_selection()->set_held_out_share(scenario.held_out());
+  recipe.set_ranks(scenario.ranks());
+  recipe.set_cut_bytes(scenario.cut_bytes());
   recipe.set_lanes(scenario.lanes());
   recipe.set_window_bytes(scenario.window_bytes());
   recipe.set_block_bytes(scenario.block_bytes());
@@ -81,9 +136,9 @@ std::vector<Fault> FaultsOf(const Link& link, bool storage) {
   return faults;
 }
 
-uint32_t ServerWorkers(const Scenario& scenario, const Site& site) {
+uint32_t ServerWorkers(const Scenario& scenario, const std::vector<ServerDescription>& servers) {
   uint32_t workers = 0;
-  for (const ServerDescription& server : site.servers)
+  for (const ServerDescription& server : servers)
     workers += std::min(server.workers(), scenario.server_workers());
   return workers;
 }
@@ -105,7 +160,10 @@ Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view 
   trial.set_prefetch(scenario.prefetch());
   trial.set_device(scenario.device());
   trial.set_feed_limit(scenario.throttle().feed());
-  trial.set_step_seconds(scenario.step_seconds());
+  trial.set_feed(scenario.feed());
+  trial.set_copy_bytes_per_second(scenario.copy_rate_bytes_per_second());
+  SetStep(scenario, site, trial);
+  if (scenario.ranks() > 1) trial.mutable_peers()->set_lockstep(true);
   if (scenario.has_epochs()) {
     order.mutable_steps()->set_count(scenario.epochs() * StepsPerEpoch(trial));
     trial.set_warm_up_seconds(kWarmUpSeconds);
@@ -173,7 +231,8 @@ std::vector<std::string> Isolable(const Trial& whole) {
   std::vector<std::string> stages = {"storage"};
   if (!whole.dataset().opaque()) stages.emplace_back("decode");
   if (whole.has_route()) stages.emplace_back("network");
-  if (whole.device() != "none") stages.emplace_back("feed");
+  if (whole.device() != "none" || whole.copy_bytes_per_second() > 0) stages.emplace_back("feed");
+  if (whole.has_model()) stages.emplace_back("step");
   stages.emplace_back("harness");
   return stages;
 }
@@ -183,19 +242,26 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
   Trial trial = std::move(whole);
   Order& order = *trial.mutable_open()->mutable_order();
   order.clear_steps();
-  trial.clear_step_seconds();
+  if (stage != "step") trial.clear_training();
+  // A stage goes as fast as it can in each rank. The barrier is part of the harness.
+  if (stage != "step" && stage != "harness") trial.clear_peers();
   trial.clear_prefetch();
   trial.clear_faults();
   trial.mutable_open()->set_elastic(true);
   SetDuration(scenario.alone_duration_seconds(), trial);
   if (stage != "network") order.clear_network_limit();
-  if (stage == "feed") {
+  if (stage != "feed") {
+    trial.clear_feed_limit();
+    trial.clear_copy_bytes_per_second();
+  }
+  if (stage == "feed" || stage == "step") {
     trial.clear_route();
   } else {
     trial.set_device("none");
   }
 
-  const uint32_t batch_size = std::min(scenario.batch_size(), trial.dataset().samples());
+  const auto batch_size =
+      static_cast<uint32_t>(Schedule(trial.dataset().samples(), order.recipe()).Size(0));
   order.mutable_recipe()->set_batch_size(batch_size);
   order.set_scope(stage == "storage"  ? Order::STORAGE_ALONE
                   : stage == "decode" ? Order::DECODE_ALONE
@@ -205,6 +271,7 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
                                                      : 0;
   order.set_blank_bytes(std::llround(bytes_per_sample * batch_size));
   order.set_blank_records(trial.dataset().opaque());
+  if (stage == "step") MakeStepAlone(scenario, trial);
 
   return trial;
 }

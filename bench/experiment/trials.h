@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,9 @@ struct Site {
   DatasetSummary dataset;
   // How a process of ours on this host opens the data, with no need to index it again.
   Scenario data;
+  // Only for --until-accuracy. Without `held_out_data`, it is another part of the same dataset.
+  DatasetSummary held_out;
+  std::optional<Scenario> held_out_data;
   // Those that answered.
   std::vector<ServerDescription> servers;
   // Over the emulated link, if there is one, and with connections that size themselves.
@@ -35,9 +39,9 @@ Order OrderOf(const Scenario& scenario);
 std::vector<Fault> FaultsOf(const Link& link, bool storage);
 
 // Summed over the servers.
-uint32_t ServerWorkers(const Scenario& scenario, const Site& site);
+uint32_t ServerWorkers(const Scenario& scenario, const std::vector<ServerDescription>& servers);
 
-// Every stage together, from epoch 0. `mode` is "local" or "remote".
+// Every stage together, from epoch 0, as rank 0 would run it. `mode` is "local" or "remote".
 Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view mode);
 
 // `transport` is "tcp", "grpc" or "grpc-plain".

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cmath>
 #include <filesystem>
 
 #include "bench/generate/layouts.h"
@@ -14,6 +15,9 @@
 #include "common/machine.h"
 #include "common/parallel.h"
 #include "common/settings.h"
+#include "common/units.h"
+#include "pipeline/dataset/index.h"
+#include "pipeline/random.h"
 #include "pipeline/storage/store.h"
 
 namespace feedbench {
@@ -31,7 +35,7 @@ StatusOr<uint64_t> SamplesPerObject(const GenerateOptions& options, uint64_t sam
   const bool loose = options.format() == "image-folder";
   if (!options.has_shard_samples()) {
     // A tar member has a header, and is padded.
-    return loose || options.format() == "records"
+    return loose || MakesRecords(options)
                ? 1
                : std::max<uint64_t>(kUsualShardBytes / (sample_bytes + 2048), 1);
   }
@@ -39,6 +43,50 @@ StatusOr<uint64_t> SamplesPerObject(const GenerateOptions& options, uint64_t sam
   const uint64_t samples = std::min(options.shard_samples(), options.samples());
   if (samples * sample_bytes <= kMemoryBytes) return samples;
   return UsageError("a shard would be over the limit of 2 GiB\nLower --shard-samples.");
+}
+
+Status CheckRoom(const GenerateOptions& options, const fs::path& folder) {
+  ASSIGN_OR_RETURN(const SampleMaker maker, SampleMaker::For(options));
+  RETURN_IF_ERROR(CreateFolder(folder));
+  std::error_code error;
+  const auto free = static_cast<double>(fs::space(folder, error).available);
+  const double needed = static_cast<double>(maker.mean_bytes()) * options.samples();
+  if (needed < free) return {};
+  return Error(StatusCode::kResourceExhausted,
+               "it takes about {}, and {} has {} free\nLower --scale, or write it elsewhere with "
+               "`feedbench generate`.",
+               FormatBytes(needed), folder.native(), FormatBytes(free));
+}
+
+// The default set is named by its count, and another by a hash of its options.
+std::string CachedName(const GenerateOptions& options) {
+  const std::string recipe = options.SerializeAsString();
+  uint64_t hash = 0;
+  for (const char byte : recipe) hash = DeriveSeed({hash, static_cast<uint8_t>(byte)});
+  const bool usual = recipe == WithPresets(GenerateOptions()).SerializeAsString();
+  return fmt::format("generated-v{}-{}{}", kSyntheticPhotoVersion, options.samples(),
+                     usual ? "" : fmt::format("-{:016x}", hash));
+}
+
+StatusOr<std::string> CachedDataset(GenerateOptions options, const Progress& progress) {
+  ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
+  const fs::path path = cache / CachedName(options);
+  std::error_code error;
+  if (fs::exists(path, error)) return path.native();
+  RETURN_IF_ERROR(CheckRoom(options, cache));
+
+  // It takes its name only when whole. If another process gets there first, its set is as good.
+  options.set_out(fmt::format("{}.{}.{}.partial", path.native(), HostName(), getpid()));
+  fs::remove_all(options.out(), error);
+  const Status written = Generate(options, progress).status();
+  if (written.ok()) {
+    fs::rename(options.out(), path, error);
+    // Otherwise the kernel would write it out in the middle of a measurement.
+    syncfs(Descriptor(open(cache.c_str(), O_RDONLY | O_CLOEXEC)).get());
+  }
+  fs::remove_all(options.out(), error);
+  RETURN_IF_ERROR(written);
+  return path.native();
 }
 
 }  // namespace
@@ -71,27 +119,37 @@ StatusOr<uint64_t> Generate(const GenerateOptions& options, const Progress& prog
   return bytes.load();
 }
 
-StatusOr<std::string> DefaultDataset(const Progress& progress) {
-  GenerateOptions options;
-  ApplyPresets(options);
-  ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
-  const fs::path path =
-      cache / fmt::format("generated-v{}-{}", kSyntheticPhotoVersion, options.samples());
-  std::error_code error;
-  if (fs::exists(path, error)) return path.native();
+StatusOr<GenerateOptions> Scaled(GenerateOptions options, double scale) {
+  ASSIGN_OR_RETURN(const SampleMaker maker, SampleMaker::For(options));
+  ASSIGN_OR_RETURN(const uint64_t per_object, SamplesPerObject(options, maker.mean_bytes()));
+  const auto per_file = static_cast<double>(std::min<uint64_t>(per_object, options.samples()));
+  const double samples = per_file * std::max(std::round(scale * options.samples() / per_file), 1.0);
+  if (samples > kMaxSamples)
+    return UsageError("--scale makes over {} samples", FormatCount(kMaxSamples));
+  options.set_samples(static_cast<uint32_t>(samples));
+  return options;
+}
 
-  // It takes its name only when whole. If another process gets there first, its set is as good.
-  options.set_out(fmt::format("{}.{}.partial", path.native(), getpid()));
-  fs::remove_all(options.out(), error);
-  const Status written = Generate(options, progress).status();
-  if (written.ok()) {
-    fs::rename(options.out(), path, error);
-    // Otherwise the kernel would write it out in the middle of a measurement.
-    syncfs(Descriptor(open(cache.c_str(), O_RDONLY | O_CLOEXEC)).get());
+Scenario ReadingSettings(const GenerateOptions& options) {
+  Scenario settings;
+  if (options.format() == "tfrecord" && MakesRecords(options)) settings.set_image_field("none");
+  if (options.format() == "records" && options.shard_samples() > 1) {
+    settings.set_record_bytes(SampleMaker::For(options).value_or(SampleMaker()).mean_bytes());
   }
-  fs::remove_all(options.out(), error);
-  RETURN_IF_ERROR(Annotate(written, "generating the default dataset"));
-  return path.native();
+  return settings;
+}
+
+Status UseGeneratedData(Scenario& scenario, const Progress& progress) {
+  StatusOr<GenerateOptions> options = WithPresets(scenario.generate());
+  if (scenario.has_scale()) options = Scaled(*options, scenario.scale());
+  const StatusOr<std::string> path =
+      options.ok() ? CachedDataset(*options, progress) : options.status();
+  RETURN_IF_ERROR(Annotate(path.status(), "generating the dataset"));
+  Scenario reading = ReadingSettings(*options);
+  reading.MergeFrom(scenario);
+  reading.set_data(*path);
+  scenario = std::move(reading);
+  return {};
 }
 
 }  // namespace feedbench

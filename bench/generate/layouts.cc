@@ -22,17 +22,20 @@ std::string Feature(std::string_view name, uint64_t list, std::string_view value
   return Field(1, Field(1, name) + Field(2, Field(list, Field(1, value))));
 }
 
+std::string Framed(std::string_view data) {
+  std::string record;
+  Append(uint64_t{data.size()}, record);
+  Append(MaskedCrc32c(AsBytes(record)), record);
+  record += data;
+  Append(MaskedCrc32c(AsBytes(data)), record);
+  return record;
+}
+
 }  // namespace
 
 std::string ImageRecord(std::string_view jpeg, uint32_t label) {
-  const std::string example =
-      Field(1, Feature("image/class/label", 3, Varint(label)) + Feature("image/encoded", 1, jpeg));
-  std::string record;
-  Append(uint64_t{example.size()}, record);
-  Append(MaskedCrc32c(AsBytes(record)), record);
-  record += example;
-  Append(MaskedCrc32c(AsBytes(example)), record);
-  return record;
+  return Framed(
+      Field(1, Feature("image/class/label", 3, Varint(label)) + Feature("image/encoded", 1, jpeg)));
 }
 
 GeneratedObject LayOutObject(const GenerateOptions& options, uint64_t object, uint64_t first,
@@ -55,11 +58,13 @@ GeneratedObject LayOutObject(const GenerateOptions& options, uint64_t object, ui
       tar.Add(fmt::format("{:07}.jpg", sample), make(sample));
     }
   } else {
-    const bool opaque = options.format() == "records";
-    made.key = opaque ? fmt::format("records-{:07}.bin", object)
-                      : fmt::format("shard-{:06}.tfrecord", object);
+    const bool bare = options.format() == "records";
+    made.key = bare ? fmt::format("records-{:07}.bin", object)
+                    : fmt::format("shard-{:06}.tfrecord", object);
     for (uint64_t sample = first; sample < end; ++sample) {
-      made.contents += opaque ? make(sample) : ImageRecord(make(sample), label(sample));
+      made.contents += bare                    ? make(sample)
+                       : MakesRecords(options) ? Framed(make(sample))
+                                               : ImageRecord(make(sample), label(sample));
     }
   }
   return made;

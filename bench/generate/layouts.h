@@ -10,6 +10,12 @@
 
 namespace feedbench {
 
+// Opaque ones, and not images.
+inline bool MakesRecords(const GenerateOptions& options) {
+  return options.format() == "records" ||
+         (options.format() == "tfrecord" && options.has_record_bytes());
+}
+
 struct GeneratedObject {
   std::string key;
   std::string contents;

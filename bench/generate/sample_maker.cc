@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "bench/generate/layouts.h"
+#include "bench/generate/learnable_image.h"
 #include "bench/generate/synthetic_photo.h"
 #include "common/bytes.h"
 #include "common/text.h"
@@ -30,13 +32,6 @@ std::string RandomBytes(size_t count, Random& random) {
   return bytes;
 }
 
-// Close to a standard normal, without the library functions that differ between machines.
-double Deviate(Random& random) {
-  double sum = 0;
-  for (int i = 0; i < 12; ++i) sum += random.Uniform(-0.5, 0.5);
-  return sum;
-}
-
 StatusOr<Size> ParseSize(const std::string& text) {
   const std::string lower = Lowercase(text);
   const std::vector<std::string_view> sides = Split(lower, 'x');
@@ -52,19 +47,19 @@ StatusOr<Size> ParseSize(const std::string& text) {
 }  // namespace
 
 StatusOr<SampleMaker> SampleMaker::For(const GenerateOptions& options) {
-  const bool records = options.format() == "records";
+  const bool records = MakesRecords(options);
   if (records ? options.has_kind() || options.has_size() : options.has_record_bytes()) {
     return UsageError(
-        "--kind and --size are for images, and --record-bytes is for --format records");
+        "--kind and --size are for images, and --record-bytes is for --format records or tfrecord");
   }
-  if (records && options.shard_samples() > 1 && options.spread() > 0) {
+  if (options.format() == "records" && options.shard_samples() > 1 && options.spread() > 0) {
     return UsageError(
         "records that share a file must be of one size; drop --spread or --shard-samples");
   }
   SampleMaker maker;
   maker.options_ = options;
-  if (!options.has_record_bytes()) maker.options_.set_record_bytes(kRecordBytes);
-  if (options.kind() == "noise") maker.size_ = kNoiseSize;
+  if (records && !options.has_record_bytes()) maker.options_.set_record_bytes(kRecordBytes);
+  if (options.has_kind() && options.kind() != "photo") maker.size_ = kNoiseSize;
   if (options.has_size()) {
     ASSIGN_OR_RETURN(maker.size_, ParseSize(options.size()));
   }
@@ -74,23 +69,25 @@ StatusOr<SampleMaker> SampleMaker::For(const GenerateOptions& options) {
 std::string SampleMaker::Make(uint64_t sample) const {
   const uint64_t seed = DeriveSeed({options_.seed(), sample});
   Random random(DeriveSeed({seed}));
-  const double factor = 1 + options_.spread() * Deviate(random);
+  const double factor = 1 + options_.spread() * random.Normal();
   const auto scaled = [factor](double mean, double most) {
     return std::lround(std::clamp(mean * factor, 1.0, most));
   };
-  if (options_.format() == "records")
+  if (MakesRecords(options_))
     return RandomBytes(scaled(options_.record_bytes(), kMaxSampleBytes), random);
 
   const Size mean = size_.value_or(UsualPhotoSize(seed));
   const Size size{static_cast<int>(scaled(mean.width, kLongestSide)),
                   static_cast<int>(scaled(mean.height, kLongestSide))};
+  if (options_.kind() == "learnable")
+    return LearnableImage(sample % options_.classes(), seed, size);
   if (options_.kind() != "noise") return SyntheticPhoto(seed, size);
   return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, random)), size, kNoiseStyle);
 }
 
 uint64_t SampleMaker::mean_bytes() const {
-  if (options_.format() == "records") return options_.record_bytes();
-  // Both kinds take about 4.5 bits a pixel, and a JPEG's tables 600 bytes.
+  if (MakesRecords(options_)) return options_.record_bytes();
+  // Photographs and noise take about 4.5 bits a pixel, and a JPEG's tables 600 bytes.
   return (size_ ? size_->pixels() : kUsualPixels) * 9 / 16 + 600;
 }
 

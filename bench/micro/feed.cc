@@ -8,7 +8,7 @@ namespace feedbench {
 namespace {
 
 void Push(benchmark::State& state, const std::string& device, bool floats) {
-  Feed feed(device);
+  Feed feed({.device = device});
   const int64_t bytes = kBatchBytes * (floats ? 4 : 1);
   const Buffer buffer = feed.ring().Acquire(bytes);
   const std::span<uint8_t> payload(buffer.get(), bytes);

@@ -18,7 +18,8 @@ constexpr uint32_t kCorpusBatches = 32;
 StatusOr<Corpus> LoadCorpus(const std::string& url) {
   Corpus corpus;
   ApplyPresets(corpus.scenario);
-  ASSIGN_OR_RETURN(*corpus.scenario.mutable_data(), url.empty() ? DefaultDataset(Progress()) : url);
+  corpus.scenario.set_data(url);
+  if (url.empty()) RETURN_IF_ERROR(UseGeneratedData(corpus.scenario, Progress()));
   ASSIGN_OR_RETURN(corpus.dataset, OpenDataset(corpus.scenario, Progress()));
   if (corpus.dataset.summary.opaque()) return UsageError("feedbench-micro needs images");
   Credit credit;

@@ -14,7 +14,7 @@
 namespace feedbench {
 namespace {
 
-constexpr uint32_t kPrefetch = 4;
+constexpr uint32_t kInFlight = 4;
 constexpr int kTlsRecordBytes = 16 << 10;
 
 void Serialize(benchmark::State& state, const Corpus& corpus, bool uncopied) {
@@ -46,8 +46,8 @@ void StreamBatches(benchmark::State& state, const Corpus& corpus, std::string_vi
     (*source)->Grant(1);
     return !Failed((*source)->Next().status(), state);
   };
-  (*source)->Grant(kPrefetch);
-  for (uint32_t i = 0; i < 4 * kPrefetch; ++i) {
+  (*source)->Grant(kInFlight);
+  for (uint32_t i = 0; i < 4 * kInFlight; ++i) {
     if (!next()) return;
   }
   for ([[maybe_unused]] auto iteration : state) {

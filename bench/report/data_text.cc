@@ -4,6 +4,7 @@
 
 #include "bench/analysis/saturation.h"
 #include "bench/report/layout.h"
+#include "bench/report/training_text.h"
 #include "common/link/settings.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -146,7 +147,8 @@ std::string RenderStorage(const Result& result) {
   }
   return DescribeDataset(scenario.data(), result.dataset()) +
          Paragraph(fmt::format(
-             "shuffled reads{}{}, median (range) of {}",
+             "shuffled reads{}{}{}, median (range) of {}",
+             result.placement().empty() ? "" : " by " + Join(TrainingFacts(result), ", "),
              scenario.endpoints_size() > 1
                  ? " over " + Counted(scenario.endpoints_size(), "endpoint")
                  : "",

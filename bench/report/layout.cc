@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "bench/analysis/range.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -74,6 +75,11 @@ std::string Spread(const Range& range, double scale) {
   if (range.values_size() == 1) return median;
   return fmt::format("{} ({}–{})", median, FormatNumber(range.low() * scale),
                      FormatNumber(range.high() * scale));
+}
+
+std::vector<const Run*> NotableRuns(const Result& result) {
+  if (result.runs_size() <= 3) return {result.runs().pointer_begin(), result.runs().pointer_end()};
+  return {&*std::ranges::max_element(result.runs(), {}, ByteRate)};
 }
 
 std::string Bar(double share) {

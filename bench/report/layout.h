@@ -38,6 +38,9 @@ class Columns {
   std::vector<Row> rows_;
 };
 
+// All of a few runs, and of many the one that put the most through.
+std::vector<const Run*> NotableRuns(const Result& result);
+
 std::string Percent(double share);
 std::string Seconds(bool measured, double seconds);
 

@@ -13,13 +13,6 @@ namespace {
 
 constexpr size_t kMostFaultRows = 8;
 
-// Of many, the one that put the most through.
-std::vector<const Run*> NotableRuns(const Result& result) {
-  if (result.runs_size() <= 3) return {result.runs().pointer_begin(), result.runs().pointer_end()};
-  return {&*std::ranges::max_element(
-      result.runs(), {}, [](const Run& run) { return run.bytes_per_second().median(); })};
-}
-
 std::string Links(const Result& result) {
   std::vector<Row> rows = {{"emulated link, as delivered", "round trip, ms", "MB/s", "its cores"}};
   for (const Run* run : NotableRuns(result)) {

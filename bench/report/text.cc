@@ -6,9 +6,11 @@
 
 #include <fmt/core.h>
 
+#include "bench/analysis/bottleneck.h"
 #include "bench/report/data_text.h"
 #include "bench/report/layout.h"
 #include "bench/report/network_text.h"
+#include "bench/report/training_text.h"
 #include "bench/report/transport_text.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -53,9 +55,7 @@ std::string Heading(const Result& result) {
     facts.push_back(result.command() == "stress" ? Arrivals(scenario)
                                                  : "device " + scenario.device());
   }
-  if (scenario.has_step_seconds()) {
-    facts.push_back("emulated step " + FormatSeconds(scenario.step_seconds()));
-  }
+  std::ranges::copy(TrainingFacts(result), std::back_inserter(facts));
   std::ranges::copy(NetworkFacts(result), std::back_inserter(facts));
   if (scenario.has_throttle()) {
     facts.push_back("emulated throttle " + scenario.throttle().ShortDebugString());
@@ -123,7 +123,8 @@ std::string Requests(const Run& run) {
 std::string AuditSummary(const Run& run) {
   const Audit& audit = run.audit();
   std::string text = FormatCount(audit.delivered()) + " delivered";
-  for (const auto& [count, what] : {std::pair(audit.skipped(), "skipped"),
+  for (const auto& [count, what] : {std::pair(audit.padded(), "as padding"),
+                                    {audit.skipped(), "skipped"},
                                     {audit.missing(), "MISSING"},
                                     {audit.repeated(), "REPEATED"}}) {
     if (count > 0) text += fmt::format(", {} {}", FormatCount(count), what);
@@ -140,8 +141,7 @@ std::string Overview(const Result& result) {
                ? FormatNumber(run.harness_samples_per_second().median())
                : kNotMeasured;
   });
-  table.Add("utilisation, % (emulated step)",
-            [](const Run& run) { return Spread(run.accelerator_utilization(), 100); });
+  AddTrainingRows(result.scenario(), table);
   table.Add("stall p99, longest", Stalls);
   table.Add("first batch", [](const Run& run) { return FormatSeconds(run.first_batch_seconds()); });
   table.Add("CPU/sample, trainer + server", CpuPerSample);
@@ -171,7 +171,8 @@ std::string Overview(const Result& result) {
 
 Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
   std::string name = stage.name();
-  if (name == "feed") name += " (" + scenario.device() + ")";
+  if ((name == "feed" || (name == "step" && !stage.emulated())) && scenario.device() != "none")
+    name += " (" + scenario.device() + ")";
   if (stage.emulated()) name += " (emulated)";
   const Latency& latency = stage.latency_seconds();
   const bool has_share = stalls_matter && stage.has_stall_share();
@@ -192,7 +193,7 @@ std::string Stages(const Result& result) {
     rows.push_back(
         {run.name() + " stage", "alone, samples/s", "CPU/sample", "p50", "p99", "stall"});
     // Shares of next to nothing would only alarm.
-    const bool stalls_matter = run.bottleneck() != "step";
+    const bool stalls_matter = !KeepsUpWithStep(run);
     for (const Stage& stage : run.stages()) {
       rows.push_back(StageRow(stage, result.scenario(), stalls_matter));
     }
@@ -218,7 +219,8 @@ std::string Tables(const Result& result) {
 }  // namespace
 
 std::string RenderText(const Result& result) {
-  std::string text = Tables(result) + RenderNetwork(result) + Paragraph(result.verdict());
+  std::string text =
+      Tables(result) + RenderRanks(result) + RenderNetwork(result) + Paragraph(result.verdict());
   for (const Warning& warning : result.warnings()) {
     constexpr std::string_view kLabel = "warning: ";
     text += Paragraph(fmt::format("{}{}. {}", kLabel, warning.evidence(), warning.remedy()),

@@ -96,6 +96,21 @@ void KeepFirst(size_t count, const Index& index, std::vector<uint32_t>& chosen) 
   std::ranges::sort(chosen);
 }
 
+// By each sample's own hash, so that every loader sets the same ones aside.
+Status HoldOut(const Selection& selection, Dataset& dataset) {
+  std::vector<uint32_t> kept;
+  for (uint32_t id = 0; id < dataset.size(); ++id) {
+    const bool aside = Random(HashSample(dataset, id)).Uniform(0, 1) < selection.held_out_share();
+    if (aside == selection.held_out()) kept.push_back((*dataset.chosen)[id]);
+  }
+  if (kept.empty()) {
+    return UsageError("of {} samples, none is left to {} on\nUse more data, or change --held-out.",
+                      dataset.size(), selection.held_out() ? "test" : "train");
+  }
+  dataset.chosen = std::make_shared<std::vector<uint32_t>>(std::move(kept));
+  return {};
+}
+
 }  // namespace
 
 Dataset WholeDataset(std::shared_ptr<const Store> store, Index index) {
@@ -106,6 +121,10 @@ Dataset WholeDataset(std::shared_ptr<const Store> store, Index index) {
   dataset.summary.set_store(std::string(dataset.store->kind()));
   dataset.summary.set_opaque(dataset.index->encoding == OPAQUE);
   dataset.summary.set_partial_index(dataset.index->partial);
+  for (const Sample& sample : dataset.index->samples) {
+    dataset.summary.set_label_limit(
+        std::max(dataset.summary.label_limit(), static_cast<uint32_t>(sample.label) + 1));
+  }
   dataset.summary.set_ignored_files(dataset.index->ignored.count);
   Summarize(dataset);
   return dataset;
@@ -113,7 +132,8 @@ Dataset WholeDataset(std::shared_ptr<const Store> store, Index index) {
 
 StatusOr<Dataset> Select(Dataset dataset, const Selection& selection) {
   const uint32_t most = selection.max_samples() > 0 ? selection.max_samples() : dataset.size();
-  if (selection.classes().empty() && most >= dataset.size()) return dataset;
+  const bool splits = selection.held_out_share() > 0;
+  if (selection.classes().empty() && most >= dataset.size() && !splits) return dataset;
   const Index& index = *dataset.index;
   std::vector<uint32_t> chosen = *dataset.chosen;
   if (!selection.classes().empty()) {
@@ -134,6 +154,7 @@ StatusOr<Dataset> Select(Dataset dataset, const Selection& selection) {
   }
   if (most < chosen.size()) KeepFirst(most, index, chosen);
   dataset.chosen = std::make_shared<std::vector<uint32_t>>(std::move(chosen));
+  if (splits) RETURN_IF_ERROR(HoldOut(selection, dataset));
   Summarize(dataset);
   return dataset;
 }

@@ -18,7 +18,12 @@ constexpr size_t kChecksumBytes = 4;
 constexpr size_t kMaxNameBytes = 1024;
 constexpr size_t kMaxDigits = 20;
 
-Status NotAnExample() { return Error(StatusCode::kDataLoss, "it is not a tf.train.Example"); }
+bool WantsWholeRecords(const Scenario& scenario) { return scenario.image_field() == "none"; }
+
+Status NotAnExample() {
+  return Error(StatusCode::kDataLoss,
+               "it is not a tf.train.Example\nTo load records whole, pass --image-field none.");
+}
 
 // Protobuf's wire format.
 class Wire {
@@ -180,6 +185,10 @@ Status ScanRecord(ObjectStream& stream, const Scenario& scenario, ShardScan& sca
   if (!IsTfRecord(head) || length > 2 * kMaxSampleBytes) {
     return Error(StatusCode::kDataLoss, "it does not start as a TFRecord does");
   }
+  if (WantsWholeRecords(scenario)) {
+    RETURN_IF_ERROR(scan.Add(stream.position(), length, kNoLabel));
+    return stream.Skip(length + kChecksumBytes);
+  }
   std::vector<Feature> features;
   RETURN_IF_ERROR(ExampleReader(stream).Read(stream.position() + length, features));
   RETURN_IF_ERROR(stream.Skip(kChecksumBytes));
@@ -190,8 +199,9 @@ Status ScanRecord(ObjectStream& stream, const Scenario& scenario, ShardScan& sca
 
 StatusOr<Index> IndexTfRecord(Survey& survey) {
   ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, FileKind::kTfRecord));
-  return IndexShards(
-      survey, shards, IsTfRecord, [&](ObjectStream& stream, ShardScan& scan) -> Status {
+  ASSIGN_OR_RETURN(
+      Index index,
+      IndexShards(survey, shards, IsTfRecord, [&](ObjectStream& stream, ShardScan& scan) -> Status {
         while (scan.quota.left > 0) {
           ASSIGN_OR_RETURN(const Bytes next, stream.Peek(1));
           if (next.empty()) break;
@@ -202,7 +212,9 @@ StatusOr<Index> IndexTfRecord(Survey& survey) {
           }
         }
         return {};
-      });
+      }));
+  if (WantsWholeRecords(survey.scenario)) index.encoding = OPAQUE;
+  return index;
 }
 
 }  // namespace feedbench

@@ -231,10 +231,11 @@ TEST(ReadingTest, TheCacheStateComesFromTheDeviceAndIsUnknownForABucket) {
 }
 
 Measurement Repeat(int samples) {
-  auto m = FromText<Measurement>(fmt::format(
-      "steps: 10 samples: {} elapsed_seconds: 2 stages {{ stage: DECODE stall_seconds: 0.75 }} "
-      "prefetch_stall_seconds: 0.25",
-      samples));
+  auto m =
+      FromText<Measurement>(fmt::format("steps: 10 work_seconds: 1 samples: {} elapsed_seconds: 2 "
+                                        "stages {{ stage: DECODE stall_seconds: 0.75 }} "
+                                        "prefetch_stall_seconds: 0.25",
+                                        samples));
   for (Durations* histogram :
        {m.mutable_stall(), m.mutable_step(), m.mutable_stages(0)->mutable_latency(),
         m.mutable_stages(0)->mutable_waiting()}) {

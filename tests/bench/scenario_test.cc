@@ -33,6 +33,39 @@ TEST(ScenarioTest, OptionsOverrideTheFile) {
   EXPECT_EQ(scenario.seed(), 3);
 }
 
+TEST(ScenarioTest, AModelOverridesTheFilesStepAndGetsItsDefaults) {
+  const Scenario scenario =
+      Must(ResolveFile("step: 5ms", {"--model", "ResNet-50", "--until-accuracy", "75 %"}));
+  EXPECT_FALSE(scenario.has_step_seconds());
+  EXPECT_EQ(scenario.model(), "resnet50");
+  EXPECT_EQ(scenario.until_accuracy(), 0.75);
+  EXPECT_EQ(scenario.epochs(), 20);
+  EXPECT_EQ(scenario.held_out_transform(), "eval");
+  EXPECT_EQ(scenario.generate().kind(), "learnable");
+}
+
+TEST(ScenarioTest, TrainingSettingsThatContradictAreRefused) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {
+      {{"--model", "cnn", "--step", "5ms"}, "conflicts with --step"},
+      {{"--model", "resnet34"}, "no TorchScript file, and not cnn, resnet18 or resnet50"},
+      {{"--model", "cnn", "--transform", "none"}, "images of one size"},
+      {{"--model", "cnn", "--device", "none"}, "nowhere to run --model"},
+      {{"--until-accuracy", "0.9"}, "--until-accuracy needs --model"},
+      {{"--model", "cnn", "--until-accuracy", "90"}, "outside the range"},
+      {{"--model", "cnn", "--until-accuracy", "0.9", "--duration", "1s"}, "takes no --duration"},
+      {{"--min-utilization", "0.9"}, "needs --step or --model"},
+      {{"--step", "5ms", "--step-deviation", "3ms"}, "at most half of --step"},
+      {{"--copy-rate", "1GB/s", "--device", "cuda"}, "conflicts with --device cuda"},
+      {{"tokens", "--data", "x", "--scale", "2"}, "pass --max-samples"}};
+  for (const auto& [words, message] : cases) EXPECT_THAT(Resolve(words), FailsWith(message));
+}
+
+TEST(ScenarioTest, ARecipeGivesWayToAServersData) {
+  const Scenario scenario = Must(Resolve({"cosmoflow-a100", "--server", "loader:1"}));
+  EXPECT_FALSE(scenario.has_generate() || scenario.has_scale() || scenario.has_image_field());
+  EXPECT_DOUBLE_EQ(scenario.step_seconds(), 0.00551);
+}
+
 TEST(ScenarioTest, FilesMeanTheSameHoweverTheyAreTyped) {
   const std::string expected =
       Must(ResolveFile("batch_size: 8\nstep: 50ms\ntransform: eval\nlink: rtt=17ms\n"))

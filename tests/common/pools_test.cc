@@ -85,11 +85,11 @@ TEST(WorkerPoolTest, SharesItsTimeAndNotItsTurns) {
   std::string order;
   std::latch pushed(1);
   std::latch done(5);
-  const auto push = [&](WorkerPool::Queue& queue, char name, int milliseconds) {
+  const auto push = [&](WorkerPool::Queue& queue, char name, int cost_ms) {
     queue.Push({1,
-                [&, milliseconds](size_t, size_t) {
+                [&, cost_ms](size_t, size_t) {
                   pushed.wait();
-                  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+                  std::this_thread::sleep_for(std::chrono::milliseconds(cost_ms));
                 },
                 [&, name] {
                   order += name;

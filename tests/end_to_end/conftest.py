@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import BIN, Feedbench, write_folder
 from mock_aws import MockAws
+from namespaces import hosts  # noqa: F401
 
 
 @pytest.fixture

@@ -10,11 +10,14 @@ import uuid
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("FEEDBENCH_BIN", ROOT / "build" / "bin"))
 QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
+HAS_GPU = Path("/dev/nvidiactl").exists()
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")
 
 
 class Feedbench:
@@ -29,8 +32,9 @@ class Feedbench:
             "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
             "FEEDBENCH_TEST_MARK": self.mark,
         }
-        if "TSAN_OPTIONS" in os.environ:
-            self.env["TSAN_OPTIONS"] = os.environ["TSAN_OPTIONS"]
+        for name in ("TSAN_OPTIONS", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"):
+            if name in os.environ:
+                self.env[name] = os.environ[name]
         self.home = home
 
     def start(self, *args, program="feedbench", within=(), **options):

@@ -1,51 +1,17 @@
 """Hosts of our own making, in namespaces. These need root."""
 
 import os
-import subprocess
-import uuid
 
 import pytest
 from harness import QUICK
+from namespaces import LIMIT, SERVER, attempt
 
-SERVER, TRAINER = "192.0.2.1", "192.0.2.2"
-LIMIT = 10e6
 # What is left of a frame of 1,514 bytes after its headers.
 PAYLOAD = LIMIT * 1448 / 1514
 
 
-def attempt(command):
-    return subprocess.run(command.split(), capture_output=True, check=False).returncode == 0
-
-
-@pytest.fixture
-def hosts(feedbench):
-    """The commands that enter two network namespaces, joined by veth with a tbf limit."""
-    feedbench.env["PATH"] += ":/usr/sbin"
-    server, trainer = (f"feedbench-{uuid.uuid4().hex[:8]}" for _ in range(2))
-    if not attempt(f"/bin/ip netns add {server}"):
-        pytest.skip("no privilege to make network namespaces")
-    try:
-        for command in [
-            f"ip netns add {trainer}",
-            f"ip -n {server} link add wire type veth peer wire netns {trainer}",
-            f"ip -n {server} address add {SERVER}/24 dev wire",
-            f"ip -n {trainer} address add {TRAINER}/24 dev wire",
-            *(
-                f"ip -n {host} link set {it} up"
-                for host in (server, trainer)
-                for it in ("lo", "wire")
-            ),
-            f"tc -n {server} qdisc add dev wire root tbf rate {LIMIT:.0f}bps burst 256k limit 1m",
-        ]:
-            subprocess.run(command.split(), check=True, env=feedbench.env)
-        yield [["ip", "netns", "exec", host] for host in (server, trainer)]
-    finally:
-        for host in (server, trainer):
-            attempt(f"/bin/ip netns delete {host}")
-
-
 def test_a_real_limit_between_hosts_is_measured_and_named(feedbench, images, hosts):
-    on_server, on_trainer = hosts
+    on_server, on_trainer = hosts.enter
     feedbench("certs", "--out", "certs", "--hosts", SERVER)
     token = ["--token-file", "certs/token"]
     guarded = ["--tls-cert", "certs/server.pem", "--tls-key", "certs/server.key", *token]

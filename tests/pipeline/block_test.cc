@@ -21,7 +21,7 @@ Dataset Shards(const std::vector<int>& counts) {
   return Must(InMemory(files, "record_bytes: 100"));
 }
 
-std::vector<Batch> Read(const Dataset& dataset, const std::string& order) {
+std::vector<Batch> ReadAll(const Dataset& dataset, const std::string& order) {
   Credit credit;
   credit.Grant(100'000);
   return Must(Drain(*Must(OpenReadSource(dataset, FromText<Order>(order), credit))));
@@ -45,8 +45,8 @@ TEST(BlockTest, RanksTakeEqualStepsAndEachByteIsReadOnceBesidesPadding) {
                                                kSmallBlocks, rank, ranks, lanes);
         const Schedule schedule(dataset.size(), FromText<Recipe>(recipe));
         const auto batches =
-            Read(dataset, fmt::format("recipe {{ {0} }} steps {{ first: {1} count: {1} }}", recipe,
-                                      schedule.steps_per_epoch()));
+            ReadAll(dataset, fmt::format("recipe {{ {0} }} steps {{ first: {1} count: {1} }}",
+                                         recipe, schedule.steps_per_epoch()));
         for (const Batch& batch : batches) {
           const auto& ids = batch.header.sample_ids();
           ASSERT_EQ(ids.size(), schedule.Size(batch.header.step()));
@@ -70,8 +70,8 @@ TEST(BlockTest, OneLaneCanBeMadeElsewhereWithoutReadingTheOthers) {
   const Dataset dataset = Shards({90, 70});
   const std::string recipe = fmt::format("recipe {{ batch_size: 10 lanes: 4 {} }} ", kSmallBlocks);
   const auto all = Contents(
-      Read(dataset, recipe + "steps { count: 16 } reads_in_flight: 1 read_ahead_bytes: 1"));
-  const auto lane = Read(dataset, recipe + "steps { first: 2 stride: 4 count: 4 }");
+      ReadAll(dataset, recipe + "steps { count: 16 } reads_in_flight: 1 read_ahead_bytes: 1"));
+  const auto lane = ReadAll(dataset, recipe + "steps { first: 2 stride: 4 count: 4 }");
   EXPECT_THAT(Contents(lane), testing::ElementsAre(all[2], all[6], all[10], all[14]));
   EXPECT_EQ(TrafficOf(lane).read_bytes(), 40 * 100);
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kMs = 1'000'000;
 
 // Milliseconds a batch. Reading runs ahead without limit.
-struct Model {
+struct Costs {
   int64_t storage = 1;
   int64_t decode = 1;
   int64_t network = 1;
@@ -26,14 +26,14 @@ struct Model {
 };
 
 // Plays a remote pipeline of serial stages through the trainer's own warm-up and recorder.
-Measurement Simulate(const Model& model) {
+Measurement Simulate(const Costs& ms) {
   auto trial = FromText<Trial>("open { order { recipe { batch_size: 1 } } } warm_up_seconds: 0.5");
-  trial.set_prefetch(model.prefetch);
-  const int64_t transit = model.transit * kMs;
+  trial.set_prefetch(ms.prefetch);
+  const int64_t transit = ms.transit * kMs;
   WarmUp warm_up(trial, Duration(2 * transit), {});
   Recorder recorder(trial, nullptr, Duration(transit), {}, 0);
   std::deque<int64_t> grants(warm_up.prefetch(), 0);
-  const std::array costs = {model.storage, model.decode, model.network, model.feed};
+  const std::array costs = {ms.storage, ms.decode, ms.network, ms.feed};
   std::array<int64_t, 4> free{};
   for (int64_t now = 0; recorder.steps() < 120;) {
     BatchHeader header;
@@ -51,8 +51,8 @@ Measurement Simulate(const Model& model) {
     }
     const int64_t usable = std::max(now, ready);
     grants.insert(grants.end(), warm_up.Take(FromNanos(usable), header), usable);
-    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + model.step * kMs)});
-    now = usable + model.step * kMs;
+    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + ms.step * kMs)});
+    now = usable + ms.step * kMs;
     if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow({});
   }
   Measurement measurement = recorder.Finish({});
@@ -159,7 +159,8 @@ TEST(RecorderTest, TheSeriesKeepsEverySampleInBoundedSpace) {
 std::string AuditOf(const std::string& recipe, uint64_t steps,
                     const std::vector<std::string>& headers) {
   Auditor auditor(Schedule(5, FromText<Recipe>(recipe)));
-  for (const std::string& header : headers) auditor.Add(FromText<BatchHeader>(header), 1);
+  for (const std::string& header : headers)
+    EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header), 1).ok());
   return auditor.Finish(FromText<Steps>(fmt::format("count: {}", steps))).ShortDebugString();
 }
 

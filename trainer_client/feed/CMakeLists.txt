@@ -4,11 +4,10 @@ cmake_minimum_required(VERSION 3.22)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(feedbench_feed LANGUAGES CXX)
   include(../../cmake/Toolchain.cmake)
+  include(../../cmake/Libtorch.cmake)
   add_library(feedbench_buffers ../../common/buffer_pool.cc)
   set(FEEDBENCH_TESTS ON)
 endif()
-
-include(../../cmake/Libtorch.cmake)
 
 add_library(feedbench_feed feed.cc)
 target_link_libraries(feedbench_feed PUBLIC feedbench_buffers PRIVATE libtorch)

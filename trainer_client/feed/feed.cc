@@ -1,19 +1,18 @@
 #include "trainer_client/feed/feed.h"
 
+#include <future>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
-// Under Clang and C++20, libtorch 1.13 compiles only with this one first.
-// clang-format off
-#include <ATen/core/ivalue.h>
-// clang-format on
-#include <ATen/Parallel.h>
-#include <ATen/core/Tensor.h>
+#include <ATen/Context.h>
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/from_blob.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/version.h>
+
+#include "trainer_client/feed/aten.h"
 
 namespace feedbench {
 namespace {
@@ -22,80 +21,116 @@ namespace {
 constexpr int64_t kRowValues = int64_t{3} * 256;
 constexpr size_t kAlignment = 256;
 
-c10::Device ChooseDevice(const std::string& name) {
+c10::Device ChooseDevice(const FeedOptions& options) {
   const int gpus = Feed::CudaDevices();
-  if (name.empty() ? gpus == 0 : name == "cpu") return c10::kCPU;
-  const c10::DeviceIndex index =
-      std::max<c10::DeviceIndex>(c10::Device(name.empty() ? "cuda" : name).index(), 0);
-  if (index < gpus) return {c10::kCUDA, index};
-  throw std::runtime_error(c10::impl::hasDeviceGuardImpl(c10::kCUDA)
-                               ? "the number of GPUs is " + std::to_string(gpus)
-                               : "this build's libtorch has no CUDA");
+  if (options.device.empty() ? gpus == 0 : options.device == "cpu") return c10::kCPU;
+  const c10::Device named(options.device.empty() ? "cuda" : options.device);
+  const int index = named.has_index() ? named.index() : options.gpu;
+  if (index < gpus) return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
+  throw std::runtime_error(!c10::impl::hasDeviceGuardImpl(c10::kCUDA)
+                               ? "this build's libtorch has no CUDA"
+                           : gpus == 0 ? "CUDA finds no GPU"
+                                       : "the number of GPUs is " + std::to_string(gpus));
 }
 
 at::Tensor ChannelRow(const Normalization& normalization,
                       float (Normalization::*of_channel)(size_t) const, c10::Device device) {
   std::vector<float> row(kRowValues);
   for (size_t i = 0; i < row.size(); ++i) row[i] = (normalization.*of_channel)(i % 3);
-  return at::from_blob(row.data(), {kRowValues}, at::kFloat).clone().to(device);
+  return ViewOf(row.data(), row.size()).clone().to(device);
 }
 
-c10::Stream CopyStream(c10::Device device) {
+c10::Stream ChooseStream(c10::Device device, bool own) {
   const c10::impl::VirtualGuardImpl backend(device.type());
-  return device.is_cuda() ? backend.getStreamFromGlobalPool(device, /*isHighPriority=*/true)
-                          : backend.getStream(device);
+  return device.is_cuda() && own ? backend.getStreamFromGlobalPool(device, /*isHighPriority=*/true)
+                                 : backend.getStream(device);
 }
 
-BufferPool::Allocator TensorAllocator(const at::TensorOptions& options) {
-  return [options](size_t bytes) {
-    auto tensor = std::make_shared<at::Tensor>(
-        at::empty({static_cast<int64_t>(bytes)}, options.dtype(at::kByte)));
-    return Buffer(tensor, tensor->data_ptr<uint8_t>());
+// Loader threads allocate from the ring, and expect null and not an exception. Without the guard,
+// each would start CUDA on the first GPU too.
+BufferPool::Allocator TensorAllocator(c10::Device gpu, const at::TensorOptions& options) {
+  return [gpu, options](size_t bytes) -> Buffer {
+    try {
+      const c10::DeviceGuard on_gpu(gpu);
+      auto tensor = std::make_shared<at::Tensor>(
+          at::empty({static_cast<int64_t>(bytes)}, options.dtype(at::kByte)));
+      return {tensor, tensor->data_ptr<uint8_t>()};
+    } catch (const std::exception&) {
+      return nullptr;
+    }
   };
 }
 
-// Loader threads allocate from the ring, and expect null and not an exception.
-Buffer AllocatePinned(size_t bytes) {
-  try {
-    return TensorAllocator(at::TensorOptions().pinned_memory(true))(bytes);
-  } catch (const std::exception&) {
-    return nullptr;
+// In parts, so that like a real transfer it reads its source until it is nearly over.
+void CopyAtRate(std::span<const uint8_t> from, uint8_t* to, double bytes_per_second,
+                Instant began) {
+  constexpr size_t kParts = 8;
+  for (size_t part = 1, done = 0; part <= kParts; ++part) {
+    const size_t end = from.size() * part / kParts;
+    std::copy(from.data() + done, from.data() + end, to + done);
+    done = end;
+    std::this_thread::sleep_until(began +
+                                  FromSeconds(static_cast<double>(done) / bytes_per_second));
   }
 }
 
 }  // namespace
 
-struct Feed::Device {
-  at::Tensor View(void* start, size_t values, at::ScalarType type) const {
-    return at::from_blob(start, {static_cast<int64_t>(values)}, at::dtype(type).device(device));
+// Copy and Convert only start their work, which is done once Await has returned.
+class Feed::Device {
+ public:
+  explicit Device(const FeedOptions& options)
+      : id_(ChooseDevice(options)),
+        emulated_bytes_per_second_(id_.is_cpu() ? options.emulated_bytes_per_second : 0),
+        // Before the stream: making a tensor is what starts CUDA.
+        scale_(ChannelRow(options.normalization, &Normalization::Scale, id_)),
+        shift_(ChannelRow(options.normalization, &Normalization::Shift, id_)),
+        stream_(ChooseStream(id_, options.own_stream)) {}
+
+  c10::Device id() const { return id_; }
+  c10::Stream stream() const { return stream_; }
+
+  void Copy(std::span<const uint8_t> from, uint8_t* to) {
+    if (emulated_bytes_per_second_ > 0) {
+      emulated_ =
+          std::async(std::launch::async, CopyAtRate, from, to, emulated_bytes_per_second_, Now());
+      return;
+    }
+    ViewOf(to, from.size(), id_).copy_(ViewOf(from.data(), from.size()), /*non_blocking=*/true);
   }
 
-  void Normalize(const at::Tensor& values) const {
+  void Convert(const uint8_t* from, size_t count, float* to) const {
+    const at::Tensor values = ViewOf(to, count, id_).copy_(ViewOf(from, count, id_));
     const int64_t rest = values.numel() % kRowValues;
     const int64_t whole = values.numel() - rest;
     at::Tensor rows = values.narrow(0, 0, whole).view({whole / kRowValues, kRowValues});
-    at::addcmul_out(rows, shift, rows, scale);
+    at::addcmul_out(rows, shift_, rows, scale_);
     if (rest == 0) return;
     at::Tensor last = values.narrow(0, whole, rest);
-    at::addcmul_out(last, shift.narrow(0, 0, rest), last, scale.narrow(0, 0, rest));
+    at::addcmul_out(last, shift_.narrow(0, 0, rest), last, scale_.narrow(0, 0, rest));
   }
 
-  c10::Device device;
-  Normalization normalization;
-  // Before the stream: making a tensor is what starts CUDA.
-  at::Tensor scale = ChannelRow(normalization, &Normalization::Scale, device);
-  at::Tensor shift = ChannelRow(normalization, &Normalization::Shift, device);
-  c10::Stream stream = CopyStream(device);
+  void Await() {
+    if (emulated_.valid()) emulated_.get();
+    AwaitDevice(id_);
+  }
+
+ private:
+  const c10::Device id_;
+  const double emulated_bytes_per_second_;
+  const at::Tensor scale_;
+  const at::Tensor shift_;
+  const c10::Stream stream_;
+  std::future<void> emulated_;
 };
 
-Feed::Feed(const std::string& device, const Normalization& normalization)
-    : device_(new Device{ChooseDevice(device), normalization}),
-      ring_(device_->device.is_cuda() ? AllocatePinned : AllocateResident),
-      device_buffers_(device_->device.is_cuda() ? TensorAllocator(device_->device)
-                                                : AllocateResident) {
-  // libtorch's threads spin between operations, on cores that a local loader needs.
-  at::set_num_threads(1);
-}
+Feed::Feed(const FeedOptions& options)
+    : device_(std::make_unique<Device>(options)),
+      ring_(device_->id().is_cuda() && options.pinned
+                ? TensorAllocator(device_->id(), at::TensorOptions().pinned_memory(true))
+                : AllocateResident),
+      device_buffers_(device_->id().is_cuda() ? TensorAllocator(device_->id(), device_->id())
+                                              : AllocateResident) {}
 
 Feed::~Feed() = default;
 
@@ -104,30 +139,37 @@ int Feed::CudaDevices() {
   return c10::impl::VirtualGuardImpl(c10::kCUDA).deviceCount();
 }
 
-std::string Feed::device() const { return device_->device.str(); }
+void Feed::ReleaseCachedMemory() {
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 209
+  if (CudaDevices() > 0) at::accelerator::emptyCache();
+#endif
+}
+
+std::string Feed::device() const { return device_->id().str(); }
 
 DeviceBatch Feed::Push(const HostBatch& batch) {
-  // The count set in the constructor reaches another thread only when that thread asks for it.
-  at::internal::lazy_init_num_threads();
-  const c10::StreamGuard on_copy_stream(device_->stream);
-  const size_t bytes = batch.payload.size();
+  // libtorch's threads spin between operations, on cores that a local loader needs.
+  UseThreads(1);
+  const c10::StreamGuard on_stream(device_->stream());
   const size_t to_convert = batch.normalized ? 0 : batch.images.size();
-  const size_t floats_offset = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  const Buffer memory = device_buffers_.Acquire(floats_offset + to_convert * sizeof(float));
-  if (!memory) throw std::bad_alloc();
+  const size_t floats_offset = (batch.payload.size() + kAlignment - 1) / kAlignment * kAlignment;
+  DeviceBatch fed{device_buffers_.Acquire(floats_offset + to_convert * sizeof(float))};
+  if (!fed.payload) throw std::runtime_error("its memory has run out");
+  const uint8_t* images = fed.payload.get() + (batch.images.data() - batch.payload.data());
+  fed.images = reinterpret_cast<const float*>(images);
 
-  const at::Tensor host =
-      at::from_blob(batch.payload.data(), {static_cast<int64_t>(bytes)}, at::kByte);
-  device_->View(memory.get(), bytes, at::kByte).copy_(host, /*non_blocking=*/true);
-  uint8_t* images = memory.get() + (batch.images.data() - batch.payload.data());
-  if (to_convert > 0) {
-    const at::Tensor floats = device_->View(memory.get() + floats_offset, to_convert, at::kFloat);
-    floats.copy_(device_->View(images, to_convert, at::kByte));
-    device_->Normalize(floats);
-    images = memory.get() + floats_offset;
-  }
-  if (device_->device.is_cuda()) device_->stream.synchronize();
-  return {memory, reinterpret_cast<const float*>(images)};
+  const Instant began = Now();
+  device_->Copy(batch.payload, fed.payload.get());
+  device_->Await();
+  fed.copy = Now() - began;
+  if (to_convert == 0) return fed;
+
+  auto* floats = reinterpret_cast<float*>(fed.payload.get() + floats_offset);
+  device_->Convert(images, to_convert, floats);
+  device_->Await();
+  fed.conversion = Now() - began - fed.copy;
+  fed.images = floats;
+  return fed;
 }
 
 }  // namespace feedbench

@@ -10,9 +10,23 @@
 #include <string>
 
 #include "common/buffer_pool.h"
+#include "common/clock.h"
 #include "common/normalization.h"
 
 namespace feedbench {
+
+struct FeedOptions {
+  // "cpu", "cuda" or "cuda:N". Empty means CUDA where there is a usable GPU, and otherwise the CPU.
+  std::string device;
+  // The GPU to take if `device` names none.
+  int gpu = 0;
+  // These two are turned off only to show what they are worth.
+  bool pinned = true;
+  bool own_stream = true;
+  // If set, the CPU stands in for a device whose copies are asynchronous, and no faster than this.
+  double emulated_bytes_per_second = 0;
+  Normalization normalization;
+};
 
 struct HostBatch {
   // All of the batch's tensors, in a buffer from the feed's ring.
@@ -29,15 +43,19 @@ struct DeviceBatch {
   Buffer payload;
   // Normalised, channels last, in the same allocation.
   const float* images = nullptr;
+  // Each until the device had finished it. The second is 0 if there was nothing to convert.
+  Duration copy{};
+  Duration conversion{};
 };
 
 class Feed {
  public:
-  // "cpu", "cuda" or "cuda:N". Empty means CUDA where there is a usable GPU, and otherwise the CPU.
-  explicit Feed(const std::string& device, const Normalization& normalization = {});
+  explicit Feed(const FeedOptions& options);
   ~Feed();
 
   static int CudaDevices();
+  // libtorch keeps the GPU memory that was freed, which another process may need.
+  static void ReleaseCachedMemory();
 
   // Such as "cuda:0".
   std::string device() const;
@@ -51,7 +69,7 @@ class Feed {
   DeviceBatch Push(const HostBatch& batch);
 
  private:
-  struct Device;
+  class Device;
 
   std::unique_ptr<Device> device_;
   BufferPool ring_;

@@ -1,8 +1,7 @@
 // The feed's benchmark, which needs only libtorch: feedbench-feed-benchmark [cpu|cuda|cuda:N]
-// Each time runs from the start of the copy to the device's completion.
+// Each time runs to the device's completion.
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <exception>
 #include <vector>
@@ -16,37 +15,54 @@ constexpr size_t kSampleValues = 3UL * 224 * 224;
 constexpr int kWarmUps = 3;
 constexpr int kRepeats = 30;
 
-void Measure(Feed& feed, size_t batch_size, bool floats) {
+double MedianSeconds(std::vector<Duration>& times) {
+  std::ranges::sort(times);
+  return ToSeconds(times[times.size() / 2]);
+}
+
+void Measure(const FeedOptions& options, size_t batch_size, bool floats) {
+  Feed feed(options);
   const size_t bytes = batch_size * kSampleValues * (floats ? sizeof(float) : 1);
   const Buffer buffer = feed.ring().Acquire(bytes);
   if (!buffer) throw std::bad_alloc();
   const std::span payload(buffer.get(), bytes);
   std::ranges::fill(payload, 0x3f);
 
-  std::vector<double> seconds;
+  std::vector<Duration> copies;
+  std::vector<Duration> conversions;
   for (int i = -kWarmUps; i < kRepeats; ++i) {
-    const auto began = std::chrono::steady_clock::now();
-    feed.Push({payload, payload, floats});
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
-    if (i >= 0) seconds.push_back(took.count());
+    const DeviceBatch fed = feed.Push({payload, payload, floats});
+    if (i < 0) continue;
+    copies.push_back(fed.copy);
+    conversions.push_back(fed.conversion);
   }
-  std::ranges::sort(seconds);
-  const double median = seconds[seconds.size() / 2];
-  std::printf("%-8s %6zu %10.3f %8.3f %8.3f %10.0f %7.2f\n", floats ? "float32" : "uint8",
-              batch_size, median * 1e3, seconds.front() * 1e3, seconds.back() * 1e3,
-              static_cast<double>(batch_size) / median, static_cast<double>(bytes) / median * 1e-9);
+  const double copy = MedianSeconds(copies);
+  const double conversion = MedianSeconds(conversions);
+  std::printf("%-9s %-8s %5zu %9.3f %10.2f %14.3f %10.0f\n", options.pinned ? "pinned" : "pageable",
+              floats ? "float32" : "uint8", batch_size, copy * 1e3,
+              static_cast<double>(bytes) / copy * 1e-9, conversion * 1e3,
+              static_cast<double>(batch_size) / (copy + conversion));
+}
+
+void MeasureAll(const std::string& name) {
+  const std::string device = Feed({.device = name}).device();
+  std::printf("feed to %s, medians of %d\n", device.c_str(), kRepeats);
+  std::printf("ring      payload  batch   copy ms  copy GB/s  conversion ms  samples/s\n");
+  for (const bool pinned : {true, false}) {
+    // Only a GPU has pinned memory.
+    if (pinned && device == "cpu") continue;
+    for (const bool floats : {false, true}) {
+      for (const size_t batch_size : {16, 64, 256})
+        Measure({.device = device, .pinned = pinned}, batch_size, floats);
+    }
+  }
 }
 
 }  // namespace
 }  // namespace feedbench
 
 int main(int argc, char** argv) try {
-  feedbench::Feed feed(argc > 1 ? argv[1] : "");
-  std::printf("feed to %s\npayload   batch  median ms   low ms  high ms  samples/s    GB/s\n",
-              feed.device().c_str());
-  for (const bool floats : {false, true}) {
-    for (const size_t batch_size : {16, 64, 256}) feedbench::Measure(feed, batch_size, floats);
-  }
+  feedbench::MeasureAll(argc > 1 ? argv[1] : "");
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

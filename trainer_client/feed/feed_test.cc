@@ -11,8 +11,7 @@
 #include <set>
 #include <vector>
 
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/from_blob.h>
+#include "trainer_client/feed/aten.h"
 
 namespace feedbench {
 namespace {
@@ -21,9 +20,7 @@ constexpr size_t kLabelBytes = 64;
 
 template <typename T>
 std::vector<T> ReadBack(const Feed& feed, const T* values, size_t count) {
-  const at::Tensor host = at::from_blob(const_cast<T*>(values), {static_cast<int64_t>(count)},
-                                        at::dtype<T>().device(c10::Device(feed.device())))
-                              .cpu();
+  const at::Tensor host = ViewOf(values, count, c10::Device(feed.device())).cpu();
   return {host.data_ptr<T>(), host.data_ptr<T>() + count};
 }
 
@@ -56,14 +53,16 @@ bool HoldsPattern(const Feed& feed, const DeviceBatch& batch, size_t values, siz
   return true;
 }
 
-bool NormalisesImagesOfAnySize(Feed& feed) {
+bool NormalisesImagesOfAnySize(const FeedOptions& options) {
+  Feed feed(options);
   return std::ranges::all_of(
       std::array<size_t, 5>{0, 1, 256, 1001, 8UL * 224 * 224}, [&](size_t pixels) {
         return HoldsPattern(feed, PushPattern(feed, 3 * pixels, 1), 3 * pixels, 1);
       });
 }
 
-bool PassesFloatsThrough(Feed& feed) {
+bool PassesFloatsThrough(const FeedOptions& options) {
+  Feed feed(options);
   const std::vector<float> floats = {-2.1F, 0, 0.5F, 2.6F, 1, -1};
   const std::span payload_floats(floats);
   const Buffer buffer = feed.ring().Acquire(payload_floats.size_bytes());
@@ -73,7 +72,8 @@ bool PassesFloatsThrough(Feed& feed) {
   return ReadBack(feed, batch.images, floats.size()) == floats;
 }
 
-bool LeavesAHeldBatchAloneAndReusesTheRest(Feed& feed) {
+bool LeavesAHeldBatchAloneAndReusesTheRest(const FeedOptions& options) {
+  Feed feed(options);
   constexpr size_t kValues = 3UL * 224 * 224;
   const DeviceBatch held = PushPattern(feed, kValues, 2);
   std::set<const uint8_t*> allocations;
@@ -83,11 +83,23 @@ bool LeavesAHeldBatchAloneAndReusesTheRest(Feed& feed) {
   return allocations.size() == 1 && HoldsPattern(feed, held, kValues, 2);
 }
 
-bool PinsTheRingExactlyForAGpu(Feed& feed) {
+bool PinsTheRingExactlyForAGpu(const FeedOptions& options) {
+  Feed feed(options);
   const Buffer buffer = feed.ring().Acquire(4096);
-  const bool pinned =
-      Feed::CudaDevices() > 0 && at::from_blob(buffer.get(), {1}, at::kByte).is_pinned();
-  return buffer && pinned == feed.device().starts_with("cuda");
+  const bool pinned = Feed::CudaDevices() > 0 && ViewOf(buffer.get(), 1).is_pinned();
+  return buffer && pinned == (options.pinned && feed.device().starts_with("cuda"));
+}
+
+// Starting a copy takes microseconds. No bus carries a terabyte a second, and no GPU converts ten.
+bool TimesEachPartToItsCompletion(const FeedOptions& options) {
+  const bool emulated = options.emulated_bytes_per_second > 0;
+  const size_t values = options.device == "cpu" ? 3 << 20 : 3 << 27;
+  Feed feed(options);
+  PushPattern(feed, values, 0);
+  const DeviceBatch batch = PushPattern(feed, values, 1);
+  const auto bytes = static_cast<double>(values);
+  return ToSeconds(batch.copy) >= bytes / (emulated ? options.emulated_bytes_per_second : 1e12) &&
+         ToSeconds(batch.conversion) >= bytes * sizeof(float) / 1e13;
 }
 
 int TestOn(const std::string& device) {
@@ -95,18 +107,27 @@ int TestOn(const std::string& device) {
     std::cout << "skipped: no CUDA device\n";
     return 77;
   }
-  constexpr std::array<std::pair<const char*, bool (*)(Feed&)>, 4> kClaims = {{
+  constexpr std::array<std::pair<const char*, bool (*)(const FeedOptions&)>, 5> kClaims = {{
       {"NormalisesImagesOfAnySize", NormalisesImagesOfAnySize},
       {"PassesFloatsThrough", PassesFloatsThrough},
       {"LeavesAHeldBatchAloneAndReusesTheRest", LeavesAHeldBatchAloneAndReusesTheRest},
       {"PinsTheRingExactlyForAGpu", PinsTheRingExactlyForAGpu},
+      {"TimesEachPartToItsCompletion", TimesEachPartToItsCompletion},
   }};
+  std::vector<std::pair<const char*, FeedOptions>> variants = {
+      {"overlapped", {.device = device}},
+      {"pageable", {.device = device, .pinned = false}},
+      {"synchronous", {.device = device, .own_stream = false}}};
+  if (device == "cpu")
+    variants.push_back({"slow copy", {.device = device, .emulated_bytes_per_second = 50e6}});
   int status = 0;
-  for (const auto& [name, claim] : kClaims) {
-    Feed feed(device);
-    const bool holds = claim(feed);
-    std::cout << (holds ? "passed " : "FAILED ") << name << " on " << feed.device() << '\n';
-    if (!holds) status = 1;
+  for (const auto& [variant, options] : variants) {
+    for (const auto& [name, claim] : kClaims) {
+      const bool holds = claim(options);
+      std::cout << (holds ? "passed " : "FAILED ") << name << " on " << device << ", " << variant
+                << '\n';
+      if (!holds) status = 1;
+    }
   }
   return status;
 }

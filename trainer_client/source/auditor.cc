@@ -1,6 +1,8 @@
 #include "trainer_client/source/auditor.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -8,10 +10,13 @@
 
 namespace feedbench {
 
-void Auditor::Add(const BatchHeader& header, uint64_t hash) {
+Status Auditor::Add(const BatchHeader& header, uint64_t hash) {
+  // Comparing stops the ranks, so it is put off until there is this much to compare.
+  constexpr size_t kMostHeldBytes = 16 << 20;
   const uint64_t step = header.step();
-  if (std::exchange(epoch_, schedule_.Epoch(step)) != schedule_.Epoch(step)) {
-    seen_.assign(seen_.size(), false);
+  if (std::exchange(epoch_, schedule_.Epoch(step)) != schedule_.Epoch(step) || batches_ == 0) {
+    if (!unite_ || seen_.size() >= kMostHeldBytes) RETURN_IF_ERROR(CompareRanks());
+    seen_.resize(seen_.size() + epoch_bytes_);
   }
   double fresh = 0;
   for (const uint64_t id : header.sample_ids()) fresh += Mark(id) ? 1 : 0;
@@ -27,8 +32,19 @@ void Auditor::Add(const BatchHeader& header, uint64_t hash) {
   audit_.set_padded(audit_.padded() + padding);
   audit_.set_repeated(audit_.repeated() + stale - excused);
   audit_.set_missing(audit_.missing() + std::max(owed - fresh - excused, 0.0));
+  claimed_ += static_cast<uint64_t>(std::max(fresh - (padding - excused), 0.0));
   digest_ += hash;
   ++batches_;
+  return {};
+}
+
+Status Auditor::CompareRanks() {
+  if (unite_ && !seen_.empty()) {
+    RETURN_IF_ERROR(unite_(seen_));
+    for (const uint8_t bits : seen_) distinct_ += std::popcount(bits);
+  }
+  seen_.clear();
+  return {};
 }
 
 Audit Auditor::Finish(const Steps& ordered) const {
@@ -43,9 +59,10 @@ Audit Auditor::Finish(const Steps& ordered) const {
 }
 
 bool Auditor::Mark(uint64_t id) {
-  if (id >= seen_.size() || seen_[id]) return false;
-  seen_[id] = true;
-  return true;
+  if (id >= schedule_.samples()) return false;
+  uint8_t& bits = seen_[seen_.size() - epoch_bytes_ + id / 8];
+  const auto bit = static_cast<uint8_t>(1 << id % 8);
+  return (std::exchange(bits, bits | bit) & bit) == 0;
 }
 
 }  // namespace feedbench

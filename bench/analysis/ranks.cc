@@ -1,0 +1,294 @@
+#include "bench/analysis/ranks.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "bench/analysis/range.h"
+#include "common/histogram.h"
+
+namespace feedbench {
+namespace {
+
+using OfRanks = std::vector<Measurement>;
+
+constexpr double kNotableLoss = 0.01;
+
+template <typename Figure>
+auto Total(const OfRanks& ranks, const Figure& figure) {
+  std::invoke_result_t<Figure, const Measurement&> total{};
+  for (const Measurement& rank : ranks) total += std::invoke(figure, rank);
+  return total;
+}
+
+template <typename Figure>
+double MeanOver(const OfRanks& ranks, const Figure& figure) {
+  return Total(ranks, figure) / static_cast<double>(ranks.size());
+}
+
+template <typename Figure>
+auto Most(const OfRanks& ranks, const Figure& figure) {
+  return std::invoke(figure, *std::ranges::max_element(ranks, {}, figure));
+}
+
+// A server's figures are of its whole process, so each rank that uses it has seen them all.
+template <typename Figure>
+auto OverServers(const OfRanks& ranks, const Figure& figure) {
+  std::map<uint64_t, std::invoke_result_t<Figure, const Measurement&>> most;
+  for (const Measurement& rank : ranks) {
+    most[rank.server_instance()] =
+        std::max(most[rank.server_instance()], std::invoke(figure, rank));
+  }
+  typename decltype(most)::mapped_type total{};
+  for (const auto& [server, value] : most) total += value;
+  return total;
+}
+
+Audit MergeAudits(const OfRanks& ranks) {
+  const uint64_t claimed = Total(ranks, &Measurement::claimed_samples);
+  // Each sample that two ranks received took the place of one that none did.
+  const auto twice =
+      static_cast<double>(claimed - std::min(claimed, ranks.front().distinct_samples()));
+  const auto total = [&](double (Audit::*count)() const) {
+    return Total(ranks, [count](const Measurement& m) { return (m.audit().*count)(); });
+  };
+  Audit audit;
+  audit.set_delivered(total(&Audit::delivered));
+  audit.set_padded(total(&Audit::padded));
+  audit.set_skipped(total(&Audit::skipped));
+  audit.set_missing(total(&Audit::missing) + twice);
+  audit.set_repeated(total(&Audit::repeated) + twice);
+  const auto digest = [](const Measurement& m) -> uint64_t {
+    return std::strtoull(m.audit().digest().c_str(), nullptr, 16);
+  };
+  if (ranks.front().audit().has_digest())
+    audit.set_digest(fmt::format("{:016x}", Total(ranks, digest)));
+  return audit;
+}
+
+// Their intervals are one length times a power of two.
+Series MergeSeries(const OfRanks& ranks) {
+  Series merged;
+  merged.set_interval_seconds(
+      Most(ranks, [](const Measurement& m) { return m.series().interval_seconds(); }));
+  for (const Measurement& rank : ranks) {
+    for (int i = 0; i < rank.series().samples_size(); ++i) {
+      const auto at =
+          static_cast<int>(i * rank.series().interval_seconds() / merged.interval_seconds());
+      if (at >= merged.samples_size()) merged.add_samples(0);
+      merged.set_samples(at, merged.samples(at) + rank.series().samples(i));
+    }
+  }
+  return merged;
+}
+
+void MergeModels(const OfRanks& ranks, ModelReport& model) {
+  for (int step = 0; step < model.losses_size(); ++step) {
+    model.set_losses(
+        step, MeanOver(ranks, [step](const Measurement& m) { return m.model().losses(step); }));
+  }
+  model.set_diverged(std::ranges::any_of(ranks, [&](const Measurement& m) {
+    return m.model().weights_digest() != model.weights_digest();
+  }));
+}
+
+void MergeStages(const OfRanks& ranks, Measurement& job) {
+  job.clear_stages();
+  for (const Measurement& rank : ranks) {
+    for (const StageMeasurement& stage : rank.stages()) {
+      const auto known =
+          std::ranges::find(*job.mutable_stages(), stage.stage(), &StageMeasurement::stage);
+      StageMeasurement& sum = known != job.mutable_stages()->end() ? *known : *job.add_stages();
+      sum.set_stage(stage.stage());
+      Merge(stage.latency(), *sum.mutable_latency());
+      Merge(stage.waiting(), *sum.mutable_waiting());
+      sum.set_stall_seconds(sum.stall_seconds() +
+                            stage.stall_seconds() / static_cast<double>(ranks.size()));
+    }
+  }
+}
+
+void MergeWholeTrials(const OfRanks& ranks, Measurement& job) {
+  job.set_prefetch(Most(ranks, &Measurement::prefetch));
+  job.set_connections(Most(ranks, &Measurement::connections));
+  job.set_setup_seconds(Most(ranks, &Measurement::setup_seconds));
+  job.set_first_batch_seconds(Most(ranks, &Measurement::first_batch_seconds));
+  job.set_trainer_peak_resident_bytes(Total(ranks, &Measurement::trainer_peak_resident_bytes));
+  job.set_server_peak_resident_bytes(OverServers(ranks, &Measurement::server_peak_resident_bytes));
+  job.set_stored_bytes(Total(ranks, &Measurement::stored_bytes));
+  *job.mutable_series() = MergeSeries(ranks);
+  if (job.has_audit()) *job.mutable_audit() = MergeAudits(ranks);
+  if (job.has_model()) MergeModels(ranks, *job.mutable_model());
+  job.set_first_pass_samples_per_second(Total(ranks, &Measurement::first_pass_samples_per_second));
+  job.set_later_passes_samples_per_second(
+      Total(ranks, &Measurement::later_passes_samples_per_second));
+  if (!std::ranges::all_of(ranks, &Measurement::has_first_pass_samples_per_second))
+    job.clear_first_pass_samples_per_second();
+  for (const Measurement& rank : std::span(ranks).subspan(1)) {
+    Merge(rank.traffic(), *job.mutable_traffic());
+    job.mutable_servers()->MergeFrom(rank.servers());
+    if (job.skipped().empty()) *job.mutable_skipped() = rank.skipped();
+    if (rank.clock().error_bound_seconds() > job.clock().error_bound_seconds())
+      *job.mutable_clock() = rank.clock();
+  }
+  if (job.has_clock()) {
+    job.mutable_traffic()->set_device_bytes(
+        OverServers(ranks, [](const Measurement& m) { return m.traffic().device_bytes(); }));
+  }
+}
+
+void MergeWindows(const OfRanks& ranks, Measurement& job) {
+  job.set_samples(Total(ranks, &Measurement::samples));
+  const auto samples = static_cast<double>(job.samples());
+  // Their windows open and close within a batch of each other. This makes the rates add up.
+  job.set_elapsed_seconds(samples / Total(ranks, RateOf));
+  job.set_payload_bytes(Total(ranks, &Measurement::payload_bytes));
+  job.set_requests(Total(ranks, &Measurement::requests));
+  job.set_trainer_cpu_seconds_per_sample(Total(ranks,
+                                               [](const Measurement& m) {
+                                                 return m.trainer_cpu_seconds_per_sample() *
+                                                        static_cast<double>(m.samples());
+                                               }) /
+                                         samples);
+  job.set_server_cpu_seconds_per_sample(OverServers(ranks,
+                                                    [](const Measurement& m) {
+                                                      return m.server_cpu_seconds_per_sample() *
+                                                             RateOf(m);
+                                                    }) /
+                                        RateOf(job));
+  job.set_prefetch_stall_seconds(MeanOver(ranks, &Measurement::prefetch_stall_seconds));
+  job.set_harness_stall_seconds(MeanOver(ranks, &Measurement::harness_stall_seconds));
+  job.set_work_seconds(MeanOver(ranks, &Measurement::work_seconds));
+  job.set_work_squares(MeanOver(ranks, &Measurement::work_squares));
+  job.set_copy_seconds(Total(ranks, &Measurement::copy_seconds));
+  job.set_copied_bytes(Total(ranks, &Measurement::copied_bytes));
+  MergeStages(ranks, job);
+  for (const Measurement& rank : std::span(ranks).subspan(1)) {
+    Merge(rank.step(), *job.mutable_step());
+    Merge(rank.stall(), *job.mutable_stall());
+    Merge(rank.message(), *job.mutable_message());
+    Merge(rank.copy(), *job.mutable_copy());
+    Merge(rank.conversion(), *job.mutable_conversion());
+  }
+}
+
+void AddRankWindows(const std::vector<OfRanks>& measured, size_t rank, RankReport& report) {
+  const auto per_second = [&](auto figure) {
+    return RangeOf(measured, [&](const OfRanks& ranks) {
+      return static_cast<double>(std::invoke(figure, ranks[rank])) / ranks[rank].elapsed_seconds();
+    });
+  };
+  const Measurement& first = measured.front()[rank];
+  *report.mutable_samples_per_second() = per_second(&Measurement::samples);
+  *report.mutable_bytes_per_second() = per_second(&Measurement::payload_bytes);
+  if (first.has_step())
+    *report.mutable_accelerator_utilization() =
+        RangeOf(measured, [&](const OfRanks& ranks) { return UtilizationOf(ranks[rank]); });
+  if (first.has_job_stall_seconds())
+    *report.mutable_waited() = per_second(&Measurement::waited_seconds);
+  Durations stalls;
+  for (const OfRanks& ranks : measured) Merge(ranks[rank].stall(), stalls);
+  *report.mutable_stall_seconds() = Percentiles(stalls);
+}
+
+}  // namespace
+
+Measurement MergeRanks(const OfRanks& ranks) {
+  Measurement job = ranks.front();
+  if (ranks.size() == 1) return job;
+  MergeWholeTrials(ranks, job);
+  job.set_steps(std::ranges::min_element(ranks, {}, &Measurement::steps)->steps());
+  if (std::ranges::all_of(ranks, HasRate)) {
+    MergeWindows(ranks, job);
+  } else {
+    job.clear_samples();
+  }
+  return job;
+}
+
+ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks) {
+  ReadMeasurement job;
+  double cpu_seconds = 0;
+  for (const ReadMeasurement& rank : ranks) {
+    job.set_reads_per_second(job.reads_per_second() + rank.reads_per_second());
+    job.set_bytes_per_second(job.bytes_per_second() + rank.bytes_per_second());
+    job.set_reads(job.reads() + rank.reads());
+    cpu_seconds += rank.cpu_seconds_per_read() * static_cast<double>(rank.reads());
+    Merge(rank.latency(), *job.mutable_latency());
+    Merge(rank.traffic(), *job.mutable_traffic());
+  }
+  job.set_cpu_seconds_per_read(cpu_seconds / static_cast<double>(job.reads()));
+  return job;
+}
+
+JobReport ReportJob(const std::vector<OfRanks>& repeats) {
+  std::vector<OfRanks> measured = repeats;
+  std::erase_if(measured,
+                [](const OfRanks& ranks) { return !std::ranges::all_of(ranks, HasRate); });
+  JobReport job;
+  for (uint32_t rank = 0; const Measurement& first : repeats.front()) {
+    RankReport& report = *job.add_ranks();
+    report.set_rank(rank);
+    report.set_device(first.device());
+    report.set_steps(static_cast<double>(first.all_steps()));
+    report.set_peak_resident_bytes(static_cast<double>(first.trainer_peak_resident_bytes()));
+    if (first.has_model()) report.set_weights_digest(first.model().weights_digest());
+    if (!first.backend().empty()) job.set_backend(first.backend());
+    if (!measured.empty()) AddRankWindows(measured, rank, report);
+    ++rank;
+  }
+  if (!job.ranks(0).has_waited()) return job;
+  const auto share = [&](double (Measurement::*seconds)() const) {
+    return RangeOf(measured, [&](const OfRanks& ranks) {
+      return Total(ranks, seconds) / Total(ranks, &Measurement::elapsed_seconds);
+    });
+  };
+  *job.mutable_lost_to_slowest() = share(&Measurement::waited_seconds);
+  *job.mutable_lost_to_communication() = share(&Measurement::communication_seconds);
+  job.set_slowest_rank(std::ranges::min_element(job.ranks(), {}, [](const RankReport& rank) {
+                         return rank.waited().median();
+                       })->rank());
+  return job;
+}
+
+JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats) {
+  JobReport job;
+  for (uint32_t rank = 0; rank < repeats.front().size(); ++rank) {
+    RankReport& report = *job.add_ranks();
+    report.set_rank(rank);
+    *report.mutable_samples_per_second() =
+        RangeOf(repeats, [rank](const auto& ranks) { return ranks[rank].reads_per_second(); });
+    *report.mutable_bytes_per_second() =
+        RangeOf(repeats, [rank](const auto& ranks) { return ranks[rank].bytes_per_second(); });
+  }
+  return job;
+}
+
+uint32_t RankCount(const Result& result) { return std::max(result.placement_size(), 1); }
+
+double TrainerCores(const Result& result) {
+  double cores = 0;
+  for (const Placement& place : result.placement()) cores += place.cores();
+  return cores > 0 ? cores : result.hosts().empty() ? 1 : result.hosts(0).cores();
+}
+
+std::string JobSentence(const Run& run) {
+  const JobReport& job = run.job();
+  const double slowest = job.lost_to_slowest().median();
+  const double communication = job.lost_to_communication().median();
+  if (slowest + communication < kNotableLoss) return "";
+  // It is the slowest at most steps only if it waits far less than the others.
+  const bool straggler =
+      job.ranks(static_cast<int>(job.slowest_rank())).waited().median() < slowest / 4 &&
+      slowest >= kNotableLoss;
+  return fmt::format("In the {} run, ranks lose {:.1f}% of their time to {}, and {:.1f}% to {}.",
+                     run.name(), 100 * slowest,
+                     straggler ? fmt::format("rank {}, the slowest", job.slowest_rank())
+                               : "whichever is the slowest",
+                     100 * communication,
+                     job.has_backend() ? "averaging gradients" : "the barrier");
+}
+
+}  // namespace feedbench

@@ -1,0 +1,31 @@
+// Makes one job's figures of its ranks'. Pure functions.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "protos/result.pb.h"
+#include "protos/trial.pb.h"
+
+namespace feedbench {
+
+// Of one trial. Counts, rates and memory add up, histograms merge, and the times that a share is
+// taken of are means. There must be at least one rank.
+Measurement MergeRanks(const std::vector<Measurement>& ranks);
+ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks);
+
+// By repeat, and then by rank.
+JobReport ReportJob(const std::vector<std::vector<Measurement>>& repeats);
+JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats);
+
+// At least 1.
+uint32_t RankCount(const Result& result);
+
+// Of all ranks.
+double TrainerCores(const Result& result);
+
+// What keeping in step cost the run. Empty if that was next to nothing.
+std::string JobSentence(const Run& run);
+
+}  // namespace feedbench

@@ -1,0 +1,238 @@
+#include "bench/job/job.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <set>
+#include <thread>
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include "bench/job/launcher.h"
+#include "bench/job/placement.h"
+#include "bench/job/seat.h"
+#include "common/machine.h"
+#include "common/progress.h"
+#include "common/settings.h"
+#include "common/text.h"
+
+namespace feedbench {
+namespace {
+
+constexpr uint32_t kMostOwnRanks = 256;
+constexpr double kUsualTimeoutSeconds = 60;
+constexpr double kTimeoutsToJoin = 5;
+
+// Each rank may have its own way to the data and the servers, and its own resources.
+constexpr std::string_view kOwnSettings =
+    " data index endpoints addressing anonymous dataset server tls_ca tls_cert tls_key tls_name "
+    "token_file held_out_data model rendezvous workers server_workers reserve_cores bind throttle ";
+
+Status CheckSameWork(const Seat& first, const Seat& other, size_t rank) {
+  const auto differs = [rank](std::string_view what) {
+    return UsageError("ranks 0 and {} differ in {}\nRun the same command in every rank.", rank,
+                      what);
+  };
+  if (first.host().feedbench_version() != other.host().feedbench_version())
+    return differs("their versions");
+  if (first.command() != other.command()) return differs("their commands");
+  if (first.scenario().has_model() != other.scenario().has_model()) return differs("model");
+  for (int i = 0; i < Scenario::descriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = Scenario::descriptor()->field(i);
+    if (kOwnSettings.find(" " + field->name() + " ") == std::string_view::npos &&
+        !google::protobuf::util::MessageDifferencer().CompareWithFields(
+            first.scenario(), other.scenario(), {field}, {field})) {
+      return differs(SettingKey(*field));
+    }
+  }
+  return {};
+}
+
+// In Kubernetes, some name servers know rank 0 sooner than others.
+StatusOr<std::string> AddressTowards(const Rendezvous& at) {
+  const Instant deadline = Now() + FromSeconds(at.timeout_seconds());
+  while (true) {
+    StatusOr<std::string> address = SourceHost({at.host(), static_cast<uint16_t>(at.port())});
+    if (address.ok() || Now() > deadline) return address;
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
+}
+
+// Rank 0's own name may lead it to loopback, where the ranks on other hosts cannot reach it.
+StatusOr<std::string> ReachableAddress(const Seat& own, const std::vector<Seat>& seats) {
+  const auto on_loopback = [](const Seat& seat) {
+    return IsLoopback({seat.address()}).value_or(false);
+  };
+  if (!on_loopback(own)) return own.address();
+  const auto distant = std::ranges::find_if_not(seats, on_loopback);
+  return distant == seats.end() ? own.address() : SourceHost({distant->address(), 1});
+}
+
+// Our trainers inherit these. Otherwise OpenBLAS would start threads on the cores that loading
+// needs, and c10d would log the failures that we report.
+void QuietenLibraries() {
+  setenv("OPENBLAS_NUM_THREADS", "1", /*replace=*/0);
+  setenv("TORCH_CPP_LOG_LEVEL", "FATAL", /*replace=*/0);
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Job>> Job::Join(const std::string& command, Scenario& scenario) {
+  QuietenLibraries();
+  auto job = std::make_unique<Job>();
+  Rendezvous& at = *job->peers_.mutable_rendezvous();
+  at.set_ranks(std::max(scenario.ranks(), 1U));
+  at.set_timeout_seconds(scenario.has_rank_timeout_seconds() ? scenario.rank_timeout_seconds()
+                                                             : kUsualTimeoutSeconds);
+  at.set_join_seconds(kTimeoutsToJoin * at.timeout_seconds());
+  // `stress` has clients of its own. `--ranks 1` is for a shell that has a launcher's variables.
+  ASSIGN_OR_RETURN(const std::optional<Launch> launch,
+                   command == "stress" || scenario.ranks() == 1
+                       ? std::optional<Launch>()
+                       : DetectLaunch(Environment, scenario.rendezvous()));
+  const Progress progress;
+  if (launch) {
+    if (scenario.has_ranks() && scenario.ranks() != launch->ranks) {
+      return UsageError(
+          "--ranks is {}, and {} has started {}\nUnder a launcher, leave --ranks out.",
+          scenario.ranks(), launch->launcher, launch->ranks);
+    }
+    progress.Show(
+        fmt::format("waiting for {} ranks at {}", launch->ranks, launch->rendezvous.ToString()));
+    job->launcher_ = launch->launcher;
+    at.set_rank(launch->rank);
+    at.set_ranks(launch->ranks);
+    at.set_host(launch->rendezvous.host);
+    at.set_port(launch->rendezvous.port);
+    ASSIGN_OR_RETURN(job->link_, JobLink::Open(at));
+  } else if (at.ranks() > kMostOwnRanks) {
+    return UsageError("--ranks starts at most {} on one host\nFor more, use a launcher.",
+                      kMostOwnRanks);
+  } else if (at.ranks() > 1) {
+    ASSIGN_OR_RETURN(job->store_file_, MemoryFile::Create("the ranks' store"));
+    at.set_file(job->store_file_->path());
+  }
+  if (at.ranks() > 1) scenario.set_ranks(at.ranks());
+  RETURN_IF_ERROR(job->Settle(job->TakeSeats(command, scenario)));
+  return job;
+}
+
+Status Job::TakeSeats(const std::string& command, const Scenario& scenario) {
+  const Rendezvous& at = rendezvous();
+  const bool on_gpus =
+      command == "run" && scenario.device() != "cpu" && scenario.device() != "none";
+  Seat seat = DescribeSeat(on_gpus && at.ranks() > 1);
+  seat.set_command(command);
+  *seat.mutable_scenario() = scenario;
+  if (launched()) {
+    ASSIGN_OR_RETURN(*seat.mutable_address(), AddressTowards(at));
+    ASSIGN_OR_RETURN(seats_, Exchange(seat, /*give_only=*/false));
+    for (size_t rank = 1; rank < seats_.size(); ++rank)
+      RETURN_IF_ERROR(CheckSameWork(seats_[0], seats_[rank], rank));
+    ASSIGN_OR_RETURN(*peers_.mutable_address(), ReachableAddress(seat, seats_));
+  } else {
+    seats_.assign(at.ranks(), seat);
+    peers_.set_address("127.0.0.1");
+  }
+  ASSIGN_OR_RETURN(placement_, PlaceRanks(seats_));
+  peers_.set_own_gpus(HaveOwnGpus(seats_, placement_));
+  std::vector<uint32_t> cpus;
+  for (const Placement& place : own())
+    cpus.insert(cpus.end(), place.cpus().begin(), place.cpus().end());
+  return BindThread(cpus);
+}
+
+std::span<const Placement> Job::own() const {
+  return launched() ? std::span(placement_).subspan(rendezvous().rank(), 1) : placement_;
+}
+
+Host Job::FirstHost() const {
+  Host host = seats_.front().host();
+  std::set<uint32_t> cpus;
+  double cores = 0;
+  for (size_t rank = 0; rank < seats_.size(); ++rank) {
+    if (!OnOneHost(seats_[rank], seats_.front())) continue;
+    cpus.insert(seats_[rank].host().cpus().begin(), seats_[rank].host().cpus().end());
+    cores += placement_[rank].cores();
+  }
+  host.mutable_cpus()->Assign(cpus.begin(), cpus.end());
+  // Shares such as thirds do not add up exactly.
+  host.set_cores(std::round(1000 * cores) / 1000);
+  return host;
+}
+
+uint32_t Job::FirstHostWorkers() const {
+  double cores = FirstHost().cores();
+  for (const Placement& place : placement_) {
+    if (OnOneHost(seats_[place.rank()], seats_.front())) cores -= place.reserved_cpus_size();
+  }
+  return static_cast<uint32_t>(std::ceil(cores));
+}
+
+void Job::Describe(Result& result) const {
+  *result.add_hosts() = FirstHost();
+  if (launched()) result.set_launcher(launcher_);
+  if (placement_.size() > 1 || !placement_.front().reserved_cpus().empty()) {
+    result.mutable_placement()->Add(placement_.begin(), placement_.end());
+  }
+}
+
+Status Job::OpenInTurn(const std::function<Status()>& open) {
+  const bool first = own().front().local_rank() == 0;
+  if (first) RETURN_IF_ERROR(open());
+  RETURN_IF_ERROR(Meet());
+  return first ? Status() : open();
+}
+
+StatusOr<std::vector<ServerDescription>> Job::Compare(const Findings& findings) {
+  ASSIGN_OR_RETURN(const std::vector<Findings> all, Gather(std::vector{findings}));
+  std::vector<ServerDescription> servers;
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank].fingerprint() != findings.fingerprint() ||
+        all[rank].held_out_fingerprint() != findings.held_out_fingerprint()) {
+      return Error(StatusCode::kFailedPrecondition,
+                   "rank {} on {} has other data\nCompare `feedbench inspect` on both hosts.", rank,
+                   placement_[rank].host());
+    }
+    for (const ServerDescription& server : all[rank].servers()) {
+      if (std::ranges::count(servers, server.instance(), &ServerDescription::instance) == 0)
+        servers.push_back(server);
+    }
+  }
+  // So that none goes on to wait for a rank that was refused.
+  RETURN_IF_ERROR(Meet());
+  return servers;
+}
+
+std::vector<Trial> Job::Deal(const Trial& trial, const std::string& group) const {
+  const auto assign = [&](const Placement& place, Trial& dealt) {
+    *dealt.mutable_placement() = place;
+    if (dealt.trainer_workers() > 0) dealt.set_trainer_workers(place.workers());
+    Recipe& recipe = *dealt.mutable_open()->mutable_order()->mutable_recipe();
+    recipe.set_rank(place.rank());
+    recipe.set_ranks(placement_.size());
+  };
+  std::vector<Trial> trials;
+  for (const Placement& place : own()) {
+    Trial& dealt = trials.emplace_back(trial);
+    assign(place, dealt);
+    if (dealt.model().has_held_out()) assign(place, *dealt.mutable_model()->mutable_held_out());
+    if (placement_.size() == 1) continue;
+    dealt.mutable_peers()->MergeFrom(peers_);
+    dealt.mutable_peers()->set_group(group);
+    dealt.mutable_peers()->mutable_rendezvous()->set_rank(place.rank());
+  }
+  return trials;
+}
+
+Status Job::Settle(const Status& status) {
+  if (status.ok() || !launched()) return status;
+  // These may only follow from another rank's end: a launcher then interrupts the rest.
+  if (status.code() == kRankLost) RETURN_IF_ERROR(link_->RaiseAlarm());
+  if (absl::IsCancelled(status)) RETURN_IF_ERROR(link_->Check(std::chrono::milliseconds(300)));
+  return link_->Fail(
+      Annotate(status, fmt::format("rank {} on {}", rendezvous().rank(), HostName())));
+}
+
+}  // namespace feedbench

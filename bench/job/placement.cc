@@ -1,0 +1,145 @@
+#include "bench/job/placement.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+using Cpus = std::vector<uint32_t>;
+using Ranks = std::vector<uint32_t>;
+
+std::pair<std::string, std::string> HostOf(const Seat& seat) {
+  return {seat.host().machine_id(), seat.host().name()};
+}
+
+void ChooseGpu(const Seat& seat, Placement& place) {
+  if (seat.gpus().empty()) return;
+  const std::optional<int> named = ParseInteger<int>(Split(seat.scenario().device(), ':').back());
+  const int gpu = named.value_or(place.local_rank() % seat.gpus_size());
+  if (gpu >= seat.gpus_size()) return;
+  place.set_gpu(gpu);
+  place.set_gpu_bus_id(seat.gpus(gpu).bus_id());
+}
+
+// Part `turn` of so many.
+Cpus Slice(const Cpus& cpus, size_t turn, size_t parts) {
+  return {cpus.data() + cpus.size() * turn / parts, cpus.data() + cpus.size() * (turn + 1) / parts};
+}
+
+// Of `cpus`, for each of the ranks that may all run on them. Those near its GPU come last.
+std::vector<Cpus> Divide(const Cpus& cpus, const std::vector<Seat>& seats, const Ranks& ranks,
+                         std::vector<Placement>& placement) {
+  std::map<Cpus, std::vector<size_t>> nodes;
+  Cpus spare = cpus;
+  for (size_t turn = 0; turn < ranks.size(); ++turn) {
+    const Placement& place = placement[ranks[turn]];
+    const auto is_near = [&](uint32_t cpu) {
+      return place.has_gpu() &&
+             std::ranges::count(seats[place.rank()].gpus(static_cast<int>(place.gpu())).near_cpus(),
+                                cpu) > 0;
+    };
+    Cpus near;
+    std::ranges::copy_if(cpus, std::back_inserter(near), is_near);
+    std::erase_if(spare, is_near);
+    nodes[near].push_back(turn);
+  }
+  const bool by_node = ranks.size() > 1 && std::ranges::all_of(nodes, [](const auto& node) {
+                         return node.first.size() >= node.second.size();
+                       });
+  std::vector<Cpus> shares(ranks.size());
+  for (const auto& [near, turns] : nodes) {
+    for (size_t i = 0; const size_t turn : turns) {
+      shares[turn] = Slice(by_node ? spare : cpus, turn, ranks.size());
+      if (by_node)
+        std::ranges::copy(Slice(near, i++, turns.size()), std::back_inserter(shares[turn]));
+      placement[ranks[turn]].set_near_gpu(by_node);
+    }
+  }
+  return shares;
+}
+
+Status TakeShare(Cpus share, uint32_t reserve, Placement& place) {
+  if (reserve > 0 && place.cores() <= reserve) {
+    return UsageError(
+        "--reserve-cores {} leaves rank {} no core for loading: its share of the host is {}",
+        reserve, place.rank(), FormatNumber(place.cores()));
+  }
+  const auto first_reserved = share.end() - reserve;
+  std::sort(share.begin(), first_reserved);
+  std::sort(first_reserved, share.end());
+  place.mutable_cpus()->Add(share.begin(), first_reserved);
+  place.mutable_reserved_cpus()->Add(first_reserved, share.end());
+  return {};
+}
+
+// `ranks` may all run on `cpus`, even if they are in different containers, which have their own
+// quotas.
+Status ShareOut(const Cpus& cpus, const std::vector<Seat>& seats, const Ranks& ranks,
+                std::vector<Placement>& placement) {
+  const bool divided =
+      seats[ranks.front()].scenario().bind() != "off" && cpus.size() >= ranks.size();
+  const std::vector<Cpus> shares =
+      divided ? Divide(cpus, seats, ranks, placement) : std::vector(ranks.size(), cpus);
+  for (size_t turn = 0; const uint32_t rank : ranks) {
+    const Seat& seat = seats[rank];
+    const Cpus& share = shares[turn++];
+    double cores =
+        static_cast<double>(share.size()) / static_cast<double>(divided ? 1 : ranks.size());
+    if (seat.host().cores() < seat.host().cpus_size()) {
+      const auto under_quota = std::ranges::count_if(
+          ranks, [&](uint32_t other) { return OnOneHost(seats[other], seat); });
+      cores = std::min(cores, seat.host().cores() / static_cast<double>(under_quota));
+    }
+    placement[rank].set_cores(cores);
+    RETURN_IF_ERROR(TakeShare(share, seat.scenario().reserve_cores(), placement[rank]));
+  }
+  return {};
+}
+
+uint32_t WorkersOf(const Scenario& scenario, const Placement& place, uint32_t neighbours) {
+  if (!scenario.has_workers())
+    return static_cast<uint32_t>(std::ceil(place.cores() - scenario.reserve_cores()));
+  return std::max((scenario.workers() + neighbours - 1 - place.local_rank()) / neighbours, 1U);
+}
+
+}  // namespace
+
+StatusOr<std::vector<Placement>> PlaceRanks(const std::vector<Seat>& seats) {
+  std::vector<Placement> placement(seats.size());
+  std::map<std::pair<std::string, std::string>, uint32_t> on_host;
+  std::map<std::pair<std::string, Cpus>, Ranks> with_cpus;
+  for (uint32_t rank = 0; rank < seats.size(); ++rank) {
+    const Host& host = seats[rank].host();
+    placement[rank].set_rank(rank);
+    placement[rank].set_local_rank(on_host[HostOf(seats[rank])]++);
+    placement[rank].set_host(host.name());
+    ChooseGpu(seats[rank], placement[rank]);
+    with_cpus[{host.machine_id(), {host.cpus().begin(), host.cpus().end()}}].push_back(rank);
+  }
+  for (const auto& [cpus, ranks] : with_cpus)
+    RETURN_IF_ERROR(ShareOut(cpus.second, seats, ranks, placement));
+  for (Placement& place : placement) {
+    const Seat& seat = seats[place.rank()];
+    place.set_workers(WorkersOf(seat.scenario(), place, on_host[HostOf(seat)]));
+  }
+  return placement;
+}
+
+bool OnOneHost(const Seat& a, const Seat& b) { return HostOf(a) == HostOf(b); }
+
+bool HaveOwnGpus(const std::vector<Seat>& seats, const std::vector<Placement>& placement) {
+  std::set<std::pair<std::string, std::string>> gpus;
+  for (const Placement& place : placement) {
+    if (place.has_gpu()) gpus.emplace(seats[place.rank()].host().machine_id(), place.gpu_bus_id());
+  }
+  return gpus.size() == placement.size();
+}
+
+}  // namespace feedbench

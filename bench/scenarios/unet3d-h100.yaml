@@ -1,0 +1,10 @@
+# Derived from MLPerf Storage's 3D U-Net on an H100, which is emulated. Not an MLPerf result.
+generate: {format: records, samples: 168, record_bytes: 146600628, spread: 0.466177}
+scale: 0.125  # 21 of 168 files, 3 GB
+format: records
+cut_bytes: 2MiB
+batch_size: 7
+step: 323ms
+min_utilization: 90%
+device: none
+duration: 10s

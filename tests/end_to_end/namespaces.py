@@ -1,0 +1,42 @@
+"""Hosts of our own making. These need root."""
+
+import subprocess
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+SERVER, TRAINER = "192.0.2.1", "192.0.2.2"
+LIMIT = 10e6
+
+
+def attempt(command):
+    return subprocess.run(command.split(), capture_output=True, check=False).returncode == 0
+
+
+@pytest.fixture
+def hosts(feedbench):
+    """Two network namespaces, joined by veth with a tbf limit, and the commands that enter them."""
+    feedbench.env["PATH"] += ":/usr/sbin"
+    server, trainer = (f"feedbench-{uuid.uuid4().hex[:8]}" for _ in range(2))
+    if not attempt(f"/bin/ip netns add {server}"):
+        pytest.skip("no privilege to make network namespaces")
+    try:
+        for command in [
+            f"ip netns add {trainer}",
+            f"ip -n {server} link add wire type veth peer wire netns {trainer}",
+            f"ip -n {server} address add {SERVER}/24 dev wire",
+            f"ip -n {trainer} address add {TRAINER}/24 dev wire",
+            *(
+                f"ip -n {host} link set {it} up"
+                for host in (server, trainer)
+                for it in ("lo", "wire")
+            ),
+            f"tc -n {server} qdisc add dev wire root tbf rate {LIMIT:.0f}bps burst 256k limit 1m",
+        ]:
+            subprocess.run(command.split(), check=True, env=feedbench.env)
+        enter = [["ip", "netns", "exec", host] for host in (server, trainer)]
+        yield SimpleNamespace(enter=enter, server=SERVER, limit=LIMIT)
+    finally:
+        for host in (server, trainer):
+            attempt(f"/bin/ip netns delete {host}")

@@ -1,0 +1,233 @@
+"""Jobs whose ranks something else starts."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+
+import pytest
+import yaml
+from harness import QUICK, ROOT, eventually, write_folder
+
+EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
+ENDLESS = ["--mode", "local", "--step", "20ms", "--duration", "60s", "--rank-timeout", "3s", *QUICK]
+
+
+def free_port():
+    """With the next one, for torchrun. They lie below the ports that the kernel hands out."""
+    for port in range(10_000 + os.getpid() % 4000 * 2, 20_000, 2):
+        with contextlib.suppress(OSError), socket.socket() as first, socket.socket() as second:
+            first.bind(("127.0.0.1", port))
+            second.bind(("127.0.0.1", port + 1))
+            return port
+    raise AssertionError("no free port")
+
+
+def mpirun(ranks):
+    on_loopback = ["--mca", "oob_tcp_if_include", "lo"]
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", *on_loopback, "-n", str(ranks)]
+
+
+def torchrun(ranks):
+    # Under Python 3.11, Debian's starts only if it is told to redirect some rank, real or not.
+    quirk = ["--redirects", "9:1", "--tee", "9:1"]
+    place = ["--master_addr", "127.0.0.1", "--master_port", str(free_port())]
+    return ["/usr/bin/torchrun", "--no_python", *quirk, *place, "--nproc_per_node", str(ranks)]
+
+
+@contextlib.contextmanager
+def by_hand(feedbench, commands, ranks=None, within=None, host="127.0.0.1"):
+    """Starts a rank for each command, with the variables that Kubernetes or a script would set."""
+    job = [
+        f"WORLD_SIZE={ranks or len(commands)}",
+        f"MASTER_ADDR={host}",
+        f"MASTER_PORT={free_port()}",
+    ]
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for rank, command in enumerate(commands):
+            entry = [*(within[rank] if within else []), "env", f"RANK={rank}", *job]
+            processes.append(stack.enter_context(feedbench.start(*command, within=entry)))
+            stack.callback(processes[-1].kill)
+        yield processes
+    eventually(lambda: not feedbench.processes())
+
+
+def result_of(processes):
+    """Rank 0's, if the others said nothing."""
+    (out, error), *others = (process.communicate(timeout=90) for process in processes)
+    assert [process.returncode for process in processes] == [0] * len(processes), error
+    assert others == [("", "")] * len(others)
+    return json.loads(out)
+
+
+def errors_of(processes, status=1):
+    errors = [process.communicate(timeout=60)[1] for process in processes]
+    assert [process.returncode for process in processes] == [status] * len(processes), errors
+    return errors
+
+
+@pytest.mark.parametrize("launcher", [mpirun, torchrun])
+def test_a_launched_job_delivers_what_ranks_of_one_process_do(feedbench, images, launcher):
+    options = ["run", "--data", images, *EPOCHS]
+    own = feedbench.runs(*options, "--ranks", 3, "--mode", "local")["local"]
+    result = feedbench.result(*options, within=launcher(3))
+    assert (result["launcher"], result["scenario"]["ranks"]) == (launcher.__name__, 3)
+    assert [place["local_rank"] for place in result["placement"]] == [0, 1, 2]
+    assert [run["audit"] for run in result["runs"]] == [own["audit"]] * 2
+
+
+def test_a_missed_threshold_is_the_launchers_status(feedbench, images):
+    options = ["--mode", "local", "--step", "1ms", "--throttle", "decode=50", "--batch-size", 1]
+    options += ["--duration", "300ms", "--min-utilization", 0.9, *QUICK]
+    error = feedbench("run", "--data", images, *options, within=mpirun(2), status=3)
+    assert error.count("with decode (emulated) at fault") == 1
+
+
+def test_a_slow_rank_is_named_and_so_is_its_stage(feedbench, images):
+    run = ["run", "--data", images, "--mode", "local", "--batch-size", 1, "--step", "5ms", *QUICK]
+    run += ["--duration", "1s", "--json", "-"]
+    with by_hand(feedbench, [run, [*run, "--throttle", "storage=20"], run]) as processes:
+        (local,) = result_of(processes)["runs"]
+    assert (local["job"]["slowest_rank"], local["bottleneck"]) == (1, "storage")
+    assert local["samples_per_second"]["median"] == pytest.approx(3 * 20, rel=0.1)
+    assert local["job"]["lost_to_slowest"]["median"] > 0.4
+
+
+def test_storage_runs_as_many_clients(feedbench, images):
+    options = ["--data", images, "--concurrency", "1,2", "--duration", "100ms", "--repeats", 1]
+    result = feedbench.result("storage", *options, within=mpirun(2))
+    assert "in each of 2 clients" in result["verdict"]
+    for run in result["runs"]:
+        rates = [client["bytes_per_second"]["median"] for client in run["job"]["ranks"]]
+        assert min(rates) > 0
+        assert run["bytes_per_second"]["median"] == pytest.approx(sum(rates))
+
+
+def test_net_measures_clients_on_two_hosts_at_once(feedbench, hosts):
+    """Rank 0 lies beside the server, and rank 1 behind the limit."""
+    with feedbench.serve(
+        "--listen", f"{hosts.server}:0", "--insecure", within=hosts.enter[0]
+    ) as server:
+        net = ["net", "--server", server.address, "--batch-size", 1, "--duration", "1s"]
+        net += ["--repeats", 1, "--json", "-"]
+        with by_hand(feedbench, [net] * 2, within=hosts.enter, host=hosts.server) as processes:
+            result = result_of(processes)
+            server.kill()
+    for run in result["runs"]:
+        near, far = (client["bytes_per_second"]["median"] for client in run["job"]["ranks"])
+        assert far < 1.1 * hosts.limit < near
+
+
+def test_ranks_on_two_hosts_train_one_model(feedbench, images, hosts):
+    run = ["run", "--data", images, "--mode", "local", "--model", "cnn", "--device", "cpu"]
+    run += ["--transform", "center_crop(32)", "--epochs", 2, "--batch-size", 16, "--repeats", 1]
+    run += ["--no-isolate"]
+    own = feedbench.runs(*run, "--ranks", 2)["local"]
+    with by_hand(
+        feedbench, [[*run, "--json", "-"]] * 2, within=hosts.enter, host=hosts.server
+    ) as processes:
+        (apart,) = result_of(processes)["runs"]
+    assert apart["model"]["weights_digest"] == own["model"]["weights_digest"]
+
+
+@pytest.mark.parametrize(
+    ("victim", "blow", "cause"),
+    [
+        (2, signal.SIGKILL, "has died"),
+        (0, signal.SIGKILL, "has died"),
+        (1, signal.SIGSTOP, "has been silent for 3"),
+        (1, signal.SIGINT, "interrupted"),
+    ],
+)
+def test_every_other_rank_names_the_one_that_was_lost(feedbench, images, victim, blow, cause):
+    with by_hand(feedbench, [["run", "--data", images, *ENDLESS]] * 3) as processes:
+        feedbench.await_thread("feedbench-trainer", "feed")
+        processes[victim].send_signal(blow)
+        errors = errors_of(processes[:victim] + processes[victim + 1 :])
+    for error in errors:
+        assert error.startswith(f"error: rank {victim} ")
+        assert cause in error
+
+
+def test_a_rank_that_goes_without_a_word_is_named_within_seconds(feedbench, images):
+    run = ["run", "--data", images, *ENDLESS, "--rank-timeout", "100s"]
+    with by_hand(feedbench, [run] * 3, within=[["setsid"]] * 3) as processes:
+        feedbench.await_thread("feedbench-trainer", "feed")
+        os.killpg(processes[2].pid, signal.SIGKILL)
+        for error in errors_of(processes[:2]):
+            assert error.startswith("error: rank 2 ")
+
+
+def test_one_rank_can_be_asked_for_among_a_launchers_variables(feedbench, images):
+    feedbench.env.update(RANK="1", WORLD_SIZE="2")
+    options = ["run", "--data", images, "--mode", "local", *EPOCHS]
+    assert "--rendezvous" in feedbench(*options, status=2)
+    assert feedbench.runs(*options, "--ranks", 1)["local"]["audit"]["delivered"] == 202
+
+
+def test_a_rank_that_never_comes_is_named(feedbench, images):
+    with by_hand(
+        feedbench, [["run", "--data", images, "--rank-timeout", "1s"]], ranks=2
+    ) as processes:
+        assert errors_of(processes) == ["error: rank 1 did not join within 5.00 s\n"]
+
+
+def test_ranks_that_differ_are_refused(feedbench, images, tmp_path):
+    run = ["run", "--mode", "local", *QUICK, "--data"]
+    with by_hand(feedbench, [[*run, images], [*run, images, "--seed", 1]]) as processes:
+        assert all("ranks 0 and 1 differ in seed" in it for it in errors_of(processes, status=2))
+    with by_hand(
+        feedbench, [[*run, images], [*run, write_folder(tmp_path / "few", 9)]]
+    ) as processes:
+        assert all("has other data" in it for it in errors_of(processes))
+
+
+def test_the_kubernetes_manifests_commands_make_a_job(feedbench, images):
+    """With this host's addresses and files, and with less work."""
+
+    def container(name):
+        workload, service = yaml.safe_load_all((ROOT / "tools" / "deploy" / name).read_text())
+        pod = workload["spec"]["template"]
+        assert (service["spec"]["clusterIP"], service["spec"]["selector"]) == (
+            "None",
+            pod["metadata"]["labels"],
+        )
+        (only,) = pod["spec"]["containers"]
+        here = {
+            "s3://my-bucket/train": str(images),
+            "/certs": "certs",
+            "0.0.0.0:50051": "127.0.0.1:0",
+            "0.0.0.0:9090": "127.0.0.1:0",
+        }
+        for theirs, ours in here.items():
+            only["args"] = [word.replace(theirs, ours) for word in only["args"]]
+        return only
+
+    feedbench("certs", "--out", "certs", "--hosts", "feedbench-loader")
+    trainer = container("trainer.yaml")
+    assert [it["name"] for it in trainer["env"]] == [
+        "RANK",
+        "WORLD_SIZE",
+        "MASTER_ADDR",
+        "MASTER_PORT",
+    ]
+    with feedbench.serve(*container("loader.yaml")["args"][1:]) as server:
+        run = [word for word in trainer["args"] if not word.startswith("--server")]
+        run += ["--server", server.address, "--tls-name", "feedbench-loader", "--model", "cnn"]
+        run += [
+            "--batch-size",
+            2,
+            "--duration",
+            "100ms",
+            "--repeats",
+            1,
+            "--no-isolate",
+            "--json",
+            "-",
+        ]
+        with by_hand(feedbench, [run] * 2) as processes:
+            result = result_of(processes)
+            server.kill()
+    assert [len(each["job"]["ranks"]) for each in result["runs"]] == [2, 2]

@@ -1,0 +1,64 @@
+# One job of four ranks, with a GPU each. For another count, change all three 4s.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: feedbench-trainer
+spec:
+  completionMode: Indexed
+  completions: 4
+  parallelism: 4
+  # A rank that started again could not rejoin the others.
+  backoffLimit: 0
+  template:
+    metadata:
+      labels: {app: feedbench-trainer}
+    spec:
+      subdomain: feedbench-trainer
+      restartPolicy: Never
+      securityContext: {runAsNonRoot: true, fsGroup: 10001}
+      containers:
+        - name: trainer
+          image: feedbench:cuda
+          args:
+            - run
+            - --data=s3://my-bucket/train
+            - --model=resnet50
+            - --batch-size=256
+            - --duration=30s
+            - --server=feedbench-loader:50051
+            - --tls-ca=/certs/ca.pem
+            - --token-file=/certs/token
+          env:
+            - name: RANK
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
+            - {name: WORLD_SIZE, value: "4"}
+            - {name: MASTER_ADDR, value: feedbench-trainer-0.feedbench-trainer}
+            - {name: MASTER_PORT, value: "29500"}
+          envFrom:
+            - secretRef: {name: feedbench-s3, optional: true}
+          resources:
+            limits: {cpu: "12", memory: 32Gi, nvidia.com/gpu: 1}
+          volumeMounts:
+            - {name: certs, mountPath: /certs, readOnly: true}
+            # NCCL needs more than a container's 64 MB.
+            - {name: shared-memory, mountPath: /dev/shm}
+      volumes:
+        - name: certs
+          secret:
+            secretName: feedbench-certs
+            defaultMode: 0440
+            items: [{key: ca.pem, path: ca.pem}, {key: token, path: token}]
+        - name: shared-memory
+          emptyDir: {medium: Memory}
+---
+# Gives rank 0 its name.
+apiVersion: v1
+kind: Service
+metadata:
+  name: feedbench-trainer
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: feedbench-trainer}

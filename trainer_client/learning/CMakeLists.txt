@@ -1,0 +1,7 @@
+add_library(feedbench_learning job_store.cc model.cc network.cc rank_group.cc)
+target_link_libraries(feedbench_learning PRIVATE libtorch)
+target_compile_definitions(feedbench_learning PRIVATE USE_DISTRIBUTED USE_C10D_GLOO)
+# The work is all in libtorch's own libraries, so optimising its templates here gains nothing.
+target_compile_options(feedbench_learning PRIVATE -O1)
+compile_by_folder(feedbench_learning)
+use_nccl_if_possible(feedbench_learning)

@@ -1,0 +1,49 @@
+#include <vector>
+
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "trainer_client/learning/job_store_handle.h"
+
+namespace feedbench {
+namespace {
+
+std::vector<uint8_t> Stored(const std::string& value) { return {value.begin(), value.end()}; }
+
+}  // namespace
+
+JobStore JobStore::InFile(const std::string& path, int ranks) {
+  return JobStore(
+      std::make_shared<Handle>(Handle{c10::make_intrusive<c10d::FileStore>(path, ranks)}));
+}
+
+JobStore JobStore::OverTcp(const std::string& host, uint16_t port, bool listens,
+                           Duration patience) {
+  c10d::TCPStoreOptions options;
+  options.port = port;
+  options.isServer = listens;
+  options.waitWorkers = false;
+  options.timeout = std::chrono::ceil<std::chrono::milliseconds>(patience);
+  return JobStore(
+      std::make_shared<Handle>(Handle{c10::make_intrusive<c10d::TCPStore>(host, options)}));
+}
+
+void JobStore::Set(const std::string& key, const std::string& value) {
+  handle_->store->set(key, Stored(value));
+}
+
+void JobStore::SetFirst(const std::string& key, const std::string& value) {
+  handle_->store->compareSet(key, std::vector<uint8_t>(), Stored(value));
+}
+
+std::optional<std::string> JobStore::Find(const std::string& key) {
+  if (!handle_->store->check({key})) return std::nullopt;
+  const std::vector<uint8_t> value = handle_->store->get(key);
+  return std::string(value.begin(), value.end());
+}
+
+int64_t JobStore::Add(const std::string& key, int64_t amount) {
+  return handle_->store->add(key, amount);
+}
+
+}  // namespace feedbench

@@ -1,0 +1,70 @@
+// Real training steps. This folder needs libtorch and none of the rest, and reports failures as
+// libtorch does: by throwing.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace feedbench {
+
+class RankGroup;
+
+struct ModelOptions {
+  // "cnn", "resnet18", "resnet50", or the path of a TorchScript file.
+  std::string network;
+  // "cpu" or "cuda:N".
+  std::string device;
+  // Labels are below this.
+  int64_t classes = 0;
+  // Ranks with one seed start with the same weights.
+  uint64_t seed = 0;
+  bool forward_only = false;
+  // "float32", or for mixed precision "bfloat16" or "float16". Empty suits the device.
+  std::string precision;
+  double learning_rate = 0;
+  int threads = 1;
+  // Keeps cuDNN to algorithms that give the same result every time, in place of the fastest.
+  bool reproducible = false;
+};
+
+// In the device's memory.
+struct Examples {
+  // Normalised, channels last.
+  const float* images = nullptr;
+  // Classes are dealt out in turn to the samples whose label is negative, or to all if it is null.
+  const int64_t* labels = nullptr;
+  int64_t count = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+// A classifier, trained by SGD. One thread uses it, and each call returns when the device is done.
+class Model {
+ public:
+  explicit Model(const ModelOptions& options);
+  ~Model();
+
+  const std::string& precision() const;
+  int64_t parameters() const;
+  uint64_t HashParameters() const;
+
+  // The forward pass, and unless that is all, the backward one. Returns the loss, or NaN if there
+  // are no examples.
+  double Learn(const Examples& examples);
+  void AverageGradients(RankGroup& ranks);
+  // The optimiser's step.
+  void Update();
+
+  // Of what each rank has gathered for itself, such as batch normalisation's means.
+  void AverageStatistics(RankGroup& ranks);
+  int64_t CountCorrect(const Examples& examples);
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace feedbench

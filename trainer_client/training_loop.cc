@@ -1,0 +1,159 @@
+#include "trainer_client/training_loop.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/machine.h"
+#include "trainer_client/binding.h"
+#include "trainer_client/guarded.h"
+#include "trainer_client/learning/rank_group.h"
+
+namespace feedbench {
+namespace {
+
+Auditor::Unite UniteOver(RankGroup* ranks) {
+  if (ranks == nullptr) return nullptr;
+  return [ranks](std::span<uint8_t> bits) { return WithRanks([&] { ranks->Or(bits); }); };
+}
+
+}  // namespace
+
+TrainingLoop::TrainingLoop(Parts parts)
+    : parts_(std::move(parts)),
+      order_(parts_.trial.open().order()),
+      schedule_(std::max(parts_.trial.dataset().samples(), 1U), order_.recipe()),
+      audited_(order_.scope() == Order::WHOLE),
+      auditor_(schedule_, UniteOver(parts_.ranks)),
+      emulated_(parts_.trial),
+      step_(parts_.model != nullptr ? static_cast<Step&>(*parts_.model) : emulated_),
+      pace_(parts_.ranks, parts_.trial.peers().lockstep()),
+      warm_up_(parts_.trial, parts_.source.round_trip(), start_),
+      recorder_(parts_.trial, audited_ ? &schedule_ : nullptr, parts_.source.round_trip() / 2,
+                start_, ProcessUsage().cpu_seconds()),
+      batches_(parts_.source, parts_.feed, parts_.trial,
+               audited_ && order_.steps().count() > 0 ? &schedule_ : nullptr) {}
+
+Status TrainingLoop::Run(Measurement& measurement) {
+  const Binding on_models_cores(parts_.trial.placement().reserved_cpus());
+  parts_.source.Grant(warm_up_.prefetch());
+  StatusOr<bool> more = true;
+  while (more.ok() && *more) more = TakeTurn();
+  if (recorder_.measuring()) parts_.announce(Report::WINDOW_CLOSED, Now());
+  Status status = more.status();
+  status.Update(Finish(status.ok(), measurement));
+  return status;
+}
+
+StatusOr<bool> TrainingLoop::TakeTurn() {
+  Turn turn{.asked = Now()};
+  const FeedStage::Outcome next = batches_.Next();
+  turn.usable = Now();
+  if (!next.ok()) recorder_.GiveUp(turn.asked, turn.usable);
+  RETURN_IF_ERROR(next.status());
+  if (!*next) return false;
+  const BatchHeader& header = (*next)->batch.header;
+  parts_.source.Grant(warm_up_.Take(turn.usable, header));
+  if (!warm_up_.over()) parts_.source.Widen(warm_up_.connections());
+  // Within an emulated step's time, as a trainer's own bookkeeping overlaps its accelerator's work.
+  if (audited_) RETURN_IF_ERROR(auditor_.Add(header, (*next)->hash));
+  RETURN_IF_ERROR(TakeStep(**next, turn));
+  recorder_.Add(header, turn);
+  ++parts_.steps_done;
+
+  ASSIGN_OR_RETURN(accurate_, AccurateEnough());
+  if (accurate_) return false;
+  if (!recorder_.measuring()) {
+    RETURN_IF_ERROR(OpenWindowIfWarm());
+    return true;
+  }
+  ASSIGN_OR_RETURN(const bool over, pace_.AllReached(Pace::kMeasured, MeasuredEnough()));
+  return !over;
+}
+
+Status TrainingLoop::TakeStep(const UsableBatch& usable, Turn& turn) {
+  turn.copy = usable.fed.copy;
+  turn.conversion = usable.fed.conversion;
+  RETURN_IF_ERROR(pace_.PrepareToMeet());
+  ASSIGN_OR_RETURN(turn.work, step_.Compute(usable, turn.usable));
+  const Instant computed = Now();
+  ASSIGN_OR_RETURN(const Pace::Meeting meeting,
+                   pace_.Meet(turn.usable - turn.asked, computed - turn.asked));
+  ASSIGN_OR_RETURN(const Duration updating, step_.Update());
+  turn.work += updating;
+  turn.stepped = Now();
+  if (!pace_.lockstep()) return {};
+  turn.longest_stall = meeting.longest_stall;
+  turn.waited = meeting.waited;
+  turn.communication = turn.stepped - computed - updating - meeting.waited;
+  return {};
+}
+
+Status TrainingLoop::OpenWindowIfWarm() {
+  ASSIGN_OR_RETURN(const bool warm, pace_.AllReached(Pace::kWarm, warm_up_.over()));
+  if (!warm) return {};
+  recorder_.OpenWindow(ProcessUsage().cpu_seconds());
+  parts_.announce(Report::WINDOW_OPENED, recorder_.opened_at());
+  return {};
+}
+
+StatusOr<bool> TrainingLoop::AccurateEnough() {
+  const Training& training = parts_.trial.model();
+  const uint64_t steps = parts_.steps_done;
+  if (!training.has_held_out() ||
+      (steps % training.evaluate_every() != 0 && steps != order_.steps().count())) {
+    return false;
+  }
+  const Instant began = Now();
+  const StatusOr<double> accuracy = parts_.test();
+  RETURN_IF_ERROR(Annotate(accuracy.status(), "testing on the held-out samples"));
+  Evaluation& evaluation = *accuracy_.add_evaluations();
+  evaluation.set_steps(static_cast<double>(steps));
+  evaluation.set_accuracy(*accuracy);
+  evaluation.set_took_seconds(ToSeconds(Now() - began));
+  evaluation.set_ended_seconds(ToSeconds(Now() - start_));
+  return *accuracy >= training.until_accuracy();
+}
+
+// Batches can arrive in trains: as long as the prefetch if that limits them, or one on each of the
+// connections that share a full link. So a window spans at least one of the first, and enough of
+// the second that those on their way at either end make little difference.
+bool TrainingLoop::MeasuredEnough() const {
+  constexpr double kLongestExtension = 20;
+  constexpr uint64_t kSteadyTrains = 16;
+  const Trial& trial = parts_.trial;
+  if (trial.duration_seconds() == 0 || recorder_.steps() < std::max(warm_up_.prefetch(), 2U))
+    return false;
+  const double elapsed = ToSeconds(recorder_.elapsed());
+  const auto limits = [&](Visit::Stage stage) {
+    return recorder_.StallSeconds(stage) > elapsed / 4;
+  };
+  const uint64_t train = uint64_t{warm_up_.connections()} * trial.route().servers_size();
+  const bool unsteady =
+      (recorder_.stored_bytes() < trial.least_stored_bytes() && limits(Visit::STORAGE)) ||
+      (train > 1 && recorder_.steps() < kSteadyTrains * train && limits(Visit::NETWORK));
+  return elapsed >= (unsteady ? kLongestExtension : 1) * trial.duration_seconds();
+}
+
+Status TrainingLoop::Finish(bool whole, Measurement& measurement) {
+  measurement = recorder_.Finish(ProcessUsage().cpu_seconds());
+  measurement.set_prefetch(warm_up_.prefetch());
+  measurement.set_all_steps(parts_.steps_done);
+  if (audited_) {
+    // The steps that a failure, or the accuracy, kept from coming are not lost samples.
+    Steps owed = whole ? order_.steps() : Steps();
+    if (accurate_) owed.set_count(parts_.steps_done);
+    *measurement.mutable_audit() = auditor_.Finish(owed);
+  }
+  if (!whole) return {};
+  RETURN_IF_ERROR(auditor_.CompareRanks());
+  measurement.set_claimed_samples(auditor_.claimed());
+  measurement.set_distinct_samples(auditor_.distinct());
+  if (parts_.model == nullptr) return {};
+  ASSIGN_OR_RETURN(*measurement.mutable_model(), parts_.model->Report());
+  if (!accuracy_.evaluations().empty())
+    *measurement.mutable_model()->mutable_accuracy() = accuracy_;
+  if (parts_.ranks != nullptr) measurement.set_backend(std::string(parts_.ranks->backend()));
+  return {};
+}
+
+}  // namespace feedbench
