@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <string_view>
 #include <type_traits>
@@ -14,7 +15,10 @@ namespace feedbench {
 // libtorch's messages go on with a stack trace, and TorchScript's begin with one.
 inline std::string_view Gist(const std::exception& error) {
   const std::vector<std::string_view> lines = Split(Trim(error.what()), '\n');
-  return lines.front().ends_with("TorchScript interpreter.") ? lines.back() : lines.front();
+  if (!lines.front().ends_with("TorchScript interpreter.")) return lines.front();
+  const auto cause = std::ranges::find_if(
+      lines, [](std::string_view line) { return Split(line, ':').front().ends_with("Error"); });
+  return cause != lines.end() ? *cause : lines.back();
 }
 
 // What `call` returns, or its exception after the caller's `fact`.

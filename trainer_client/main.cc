@@ -50,6 +50,7 @@ Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
     return status;
   });
   Report report;
+  RETURN_IF_ERROR(reporter.Send(report));
   while (running.wait_for(kReportInterval) != std::future_status::ready) {
     report.set_steps_done(trainer.steps_done());
     RETURN_IF_ERROR(reporter.Send(report));

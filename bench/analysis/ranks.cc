@@ -46,6 +46,16 @@ auto OverServers(const OfRanks& ranks, const Figure& figure) {
   return total;
 }
 
+// A window is longer where the loader took longer to deliver its batches than the steps took to use
+// them. In lockstep, that loader would have held up every rank.
+OfRanks WithCommonWindow(OfRanks ranks) {
+  const double longest = Most(ranks, &Measurement::elapsed_seconds);
+  for (Measurement& rank : ranks) {
+    if (rank.has_job_stall_seconds()) rank.set_elapsed_seconds(longest);
+  }
+  return ranks;
+}
+
 Audit MergeAudits(const OfRanks& ranks) {
   const uint64_t claimed = Total(ranks, &Measurement::claimed_samples);
   // Each sample that two ranks received took the place of one that none did.
@@ -201,7 +211,7 @@ Measurement MergeRanks(const OfRanks& ranks) {
   MergeWholeTrials(ranks, job);
   job.set_steps(std::ranges::min_element(ranks, {}, &Measurement::steps)->steps());
   if (std::ranges::all_of(ranks, HasRate)) {
-    MergeWindows(ranks, job);
+    MergeWindows(WithCommonWindow(ranks), job);
   } else {
     job.clear_samples();
   }
@@ -224,9 +234,10 @@ ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks) {
 }
 
 JobReport ReportJob(const std::vector<OfRanks>& repeats) {
-  std::vector<OfRanks> measured = repeats;
-  std::erase_if(measured,
-                [](const OfRanks& ranks) { return !std::ranges::all_of(ranks, HasRate); });
+  std::vector<OfRanks> measured;
+  for (const OfRanks& ranks : repeats) {
+    if (std::ranges::all_of(ranks, HasRate)) measured.push_back(WithCommonWindow(ranks));
+  }
   JobReport job;
   for (uint32_t rank = 0; const Measurement& first : repeats.front()) {
     RankReport& report = *job.add_ranks();

@@ -27,6 +27,13 @@ TEST(MergeRanksTest, RatesAddUpEvenOverWindowsOfOtherLengths) {
   EXPECT_DOUBLE_EQ(static_cast<double>(job.samples()) / job.elapsed_seconds(), 50 + 25);
 }
 
+TEST(MergeRanksTest, InLockstepNoRankIsFasterThanTheSlowestLoader) {
+  std::vector ranks(2, OfARank("job_stall_seconds: 0"));
+  ranks[1].set_elapsed_seconds(4);
+  EXPECT_DOUBLE_EQ(MergeRanks(ranks).elapsed_seconds(), 4);
+  EXPECT_DOUBLE_EQ(ReportJob({ranks}).ranks(0).samples_per_second().median(), 25);
+}
+
 TEST(MergeRanksTest, AServerThatRanksShareCountsOnce) {
   const auto served_by = [](int server) {
     return OfARank(fmt::format(

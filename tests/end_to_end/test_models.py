@@ -31,7 +31,7 @@ def classifier(path, classes=3):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model", ["cnn", "ResNet-18"])
 def test_one_seed_gives_one_loss_at_every_step(feedbench, images, model, device):
-    options = ["run", "--data", images, "--max-samples", 21, "--batch-size", 10, "--epochs", 1]
+    options = ["run", "--data", images, "--max-samples", 41, "--batch-size", 14, "--epochs", 1]
     options += ["--model", model, "--device", device, *SMALL]
     runs = feedbench.runs(*options)
     assert len(losses(runs["local"])) == 3

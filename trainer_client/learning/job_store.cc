@@ -1,5 +1,6 @@
 #include <vector>
 
+#include <c10/util/Logging.h>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
@@ -19,6 +20,9 @@ JobStore JobStore::InFile(const std::string& path, int ranks) {
 
 JobStore JobStore::OverTcp(const std::string& host, uint16_t port, bool listens,
                            Duration patience) {
+  // Only this makes c10d heed TORCH_CPP_LOG_LEVEL, and not log each closed connection with a stack
+  // trace.
+  c10::initLogging();
   c10d::TCPStoreOptions options;
   options.port = port;
   options.isServer = listens;
