@@ -10,8 +10,16 @@ endforeach()
 file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/shipped_scenarios.inc"
      CONTENT "@shipped@" @ONLY)
 
+# And so is the page's style sheet.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.css)
+file(READ report/page.css style)
+file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/page_style.inc"
+     CONTENT "R\"css(@style@)css\"\n" @ONLY)
+
 add_library(feedbench_bench
   analysis/bottleneck.cc
+  analysis/diff.cc
+  analysis/figures.cc
   analysis/knee.cc
   analysis/network.cc
   analysis/ranks.cc
@@ -25,6 +33,7 @@ add_library(feedbench_bench
   analysis/warnings.cc
   certificates.cc
   commands.cc
+  decision_commands.cc
   dump.cc
   experiment/child.cc
   experiment/comparison.cc
@@ -50,17 +59,39 @@ add_library(feedbench_bench
   job/launcher.cc
   job/placement.cc
   job/seat.cc
+  measure.cc
   npy_file.cc
+  outputs.cc
+  plan/advice.cc
+  plan/calibration.cc
+  plan/forecast.cc
+  plan/plan.cc
+  plan/sizing.cc
+  plan/tuning.cc
   report/data_text.cc
+  report/decision_text.cc
+  report/export.cc
+  report/grid_charts.cc
+  report/html.cc
   report/json.cc
   report/layout.cc
+  report/line_chart.cc
+  report/loading_charts.cc
   report/network_text.cc
+  report/page.cc
+  report/tables.cc
   report/text.cc
+  report/trace.cc
   report/training_text.cc
   report/transport_text.cc
+  result_file.cc
   scenario.cc
   scenario_file.cc
   scenario_training.cc
+  study/grid.cc
+  study/runner.cc
+  study/tune.cc
+  study/validate.cc
   sweep.cc)
 target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto yaml-cpp
   ${CMAKE_DL_LIBS})

@@ -3,24 +3,19 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "bench/analysis/bottleneck.h"
-#include "bench/analysis/knee.h"
-#include "bench/analysis/saturation.h"
 #include "bench/analysis/training.h"
-#include "bench/analysis/transport.h"
-#include "bench/analysis/verdict.h"
-#include "bench/analysis/warnings.h"
 #include "bench/certificates.h"
+#include "bench/decision_commands.h"
 #include "bench/dump.h"
 #include "bench/experiment/child.h"
-#include "bench/experiment/experiment.h"
 #include "bench/generate/generate.h"
 #include "bench/generate/layouts.h"
 #include "bench/inspect.h"
+#include "bench/measure.h"
+#include "bench/outputs.h"
 #include "bench/report/data_text.h"
 #include "bench/report/json.h"
 #include "bench/report/layout.h"
-#include "bench/report/text.h"
 #include "bench/scenario.h"
 #include "bench/scenario_file.h"
 #include "common/command_line.h"
@@ -30,40 +25,25 @@
 #include "common/units.h"
 #include "pipeline/dataset/open.h"
 #include "pipeline/storage/location.h"
+#include "protos/decision.pb.h"
 
 namespace feedbench {
 namespace {
 
-// Finds out before measuring, and not after, that a result cannot be saved.
-Status CheckWritable(const std::string& json) {
-  std::error_code error;
-  if (json.empty() || json == "-" || std::filesystem::is_other(json, error)) return {};
-  return AtomicFile::Create(json).status();
-}
-
-Status Publish(const google::protobuf::Message& found, const std::string& text,
-               const std::string& json) {
-  if (json == "-") return Print(RenderJson(found));
-  Status status = json.empty() ? Status() : WriteFile(json, AsBytes(RenderJson(found)));
-  status.Update(Print(text));
-  return status;
-}
-
-template <Status (*kMeasure)(Scenario, Job&, Result&), void (*kJudge)(Result&)>
 Status MeasureCommand(const std::string& command, const Arguments& arguments) {
   ASSIGN_OR_RETURN(Scenario scenario, ResolveScenario(command, arguments));
-  ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
-  ASSIGN_OR_RETURN(const std::unique_ptr<Job> job, Job::Join(command, scenario));
-  if (job->reports()) RETURN_IF_ERROR(job->Settle(CheckWritable(output.json())));
+  ASSIGN_OR_RETURN(const Outputs outputs, Outputs::Parse(arguments));
+  // `stress` has clients of its own.
+  ASSIGN_OR_RETURN(const std::unique_ptr<Job> job,
+                   Job::Join(command, scenario, command != "stress"));
+  if (job->reports()) RETURN_IF_ERROR(job->Settle(outputs.CheckWritable()));
 
   Result result;
-  Status status = job->Settle(kMeasure(scenario, *job, result));
+  std::vector<RankTrace> traces;
+  Status status = MeasureAndJudge(
+      command, scenario, {*job, 0, outputs.options().trace().empty() ? nullptr : &traces}, result);
   if (result.runs().empty() || !job->reports()) return status;
-  kJudge(result);
-  result.set_verdict(Verdict(result));
-  for (Warning& warning : Warnings(result)) *result.add_warnings() = std::move(warning);
-  status.Update(Publish(result, RenderText(result), output.json()));
-  status.Update(CheckDelivery(result));
+  status.Update(outputs.Publish(result, traces));
   status.Update(CheckThresholds(result));
   return status;
 }
@@ -130,10 +110,10 @@ Status WriteIndexTo(const std::string& url, const Dataset& dataset, const Scenar
 
 Status InspectCommand(const std::string& command, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(command, arguments));
-  ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
+  ASSIGN_OR_RETURN(const Outputs outputs, Outputs::Parse(arguments));
   ASSIGN_OR_RETURN(const InspectOptions options, arguments.Get<InspectOptions>());
   if (scenario.data().empty()) return UsageError("inspect needs --data URL");
-  RETURN_IF_ERROR(CheckWritable(output.json()));
+  RETURN_IF_ERROR(outputs.CheckWritable());
   ASSIGN_OR_RETURN(const Dataset dataset, OpenDataset(scenario, Progress()));
   if (!options.write_index().empty())
     RETURN_IF_ERROR(WriteIndexTo(options.write_index(), dataset, scenario));
@@ -143,7 +123,8 @@ Status InspectCommand(const std::string& command, const Arguments& arguments) {
     text += fmt::format("Wrote the index, of {}, to {}.\n",
                         Counted(static_cast<double>(dataset.index->samples.size()), "sample"),
                         options.write_index());
-  RETURN_IF_ERROR(Publish(inspection, text, output.json()));
+  RETURN_IF_ERROR(
+      Outputs::Publish({{outputs.options().json(), [&] { return RenderJson(inspection); }}}, text));
   if (!options.check() || inspection.bad().empty()) return {};
   return Error(StatusCode::kDataLoss, "the check found {}, such as {}",
                Counted(inspection.bad_size(), "bad sample"), inspection.bad(0));
@@ -157,23 +138,56 @@ struct Command {
 
 std::vector<Command> Commands() {
   const std::vector measuring = {Scenario::descriptor(), OutputOptions::descriptor()};
+  const auto with = [&](const google::protobuf::Descriptor* own) {
+    return std::vector{own, measuring[0], measuring[1]};
+  };
   return {
       {{"run", "Compares local with remote loading, and names the stage that limits each.",
         "feedbench run --data /data/imagenet/train --step 50ms --json result.json", measuring,
         true},
-       MeasureCommand<CompareLoading, NameBottlenecks>},
+       MeasureCommand},
       {{"serve", "Runs a loader server."}, nullptr},
       {{"net", "Measures the transport alone: raw TCP, our gRPC stream, and plain gRPC.",
         "feedbench net --batch-bytes 1MB,10MB --connections 1,4 --tls off,on", measuring, true},
-       MeasureCommand<CompareTransports, NameLimits>},
+       MeasureCommand},
       {{"stress", "Steps up the clients of a server, and finds where it stops keeping up.",
         "feedbench stress --server loader:50051 --clients 1,8,64 --link rtt=17ms,reset=1s",
         measuring, true},
-       MeasureCommand<StressServers, MarkKnee>},
+       MeasureCommand},
       {{"storage", "Measures the store alone, and finds the concurrency that saturates it.",
         "feedbench storage --data s3://bucket/shards --concurrency 8,32,128 --read-bytes 8MiB",
         measuring, true},
-       MeasureCommand<SweepStorage, MarkSaturation>},
+       MeasureCommand},
+      {{"plan", "Predicts a result under other settings, or sizes the loading for many GPUs.",
+        "feedbench plan result.json --gpus 64 --step 200ms --gpu-node vcpus=96,gpus=8,link=100Gbit",
+        with(PlanOptions::descriptor()), false,
+        "What `feedbench run --json` wrote; the options of `run` say what is to change"},
+       PlanCommand},
+      {{"sweep", "Runs a grid of settings, and goes on from where it was interrupted.",
+        "feedbench sweep --workers 2,4,8 --payload uint8,encoded --sweep link.rtt=1ms/17ms",
+        with(SweepOptions::descriptor()), true},
+       StudyCommand},
+      {{"tune", "Finds the cheapest settings that reach a target, or the most ranks that hold it.",
+        "feedbench tune --data /data/train --server loader:50051 --step 120ms",
+        with(TuneOptions::descriptor()), true},
+       StudyCommand},
+      {{"validate", "Tests how well `plan` predicts on this machine, in 24 configurations.",
+        "feedbench validate --data /data/train", measuring, true},
+       StudyCommand},
+      {{"compare",
+        "Tells whether a result has regressed from earlier ones, and in which stage.",
+        "feedbench compare monday.json tuesday.json today.json --threshold 10%",
+        {OutputOptions::descriptor(), CompareOptions::descriptor()},
+        false,
+        "One or more baselines, and then the new result"},
+       CompareCommand},
+      {{"report",
+        "Draws results on a page, by default report.html, or exports them.",
+        "feedbench report result.json --html page.html --csv figures.csv",
+        {OutputOptions::descriptor()},
+        false,
+        "What --json wrote"},
+       ReportCommand},
       {{"inspect",
         "Describes a dataset, checks its samples, or writes its index.",
         "feedbench inspect --data '/data/train-{000..127}.tar' --check",

@@ -43,11 +43,7 @@ Status ResolveMode(std::string_view command, Scenario& scenario) {
   scenario.clear_server_count();
   scenario.clear_server_timeout_seconds();
   scenario.clear_tls();
-  scenario.clear_tls_ca();
-  scenario.clear_tls_cert();
-  scenario.clear_tls_key();
-  scenario.clear_tls_name();
-  scenario.clear_token_file();
+  ClearCredentials(scenario);
   scenario.mutable_throttle()->clear_network();
   if (scenario.throttle().ByteSizeLong() == 0) scenario.clear_throttle();
   return {};
@@ -121,24 +117,14 @@ Status ResolveStress(Scenario& scenario) {
   return {};
 }
 
-bool Gives(const std::vector<Assignment>& assignments, std::string_view key) {
-  return std::ranges::any_of(assignments,
-                             [&](const Assignment& given) { return NormalKey(given.key) == key; });
-}
-
 // A scenario's recipe for its data gives way to data that is already somewhere.
-Status ResolveRecipe(const std::vector<Assignment>& options, Scenario& scenario) {
+Status ResolveRecipe(Scenario& scenario) {
   if (!scenario.generate().out().empty())
     return UsageError("generate: out is only for `feedbench generate`");
   if (scenario.data().empty() && scenario.server().empty()) {
     if (scenario.has_until_accuracy() && !scenario.generate().has_kind())
       scenario.mutable_generate()->set_kind("learnable");
     return {};
-  }
-  if (Gives(options, "generate") || Gives(options, "scale")) {
-    return UsageError(
-        "--generate and --scale are for a generated set, and not for --data or --server\n"
-        "To use less of the data, pass --max-samples.");
   }
   if (scenario.data().empty() && scenario.has_generate()) {
     scenario.clear_format();
@@ -152,15 +138,17 @@ Status ResolveRecipe(const std::vector<Assignment>& options, Scenario& scenario)
 
 }  // namespace
 
-StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments) {
+StatusOr<Scenario> GatherScenario(std::string_view command, const Arguments& arguments) {
   Scenario scenario;
   ApplyPresets(scenario);
   // These have many runs.
   if (command == "storage") scenario.set_duration_seconds(1);
   if (command == "stress") scenario.set_repeats(1);
+  if (command == "sweep" || command == "tune") scenario.set_isolate(false);
+  if (command == "validate") scenario.set_batch_size(32);
   const auto apply = [&](const std::vector<Assignment>& assignments) {
-    return command == "net" ? ApplySweeping(assignments, scenario)
-                            : ApplySettings(assignments, scenario);
+    return command == "net" || command == "sweep" ? ApplySweeping(command, assignments, scenario)
+                                                  : ApplySettings(assignments, scenario);
   };
   if (!arguments.scenario().empty()) {
     ASSIGN_OR_RETURN(const std::vector<Assignment> file, LoadScenarioFile(arguments.scenario()));
@@ -176,17 +164,39 @@ StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& ar
   if (scenario.has_until_accuracy() && Gives(options, "duration")) {
     return UsageError("--until-accuracy ends by --epochs, and takes no --duration");
   }
+  if ((Gives(options, "generate") || Gives(options, "scale")) &&
+      !(scenario.data().empty() && scenario.server().empty())) {
+    return UsageError(
+        "--generate and --scale are for a generated set, and not for --data or --server\n"
+        "To use less of the data, pass --max-samples.");
+  }
+  return scenario;
+}
+
+Status CompleteScenario(std::string_view command, Scenario& scenario) {
   if (scenario.has_rendezvous())
     RETURN_IF_ERROR(Annotate(Address::Parse(scenario.rendezvous()).status(), "--rendezvous"));
   RETURN_IF_ERROR(Annotate(ResolveTransform(scenario), "--transform"));
-
   RETURN_IF_ERROR(ResolveMode(command, scenario));
-  RETURN_IF_ERROR(ResolveRecipe(options, scenario));
+  RETURN_IF_ERROR(ResolveRecipe(scenario));
   RETURN_IF_ERROR(ResolveServers(scenario));
   RETURN_IF_ERROR(ResolveLinks(scenario));
   if (command == "stress") RETURN_IF_ERROR(ResolveStress(scenario));
-  RETURN_IF_ERROR(ResolveTraining(scenario));
+  return ResolveTraining(scenario);
+}
+
+StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(Scenario scenario, GatherScenario(command, arguments));
+  RETURN_IF_ERROR(CompleteScenario(command, scenario));
   return scenario;
+}
+
+void ClearCredentials(Scenario& scenario) {
+  scenario.clear_tls_ca();
+  scenario.clear_tls_cert();
+  scenario.clear_tls_key();
+  scenario.clear_tls_name();
+  scenario.clear_token_file();
 }
 
 StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments) {
@@ -208,7 +218,8 @@ StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments) {
 }
 
 bool UsesTls(const Scenario& scenario) {
-  const std::vector<SweepPoint> points = SweepPoints(scenario).value_or(std::vector<SweepPoint>());
+  const std::vector<SweepPoint> points =
+      SweepPoints("net", scenario).value_or(std::vector<SweepPoint>());
   return std::ranges::any_of(points,
                              [](const SweepPoint& point) { return point.scenario.tls() == "on"; });
 }

@@ -8,9 +8,19 @@
 
 namespace feedbench {
 
-// The defaults, then the scenario file, then the options; checked, and with `mode` filled in.
-// Settings that `command` does not take keep their defaults.
+// The defaults, then the scenario file, then the options. Settings that `command` does not take
+// keep their defaults.
+StatusOr<Scenario> GatherScenario(std::string_view command, const Arguments& arguments);
+
+// Checks the settings against one another, and fills in `mode` and what else they imply. Doing so
+// again changes nothing.
+Status CompleteScenario(std::string_view command, Scenario& scenario);
+
+// Both.
 StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments);
+
+// Those for --server.
+void ClearCredentials(Scenario& scenario);
 
 // For `feedbench generate`: the defaults, the scenario's `generate` and the options, then scaled.
 StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments);

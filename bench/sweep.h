@@ -13,7 +13,8 @@ namespace feedbench {
 
 // Applies assignments as ApplySettings does, except that a list for a setting that may be swept
 // goes into the scenario's `sweep`.
-Status ApplySweeping(std::vector<Assignment> assignments, Scenario& scenario);
+Status ApplySweeping(std::string_view command, std::vector<Assignment> assignments,
+                     Scenario& scenario);
 
 struct SweepPoint {
   Scenario scenario;
@@ -22,6 +23,9 @@ struct SweepPoint {
 };
 
 // Every combination, with the last setting changing fastest.
-StatusOr<std::vector<SweepPoint>> SweepPoints(const Scenario& scenario);
+StatusOr<std::vector<SweepPoint>> SweepPoints(std::string_view command, const Scenario& scenario);
+
+// Each is KEY=VALUE.
+std::vector<Assignment> AsAssignments(const std::vector<std::string>& settings);
 
 }  // namespace feedbench

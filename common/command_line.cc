@@ -44,7 +44,7 @@ CLI::Option* Declare(const Field& field, std::string_view command, CLI::App& app
     const std::string negation = ",--no-" + name.substr(2) + std::string(kNegated);
     return app.add_flag(rules.preset() == "true" ? name + negation : name, help);
   }
-  const char* more = rules.swept() && command == "net" ? ",..." : "";
+  const char* more = TakesList(command, field) ? ",..." : "";
   return app.add_option(name)
       ->description(help)
       ->type_name(Placeholder(field, rules) + more)
@@ -76,6 +76,8 @@ StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::
                    "A YAML file or a shipped scenario's name; options override it")
         ->type_name("");
   }
+  if (!syntax.files.empty())
+    app.add_option("RESULT", arguments.files_, syntax.files)->type_name("");
   std::vector<std::pair<const Field*, const CLI::Option*>> declared;
   for (const google::protobuf::Descriptor* message : syntax.settings) {
     for (int i = 0; i < message->field_count(); ++i) {

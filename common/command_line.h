@@ -22,6 +22,8 @@ struct Syntax {
   // The messages whose fields are its options.
   std::vector<const google::protobuf::Descriptor*> settings;
   bool takes_scenario = false;
+  // If it takes results in place of a scenario, their help.
+  std::string files;
 };
 
 class Arguments {
@@ -34,6 +36,8 @@ class Arguments {
 
   // The file or name given without an option, or empty.
   const std::string& scenario() const { return scenario_; }
+
+  const std::vector<std::string>& files() const { return files_; }
 
   // The options that belong to a message of this type.
   std::vector<Assignment> For(const google::protobuf::Message& message) const;
@@ -55,6 +59,7 @@ class Arguments {
 
   std::optional<std::string> help_;
   std::string scenario_;
+  std::vector<std::string> files_;
   std::vector<Option> options_;
 };
 

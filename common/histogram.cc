@@ -14,6 +14,21 @@ double MiddleNanos(uint32_t bucket) {
   return bucket == 0 ? 0 : std::exp2((bucket - 0.5) / kBucketsPerOctave);
 }
 
+std::vector<double> AtPercents(const Durations& histogram, const std::vector<uint64_t>& percents) {
+  std::map<uint32_t, uint64_t> at_or_below(histogram.buckets().begin(), histogram.buckets().end());
+  uint64_t total = 0;
+  for (auto& [bucket, count] : at_or_below) count = total += count;
+  std::vector<double> seconds;
+  seconds.reserve(percents.size());
+  for (const uint64_t percent : percents) {
+    const auto holder = std::ranges::find_if(
+        at_or_below, [&](const auto& entry) { return entry.second * 100 >= total * percent; });
+    seconds.push_back(
+        std::min(MiddleNanos(holder->first) * 1e-9, ToSeconds(Duration(histogram.max_ns()))));
+  }
+  return seconds;
+}
+
 }  // namespace
 
 void Record(Duration duration, Durations& histogram) {
@@ -46,22 +61,20 @@ void Merge(const Traffic& from, Traffic& into) {
 }
 
 Latency Percentiles(const Durations& histogram) {
-  std::map<uint32_t, uint64_t> at_or_below(histogram.buckets().begin(), histogram.buckets().end());
-  uint64_t total = 0;
-  for (auto& [bucket, count] : at_or_below) count = total += count;
-
-  const double max_seconds = ToSeconds(Duration(histogram.max_ns()));
-  const auto percentile = [&](uint64_t percent) {
-    const auto holder = std::ranges::find_if(
-        at_or_below, [&](const auto& entry) { return entry.second * 100 >= total * percent; });
-    return std::min(MiddleNanos(holder->first) * 1e-9, max_seconds);
-  };
+  const std::vector<double> seconds = AtPercents(histogram, {50, 90, 99});
   Latency latency;
-  latency.set_p50(percentile(50));
-  latency.set_p90(percentile(90));
-  latency.set_p99(percentile(99));
-  latency.set_max(max_seconds);
+  latency.set_p50(seconds[0]);
+  latency.set_p90(seconds[1]);
+  latency.set_p99(seconds[2]);
+  latency.set_max(ToSeconds(Duration(histogram.max_ns())));
   return latency;
+}
+
+google::protobuf::RepeatedField<double> Quantiles(const Durations& histogram) {
+  std::vector<uint64_t> percents;
+  for (uint64_t percent = 0; percent < 100; percent += 5) percents.push_back(percent);
+  const std::vector<double> seconds = AtPercents(histogram, percents);
+  return {seconds.begin(), seconds.end()};
 }
 
 }  // namespace feedbench

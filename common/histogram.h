@@ -19,4 +19,7 @@ void Merge(const Traffic& from, Traffic& into);
 // Percentiles within 1%, and the exact maximum. Something must have been recorded.
 Latency Percentiles(const Durations& histogram);
 
+// In seconds: the least, and those at each further 5%, up to 95%.
+google::protobuf::RepeatedField<double> Quantiles(const Durations& histogram);
+
 }  // namespace feedbench

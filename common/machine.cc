@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,18 @@ std::optional<double> QuotaOf(const fs::path& group) {
   const StatusOr<double> period = ParseNumber(words.back());
   if (!quota.ok() || !period.ok() || *period == 0) return std::nullopt;
   return *quota / *period;
+}
+
+double ThreadsPerCore() {
+  const std::vector<uint32_t> cpus = AllowedCpus();
+  std::set<std::string> cores;
+  for (const uint32_t cpu : cpus) {
+    const std::string siblings =
+        KernelFile(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    if (siblings.empty()) return 0;
+    cores.insert(siblings);
+  }
+  return static_cast<double>(cpus.size()) / static_cast<double>(cores.size());
 }
 
 double Cores() {
@@ -113,6 +126,7 @@ Host DescribeHost(std::string_view role) {
   host.set_cpu_model(Property("/proc/cpuinfo", "model name"));
   for (const uint32_t cpu : AllowedCpus()) host.add_cpus(cpu);
   host.set_cores(Cores());
+  host.set_threads_per_core(ThreadsPerCore());
   host.set_online_cpus(sysconf(_SC_NPROCESSORS_ONLN));
   host.set_memory_bytes(static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
   host.set_kernel(fmt::format("{} {} {}", system.sysname, system.release, system.machine));

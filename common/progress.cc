@@ -29,6 +29,8 @@ void Progress::Show(std::string_view activity, double done) const {
   Show(fmt::format("{} {:3.0f}%  {}", bar, done * 100, activity));
 }
 
+void Progress::Log(std::string_view line) { std::fputs((Printable(line) + "\n").c_str(), stderr); }
+
 bool Progress::Due() const {
   return terminal_ && Now() - shown_.load() > std::chrono::milliseconds(100);
 }

@@ -19,6 +19,9 @@ class Progress {
   // With a bar. `done` is from 0 to 1.
   void Show(std::string_view activity, double done) const;
 
+  // A line that stays, and is written to a file or a pipe too.
+  static void Log(std::string_view line);
+
   // For a fast loop: whether the line has been left alone for long enough to be worth drawing.
   bool Due() const;
 

@@ -123,6 +123,17 @@ Status SetNested(const Assignment& assignment, const Field& field, Proto& messag
   return ApplySettings(parts, *message.GetReflection()->MutableMessage(&message, &field));
 }
 
+// Of a nested message, whose other parts stay as they are.
+Status SetPart(const Assignment& assignment, Proto& message) {
+  const size_t dot = assignment.key.find('.');
+  const StatusOr<const Field*> field = FindField(assignment.key.substr(0, dot), message);
+  RETURN_IF_ERROR(Annotate(field.status(), assignment.origin));
+  if ((*field)->message_type() == nullptr)
+    return UsageError("{}: {} has no parts", assignment.origin, SettingKey(**field));
+  const Assignment part{assignment.key.substr(dot + 1), assignment.values, assignment.origin};
+  return ApplySettings({&part, 1}, *message.GetReflection()->MutableMessage(&message, *field));
+}
+
 Status SetField(const Assignment& assignment, const Field& field, Proto& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   reflection.ClearField(&message, &field);
@@ -165,14 +176,40 @@ std::string SettingKey(const Field& field) {
   return std::string(name);
 }
 
-bool IsSwept(std::string_view key, const Proto& message) {
+bool IsSettingOf(std::string_view command, std::string_view key, const Proto& message) {
+  const StatusOr<const Field*> field = FindField(Split(key, '.').front(), message);
+  return field.ok() && CommandTakes(command, **field);
+}
+
+bool TakesList(std::string_view command, const Field& field) {
+  const Setting& rules = SettingOf(field);
+  if (command != "sweep") return command == "net" && rules.swept();
+  return field.containing_type()->name() == "Scenario" && !field.is_repeated() && !rules.joined() &&
+         (!rules.path() || field.name() == "model") && field.cpp_type() != Field::CPPTYPE_MESSAGE &&
+         field.cpp_type() != Field::CPPTYPE_BOOL;
+}
+
+bool TakesList(std::string_view command, std::string_view key, const Proto& message) {
   const StatusOr<const Field*> field = FindField(key, message);
-  return field.ok() && SettingOf(**field).swept();
+  return field.ok() && TakesList(command, **field);
+}
+
+bool Gives(std::span<const Assignment> assignments, std::string_view key) {
+  return std::ranges::any_of(assignments, [&](const Assignment& given) {
+    return NormalKey(Split(given.key, '.').front()) == key;
+  });
 }
 
 bool CommandTakes(std::string_view command, const Field& field) {
   const auto& commands = SettingOf(field).commands();
-  return commands.empty() || std::find(commands.begin(), commands.end(), command) != commands.end();
+  const auto lists = [&](std::string_view name) {
+    return std::find(commands.begin(), commands.end(), name) != commands.end();
+  };
+  // These vary a run, and so take its scenario.
+  const bool varies_run =
+      command == "sweep" || command == "tune" || command == "plan" || command == "validate";
+  return commands.empty() || lists(command) ||
+         (varies_run && field.containing_type()->name() == "Scenario" && lists("run"));
 }
 
 void ApplyPresets(Proto& message, std::string_view sparing) {
@@ -194,6 +231,10 @@ Status ApplySettings(std::span<const Assignment> assignments, Proto& message) {
   // By field, or by oneof for the fields that exclude each other.
   std::map<std::string, const Assignment*> seen;
   for (const Assignment& assignment : assignments) {
+    if (assignment.key.find('.') != std::string::npos) {
+      RETURN_IF_ERROR(SetPart(assignment, message));
+      continue;
+    }
     const StatusOr<const Field*> field = FindField(assignment.key, message);
     if (!field.ok()) return Annotate(field.status(), assignment.origin);
     const auto* oneof = (*field)->real_containing_oneof();

@@ -16,7 +16,8 @@ namespace feedbench {
 
 struct Assignment {
   // In any case, with dashes or underscores. A duration's full field name, `step_seconds`, takes a
-  // bare number, so that the scenario in a result can be run again.
+  // bare number, so that the scenario in a result can be run again. `link.rtt` sets one part of
+  // `link`.
   std::string key;
   // Several only for a list, or for the `key=value` parts of a nested message.
   std::vector<std::string> values;
@@ -27,8 +28,16 @@ struct Assignment {
 // The name that users know a field by: `batch_size`, or `step` for `step_seconds`.
 std::string SettingKey(const google::protobuf::FieldDescriptor& field);
 
-// Whether `net` takes a list of values for the key.
-bool IsSwept(std::string_view key, const google::protobuf::Message& message);
+bool IsSettingOf(std::string_view command, std::string_view key,
+                 const google::protobuf::Message& message);
+
+// Whether `command` takes a list of values for it, separated by commas, and measures each.
+bool TakesList(std::string_view command, const google::protobuf::FieldDescriptor& field);
+bool TakesList(std::string_view command, std::string_view key,
+               const google::protobuf::Message& message);
+
+// Whether any of them sets `key`, or a part of it.
+bool Gives(std::span<const Assignment> assignments, std::string_view key);
 
 // Whether `command` has an option for `field`.
 bool CommandTakes(std::string_view command, const google::protobuf::FieldDescriptor& field);

@@ -145,6 +145,12 @@ std::string FormatCount(double count) {
   return digits;
 }
 
+std::string FormatBitRate(double bytes_per_second) {
+  const double megabits = 8e-6 * bytes_per_second;
+  return megabits < 1000 ? FormatNumber(megabits) + " Mbit/s"
+                         : FormatNumber(megabits / 1000) + " Gbit/s";
+}
+
 std::string Counted(double count, std::string_view noun) {
   const std::string_view ending =
       noun.ends_with('s') || noun.ends_with('x') || noun.ends_with("tch") ? "es" : "s";

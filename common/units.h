@@ -27,6 +27,9 @@ std::string FormatSeconds(double seconds);
 std::string FormatBytes(double bytes);
 std::string FormatNumber(double number);
 
+// From bytes a second: "12.5 Gbit/s".
+std::string FormatBitRate(double bytes_per_second);
+
 // Every digit: "1,281,167".
 std::string FormatCount(double count);
 

@@ -111,6 +111,11 @@ NextBatch Session::Next() {
   Batch& batch = **next;
 
   batch.header.set_server_cpu_seconds(ProcessUsage().cpu_seconds());
+  if (Now() >= resident_due_) {
+    resident_bytes_ = ResidentBytes();
+    resident_due_ = Now() + std::chrono::milliseconds(250);
+  }
+  batch.header.set_server_resident_bytes(resident_bytes_);
   batch.Leave(Visit::NETWORK, Now());
   return next;
 }

@@ -79,6 +79,9 @@ class Session {
   Credit credit_;
   BufferPool buffers_;
   Pacer pacer_;
+  // The process's, which is too slow to look up for every batch.
+  uint64_t resident_bytes_ = 0;
+  Instant resident_due_;
   // Held by the stream that is waiting for the next batch.
   std::mutex turn_;
   std::unique_ptr<BatchSource> source_;

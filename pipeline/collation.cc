@@ -95,6 +95,7 @@ StatusOr<Batch> Collation::Finish() {
   to.set_credited_ns(from.credited_ns());
   *to.mutable_visits() = from.visits();
   to.set_server_cpu_seconds(from.server_cpu_seconds());
+  to.set_server_resident_bytes(from.server_resident_bytes());
   encoded_ = {};
   decoded_.Leave(Visit::DECODE, began_);
   return std::move(decoded_);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <string_view>
 
 namespace feedbench {
 
@@ -45,6 +46,13 @@ constexpr uint64_t DeriveSeed(std::initializer_list<uint64_t> parts) {
   uint64_t seed = 0;
   for (const uint64_t part : parts) seed = Random(seed ^ part).Next();
   return seed;
+}
+
+// For names, and not for anything large.
+constexpr uint64_t HashText(std::string_view text) {
+  uint64_t hash = 0;
+  for (const char letter : text) hash = DeriveSeed({hash, static_cast<uint8_t>(letter)});
+  return hash;
 }
 
 }  // namespace feedbench

@@ -18,6 +18,7 @@ target_link_libraries(feedbench_source
 compile_by_folder(feedbench_source)
 
 add_library(feedbench_trainer
+  chronicle.cc
   emulated_step.cc
   feed_stage.cc
   liaison.cc

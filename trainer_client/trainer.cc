@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/binding.h"
 #include "common/machine.h"
 #include "pipeline/dataset/open.h"
-#include "trainer_client/binding.h"
 #include "trainer_client/guarded.h"
 
 namespace feedbench {
@@ -51,12 +51,17 @@ Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement)
                    TrialSource::Create(trial, dataset, feed ? feed->ring() : host_buffers));
   const Duration setup = Now() - began;
   RETURN_IF_ERROR(AwaitRanks(ranks_.get()));
+  // All are ready, so this one takes only as long as word takes to go round.
+  const Instant ready = Now();
+  RETURN_IF_ERROR(AwaitRanks(ranks_.get()));
+  const Duration round = Now() - ready;
 
   Measurement measured;
   Status status = TrainingLoop({trial, *source, feed.get(), model.get(), ranks_.get(), test,
                                 announce_, steps_done_})
                       .Run(measured);
   if (!status.ok() && steps_done_ == 0) return status;
+  measured.set_start_error_seconds(ToSeconds(round));
   measured.set_setup_seconds(ToSeconds(setup));
   measured.set_device(feed ? feed->device() : "none");
   measured.set_trainer_peak_resident_bytes(PeakResidentBytes());

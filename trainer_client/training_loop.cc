@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/binding.h"
 #include "common/machine.h"
-#include "trainer_client/binding.h"
 #include "trainer_client/guarded.h"
 #include "trainer_client/learning/rank_group.h"
 
@@ -58,6 +58,7 @@ StatusOr<bool> TrainingLoop::TakeTurn() {
   if (audited_) RETURN_IF_ERROR(auditor_.Add(header, (*next)->hash));
   RETURN_IF_ERROR(TakeStep(**next, turn));
   recorder_.Add(header, turn);
+  chronicle_.Add(header, turn, recorder_.measuring());
   ++parts_.steps_done;
 
   ASSIGN_OR_RETURN(accurate_, AccurateEnough());
@@ -138,6 +139,7 @@ Status TrainingLoop::Finish(bool whole, Measurement& measurement) {
   measurement = recorder_.Finish(ProcessUsage().cpu_seconds());
   measurement.set_prefetch(warm_up_.prefetch());
   measurement.set_all_steps(parts_.steps_done);
+  chronicle_.MoveInto(measurement);
   if (audited_) {
     // The steps that a failure, or the accuracy, kept from coming are not lost samples.
     Steps owed = whole ? order_.steps() : Steps();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "trainer_client/chronicle.h"
 #include "trainer_client/emulated_step.h"
 #include "trainer_client/pace.h"
 #include "trainer_client/real_step.h"
@@ -62,6 +63,7 @@ class TrainingLoop {
   const Instant start_ = Now();
   WarmUp warm_up_;
   Recorder recorder_;
+  Chronicle chronicle_{parts_.trial, start_};
   FeedStage batches_;
 };
 

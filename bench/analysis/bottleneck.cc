@@ -144,6 +144,11 @@ std::string NoiseRemark(const Range& a, const Range& b) {
              : ", which is inside the noise";
 }
 
+const Run* FindRun(const Result& result, std::string_view name) {
+  const auto found = std::ranges::find(result.runs(), name, &Run::name);
+  return found == result.runs().end() ? nullptr : &*found;
+}
+
 const Stage* FindStage(const Run& run, std::string_view name) {
   const auto found = std::ranges::find(run.stages(), name, &Stage::name);
   return found == run.stages().end() ? nullptr : &*found;

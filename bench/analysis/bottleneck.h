@@ -34,5 +34,6 @@ std::string NoiseRemark(const Range& a, const Range& b);
 
 // Null if there is none of that name.
 const Stage* FindStage(const Run& run, std::string_view name);
+const Run* FindRun(const Result& result, std::string_view name);
 
 }  // namespace feedbench

@@ -11,6 +11,12 @@ namespace feedbench {
 inline double SampleRate(const Run& run) { return run.samples_per_second().median(); }
 inline double ByteRate(const Run& run) { return run.bytes_per_second().median(); }
 
+// Of trainer and servers together, for a sample.
+inline double CpuSeconds(const Run& run) {
+  return run.trainer().cpu_seconds_per_sample().median() +
+         run.server().cpu_seconds_per_sample().median();
+}
+
 // Whether it got far enough past warm-up.
 inline bool HasRate(const Measurement& m) { return m.steps() >= 2 && m.samples() > 0; }
 inline double RateOf(const Measurement& m) {

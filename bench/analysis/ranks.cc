@@ -1,6 +1,7 @@
 #include "bench/analysis/ranks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 
@@ -94,6 +95,32 @@ Series MergeSeries(const OfRanks& ranks) {
   return merged;
 }
 
+// What `figure` was at that time, between the rank's own moments.
+double Interpolated(const Measurement& rank, double seconds, double (Moment::*figure)() const) {
+  const auto after = std::ranges::lower_bound(rank.usage(), seconds, {}, &Moment::seconds);
+  if (after == rank.usage().end())
+    return rank.usage().empty() ? 0 : (*rank.usage().rbegin().*figure)();
+  if (after == rank.usage().begin()) return (*after.*figure)();
+  const Moment& before = *std::prev(after);
+  return std::lerp((before.*figure)(), (*after.*figure)(),
+                   (seconds - before.seconds()) / (after->seconds() - before.seconds()));
+}
+
+void MergeUsage(const OfRanks& ranks, Measurement& job) {
+  for (Moment& moment : *job.mutable_usage()) {
+    const auto at = [&](double (Moment::*figure)() const) {
+      return [&moment, figure](const Measurement& m) {
+        return Interpolated(m, moment.seconds(), figure);
+      };
+    };
+    moment.set_trainer_cpu_seconds(Total(ranks, at(&Moment::trainer_cpu_seconds)));
+    moment.set_trainer_resident_bytes(Total(ranks, at(&Moment::trainer_resident_bytes)));
+    if (!moment.has_server_resident_bytes()) continue;
+    moment.set_server_cpu_seconds(OverServers(ranks, at(&Moment::server_cpu_seconds)));
+    moment.set_server_resident_bytes(OverServers(ranks, at(&Moment::server_resident_bytes)));
+  }
+}
+
 void MergeModels(const OfRanks& ranks, ModelReport& model) {
   for (int step = 0; step < model.losses_size(); ++step) {
     model.set_losses(
@@ -129,6 +156,7 @@ void MergeWholeTrials(const OfRanks& ranks, Measurement& job) {
   job.set_server_peak_resident_bytes(OverServers(ranks, &Measurement::server_peak_resident_bytes));
   job.set_stored_bytes(Total(ranks, &Measurement::stored_bytes));
   *job.mutable_series() = MergeSeries(ranks);
+  MergeUsage(ranks, job);
   if (job.has_audit()) *job.mutable_audit() = MergeAudits(ranks);
   if (job.has_model()) MergeModels(ranks, *job.mutable_model());
   job.set_first_pass_samples_per_second(Total(ranks, &Measurement::first_pass_samples_per_second));

@@ -83,6 +83,7 @@ void AddLatencies(const Repeats& measured, Run& run) {
   }
   for (const auto& [name, sum] : sums) {
     *StageNamed(name, run).mutable_latency_seconds() = Percentiles(sum.latency());
+    *StageNamed(name, run).mutable_latency_quantiles_seconds() = Quantiles(sum.latency());
     *StageNamed(name, run).mutable_waiting_seconds() = Percentiles(sum.waiting());
   }
 }
@@ -100,7 +101,9 @@ Durations Merged(const Repeats& repeats, const Durations& (Measurement::*histogr
 void AddStep(const Repeats& measured, bool emulated, Run& run) {
   *run.mutable_accelerator_utilization() = RangeOf(measured, UtilizationOf);
   Stage& stage = StageNamed("step", run);
-  *stage.mutable_latency_seconds() = Percentiles(Merged(measured, &Measurement::step));
+  const Durations steps = Merged(measured, &Measurement::step);
+  *stage.mutable_latency_seconds() = Percentiles(steps);
+  *stage.mutable_latency_quantiles_seconds() = Quantiles(steps);
   if (emulated) *stage.mutable_alone_samples_per_second() = RangeOf(measured, StepRate);
 }
 
@@ -126,7 +129,9 @@ void AddWindows(const Repeats& measured, Run& run) {
     *run.mutable_server()->mutable_cpu_seconds_per_sample() =
         RangeOf(measured, &Measurement::server_cpu_seconds_per_sample);
   }
-  *run.mutable_stall_seconds() = Percentiles(Merged(measured, &Measurement::stall));
+  const Durations stalls = Merged(measured, &Measurement::stall);
+  *run.mutable_stall_seconds() = Percentiles(stalls);
+  *run.mutable_stall_quantiles_seconds() = Quantiles(stalls);
 
   run.set_measured_steps(RangeOf(measured, &Measurement::steps).low());
   run.set_measured_seconds(RangeOf(measured, &Measurement::elapsed_seconds).low());
@@ -175,6 +180,8 @@ void AddWholeTrials(const Repeats& repeats, Run& run) {
   const Measurement& first = repeats.front();
   run.set_first_batch_seconds(first.first_batch_seconds());
   run.set_setup_seconds(first.setup_seconds());
+  *run.mutable_usage() = first.usage();
+  *run.mutable_timeline() = first.timeline();
   run.mutable_trainer()->set_peak_resident_bytes(
       static_cast<double>(first.trainer_peak_resident_bytes()));
   if (first.has_clock()) {
@@ -236,6 +243,8 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
     AddAudit(observed.together, run);
     *run.mutable_reading() = ReadingOfRun(observed, dataset, reader);
     if (!dataset.opaque()) AddWorkers(observed, scenario, run);
+    if (scenario.payload() == "encoded")
+      run.set_decoded_bytes_per_sample(observed.together.front().host_bytes_per_sample());
   }
   if (const Repeats measured = Measured(observed.together); !measured.empty()) {
     AddWindows(measured, run);

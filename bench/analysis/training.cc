@@ -56,7 +56,7 @@ std::string AccuracySentence(const Run& run, const Scenario& scenario) {
 // Where loading keeps up by the usual standard, a stricter one can still be missed.
 std::string AtFault(const Run& run) {
   std::string name = run.bottleneck();
-  if (name == "step") {
+  if (name == "step" && !run.stages().empty()) {
     const double to_ranks =
         run.job().lost_to_slowest().median() + run.job().lost_to_communication().median();
     const double other = 1 - run.accelerator_utilization().median() - run.stalled() - to_ranks;

@@ -15,6 +15,7 @@
 #include "bench/analysis/training.h"
 #include "bench/analysis/transport.h"
 #include "bench/analysis/warnings.h"
+#include "bench/plan/advice.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -195,6 +196,7 @@ std::vector<std::string> LoadingSentences(const Result& result) {
   }
   std::ranges::copy(ModelSentences(result), std::back_inserter(sentences));
   sentences.insert(sentences.end(), {UtilizationSentence(result), Coverage(result)});
+  if (result.has_advice()) sentences.push_back(AdviceSentence(result.advice()));
   return sentences;
 }
 

@@ -357,7 +357,7 @@ Status CheckDelivery(const Result& result) {
     const Audit& first = result.runs(0).audit();
     // Other counts of ranks make other batches, and an accuracy may be reached at another step.
     if (audit.has_digest() && first.has_digest() && audit.digest() != first.digest() &&
-        !run.has_stress() &&
+        result.command() == "run" &&
         !(run.model().has_accuracy() && audit.delivered() != first.delivered())) {
       return Error(StatusCode::kDataLoss,
                    "the {} and {} runs delivered different bytes\n"

@@ -52,6 +52,7 @@ Status Comparison::RunTogether(Arm& arm) {
   std::vector<Measurement> ranks;
   Window window;
   Status status = RunTrial(arm, arm.trial, "", ranks, &window);
+  if (occasion_.traces != nullptr && (status.ok() || scenario_.ranks() < 2)) KeepTraces(arm, ranks);
   // A repeat that broke off is better than none, but not to be mixed with whole ones, and some of
   // a job's ranks do not speak for it.
   if (status.ok() ||
@@ -73,7 +74,8 @@ Status Comparison::RunAlone(Arm& arm, const std::string& stage) {
 
 Status Comparison::RunTrial(Arm& arm, Trial trial, std::string_view detail,
                             std::vector<Measurement>& ranks, Window* window) {
-  StartAtEpoch(trials_done_, trial);
+  StartAtEpoch(occasion_.first_epoch + trials_done_, trial);
+  trial.set_trace(occasion_.traces != nullptr && window != nullptr);
   const std::string name = fmt::format("{} run{}", arm.observed.name, detail);
   const Status status = Steer(arm, trial, name, ranks, window);
   ++trials_done_;
@@ -104,6 +106,23 @@ Status Comparison::Steer(const Arm& arm, const Trial& trial, const std::string& 
     return job_.Check();
   };
   return trainers_[group].Run(job_.Deal(trial, group), watch, ranks);
+}
+
+// A rank on another host has another clock, but it started when rank 0 did, at a barrier.
+void Comparison::KeepTraces(const Arm& arm, std::vector<Measurement>& ranks) {
+  for (uint32_t rank = 0; Measurement & measured : ranks) {
+    const bool same_clock = job_.placement()[rank].host() == job_.placement().front().host();
+    RankTrace& trace = occasion_.traces->emplace_back();
+    trace.set_run(arm.observed.name);
+    trace.set_repeat(repeat_);
+    trace.set_rank(rank++);
+    trace.set_start_ns((same_clock ? measured : ranks.front()).start_ns());
+    trace.set_error_bound_seconds(measured.clock().error_bound_seconds() +
+                                  (same_clock ? 0 : measured.start_error_seconds()));
+    for (const ServerUse& server : measured.servers()) trace.add_servers(server.address());
+    trace.set_left_out(measured.all_steps() - measured.trace_size());
+    trace.mutable_batches()->Swap(measured.mutable_trace());
+  }
 }
 
 void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "bench/analysis/summary.h"
+#include "bench/experiment/experiment.h"
 #include "bench/experiment/testbed.h"
 #include "bench/experiment/trainers.h"
-#include "bench/job/job.h"
 
 namespace feedbench {
 
@@ -25,8 +25,9 @@ class Comparison {
   };
 
   // All must outlive it.
-  Comparison(const Scenario& scenario, Job& job, Testbed& testbed, const Progress& progress)
-      : scenario_(scenario), job_(job), testbed_(testbed), progress_(progress) {}
+  Comparison(const Scenario& scenario, const Occasion& occasion, Testbed& testbed,
+             const Progress& progress)
+      : scenario_(scenario), occasion_(occasion), testbed_(testbed), progress_(progress) {}
 
   // Returns its place.
   size_t Add(Arm arm);
@@ -43,12 +44,15 @@ class Comparison {
                   Window* window);
   Status Steer(const Arm& arm, const Trial& trial, const std::string& name,
                std::vector<Measurement>& ranks, Window* window);
+  // Takes the batches out of them.
+  void KeepTraces(const Arm& arm, std::vector<Measurement>& ranks);
   void Watch(const Arm& arm, const Report& report, Window& window);
 
   void ShowProgress(const std::string& name, uint64_t steps_done, uint64_t steps) const;
 
   const Scenario& scenario_;
-  Job& job_;
+  const Occasion occasion_;
+  Job& job_ = occasion_.job;
   Testbed& testbed_;
   const Progress& progress_;
   std::vector<Arm> arms_;

@@ -8,6 +8,7 @@
 #include <fmt/chrono.h>
 
 #include "bench/experiment/comparison.h"
+#include "bench/result_file.h"
 #include "bench/scenario.h"
 #include "bench/sweep.h"
 #include "common/interrupt.h"
@@ -16,8 +17,6 @@
 
 namespace feedbench {
 namespace {
-
-constexpr uint32_t kFormatVersion = 1;
 
 // With only the settings that make a difference to it.
 std::string RunName(const std::string& transport, std::vector<std::string> settings) {
@@ -75,19 +74,20 @@ StatusOr<std::unique_ptr<Testbed>> OpenTestbed(Scenario& scenario, Job& job,
 }  // namespace
 
 void BeginResult(std::string_view command, const Job& job, Result& result) {
-  result.set_format_version(kFormatVersion);
+  result.set_format_version(kResultVersion);
   result.set_command(std::string(command));
   result.set_started_at(fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))));
   job.Describe(result);
   CatchInterrupts();
 }
 
-Status CompareLoading(Scenario scenario, Job& job, Result& result) {
+Status CompareLoading(Scenario scenario, const Occasion& occasion, Result& result) {
+  Job& job = occasion.job;
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, OpenTestbed(scenario, job, progress));
   const Site& site = testbed->site();
   ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
-  Comparison comparison(scenario, job, *testbed, progress);
+  Comparison comparison(scenario, occasion, *testbed, progress);
   for (const std::string& mode : scenario.mode()) {
     comparison.Add({LoadingTrial(scenario, site, mode),
                     {.name = mode,
@@ -102,8 +102,9 @@ Status CompareLoading(Scenario scenario, Job& job, Result& result) {
   return comparison.Run(result);
 }
 
-Status CompareTransports(Scenario scenario, Job& job, Result& result) {
-  ASSIGN_OR_RETURN(const std::vector<SweepPoint> points, SweepPoints(scenario));
+Status CompareTransports(Scenario scenario, const Occasion& occasion, Result& result) {
+  Job& job = occasion.job;
+  ASSIGN_OR_RETURN(const std::vector<SweepPoint> points, SweepPoints("net", scenario));
   for (const SweepPoint& point : points) {
     RETURN_IF_ERROR(CheckOrder(TransportTrial(point.scenario, {}, "grpc").open().order()));
   }
@@ -112,7 +113,7 @@ Status CompareTransports(Scenario scenario, Job& job, Result& result) {
   const Site& site = testbed->site();
   ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
   scenario.set_isolate(false);
-  Comparison comparison(scenario, job, *testbed, progress);
+  Comparison comparison(scenario, occasion, *testbed, progress);
   std::set<std::string> names;
   for (const SweepPoint& point : points) {
     if (point.scenario.tls() == "off" && site.route.access().tls() && site.plain_address.empty()) {

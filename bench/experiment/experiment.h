@@ -11,20 +11,35 @@
 
 namespace feedbench {
 
+// What a measurement depends on besides its scenario.
+struct Occasion {
+  Job& job;
+  // Of runs by --duration.
+  uint64_t first_epoch = 0;
+  // If set, `run` and `net` add every batch of their repeats.
+  std::vector<RankTrace>* traces = nullptr;
+};
+
 // `feedbench run`
-Status CompareLoading(Scenario scenario, Job& job, Result& result);
+Status CompareLoading(Scenario scenario, const Occasion& occasion, Result& result);
 
 // `feedbench net`
-Status CompareTransports(Scenario scenario, Job& job, Result& result);
+Status CompareTransports(Scenario scenario, const Occasion& occasion, Result& result);
 
 // `feedbench stress`
-Status StressServers(Scenario scenario, Job& job, Result& result);
+Status StressServers(Scenario scenario, const Occasion& occasion, Result& result);
 
 // `feedbench storage`
-Status SweepStorage(Scenario scenario, Job& job, Result& result);
+Status SweepStorage(Scenario scenario, const Occasion& occasion, Result& result);
 
 // Stamps a result, adds rank 0's host and the placement to it, and from then on lets Ctrl-C leave
 // it partial.
 void BeginResult(std::string_view command, const Job& job, Result& result);
+
+// The place whose turn it is, if every other round goes backwards so that drift favours neither
+// end.
+inline size_t BackAndForth(size_t turn, size_t places) {
+  return turn / places % 2 == 0 ? turn % places : places - 1 - turn % places;
+}
 
 }  // namespace feedbench

@@ -106,12 +106,10 @@ class Sweep {
     return {};
   }
 
-  // Every other repeat goes backwards, so that drift favours neither end.
   Status Run(const Progress& progress) {
     const size_t trials = points_.size() * scenario_.repeats();
     for (size_t trial = 0; trial < trials; ++trial) {
-      const size_t place = trial % points_.size();
-      Point& point = points_[trial / points_.size() % 2 == 0 ? place : points_.size() - 1 - place];
+      Point& point = points_[BackAndForth(trial, points_.size())];
       progress.Show(fmt::format("{} in flight, up to {} each", point.settings.concurrency(),
                                 FormatBytes(point.settings.read_bytes())),
                     static_cast<double>(trial) / static_cast<double>(trials));
@@ -153,7 +151,8 @@ class Sweep {
 
 }  // namespace
 
-Status SweepStorage(Scenario scenario, Job& job, Result& result) {
+Status SweepStorage(Scenario scenario, const Occasion& occasion, Result& result) {
+  Job& job = occasion.job;
   if (scenario.data().empty()) return UsageError("storage needs --data URL");
   const Progress progress;
   ASSIGN_OR_RETURN(Dataset dataset, OpenObjects(scenario, progress));

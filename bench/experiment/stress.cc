@@ -119,11 +119,11 @@ Status CommonFailure(const CrowdMeasurement& measured) {
 
 }  // namespace
 
-Status StressServers(Scenario scenario, Job& job, Result& result) {
+Status StressServers(Scenario scenario, const Occasion& occasion, Result& result) {
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForData(scenario, progress));
   const Site& site = testbed->site();
-  BeginResult("stress", job, result);
+  BeginResult("stress", occasion.job, result);
   *result.mutable_scenario() = scenario;
   *result.mutable_dataset() = site.dataset;
   for (const ServerDescription& server : site.servers) *result.add_hosts() = server.host();
@@ -133,8 +133,7 @@ Status StressServers(Scenario scenario, Job& job, Result& result) {
   std::vector<std::vector<CrowdMeasurement>> measured(counts);
   Status status;
   for (size_t round = 0, epoch = 0; status.ok() && round < rounds; ++round) {
-    // Every other repeat goes backwards, so that drift favours neither end.
-    const size_t place = round / counts % 2 == 0 ? round % counts : counts - 1 - round % counts;
+    const size_t place = BackAndForth(round, counts);
     const uint32_t clients = scenario.clients(static_cast<int>(place));
     const auto show = [&](std::string_view doing) {
       if (!progress.Due()) return;

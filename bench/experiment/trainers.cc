@@ -81,7 +81,7 @@ Status Trainers::Listen(const Watcher& watch) {
 
 Report Trainers::Receive(Member& member) {
   Report report;
-  if (!member.process->channel().ReceiveMessage(report).ok()) {
+  if (!member.process->channel().ReceiveMessage(report, kMostJobMessageBytes).ok()) {
     report = Breakdown(member.process->Fate().value_or("the trainer has stopped answering"));
   }
   member.started = true;

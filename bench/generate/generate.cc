@@ -61,11 +61,10 @@ Status CheckRoom(const GenerateOptions& options, const fs::path& folder) {
 // The default set is named by its count, and another by a hash of its options.
 std::string CachedName(const GenerateOptions& options) {
   const std::string recipe = options.SerializeAsString();
-  uint64_t hash = 0;
-  for (const char byte : recipe) hash = DeriveSeed({hash, static_cast<uint8_t>(byte)});
+
   const bool usual = recipe == WithPresets(GenerateOptions()).SerializeAsString();
   return fmt::format("generated-v{}-{}{}", kSyntheticPhotoVersion, options.samples(),
-                     usual ? "" : fmt::format("-{:016x}", hash));
+                     usual ? "" : fmt::format("-{:016x}", HashText(recipe)));
 }
 
 StatusOr<std::string> CachedDataset(GenerateOptions options, const Progress& progress) {

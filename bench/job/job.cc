@@ -78,7 +78,8 @@ void QuietenLibraries() {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Job>> Job::Join(const std::string& command, Scenario& scenario) {
+StatusOr<std::unique_ptr<Job>> Job::Join(const std::string& command, Scenario& scenario,
+                                         bool heed_launcher) {
   QuietenLibraries();
   auto job = std::make_unique<Job>();
   Rendezvous& at = *job->peers_.mutable_rendezvous();
@@ -86,9 +87,9 @@ StatusOr<std::unique_ptr<Job>> Job::Join(const std::string& command, Scenario& s
   at.set_timeout_seconds(scenario.has_rank_timeout_seconds() ? scenario.rank_timeout_seconds()
                                                              : kUsualTimeoutSeconds);
   at.set_join_seconds(kTimeoutsToJoin * at.timeout_seconds());
-  // `stress` has clients of its own. `--ranks 1` is for a shell that has a launcher's variables.
+  // `--ranks 1` is for a shell that has a launcher's variables.
   ASSIGN_OR_RETURN(const std::optional<Launch> launch,
-                   command == "stress" || scenario.ranks() == 1
+                   !heed_launcher || scenario.ranks() == 1
                        ? std::optional<Launch>()
                        : DetectLaunch(Environment, scenario.rendezvous()));
   const Progress progress;
@@ -140,7 +141,8 @@ Status Job::TakeSeats(const std::string& command, const Scenario& scenario) {
   std::vector<uint32_t> cpus;
   for (const Placement& place : own())
     cpus.insert(cpus.end(), place.cpus().begin(), place.cpus().end());
-  return BindThread(cpus);
+  binding_.emplace(cpus);
+  return {};
 }
 
 std::span<const Placement> Job::own() const {

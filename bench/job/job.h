@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bench/job/job_link.h"
+#include "common/binding.h"
 #include "protos/result.pb.h"
 #include "protos/trial.pb.h"
 
@@ -18,8 +19,9 @@ namespace feedbench {
 class Job {
  public:
   // Places the ranks, sets the scenario's count of them, and binds this process, and so the servers
-  // that it starts, to the CPUs that its ranks load on.
-  static StatusOr<std::unique_ptr<Job>> Join(const std::string& command, Scenario& scenario);
+  // that it starts, to the CPUs that its ranks load on, while it lives.
+  static StatusOr<std::unique_ptr<Job>> Join(const std::string& command, Scenario& scenario,
+                                             bool heed_launcher);
 
   bool launched() const { return link_ != nullptr; }
   // This process has rank 0.
@@ -86,6 +88,7 @@ class Job {
   std::unique_ptr<JobLink> link_;
   std::vector<Seat> seats_;
   std::vector<Placement> placement_;
+  std::optional<Binding> binding_;
 };
 
 }  // namespace feedbench

@@ -63,12 +63,9 @@ std::string FirstHost(std::string_view list) {
 
 // Jobs that share a host need different ones. These lie below the kernel's ephemeral ports.
 uint16_t PortOfJob(const Variables& variables, const Convention& names) {
-  uint64_t hash = 0;
-  for (const char* name : names.job) {
-    for (const char letter : variables(name).value_or(""))
-      hash = DeriveSeed({hash, static_cast<uint8_t>(letter)});
-  }
-  return hash == 0 ? 29500 : 20000 + hash % 9000;
+  const std::string job =
+      variables(names.job[0]).value_or("") + variables(names.job[1]).value_or("");
+  return job.empty() ? 29500 : 20000 + HashText(job) % 9000;
 }
 
 StatusOr<Address> FindRendezvous(const Variables& variables, const Convention& names) {

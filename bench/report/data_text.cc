@@ -133,8 +133,21 @@ std::string RenderInspection(std::string_view url, const Inspection& inspection)
   return text + Paragraph(Conclusion(inspection));
 }
 
-std::string RenderStorage(const Result& result) {
+std::string StorageHeading(const Result& result) {
   const Scenario& scenario = result.scenario();
+  return DescribeDataset(scenario.data(), result.dataset()) +
+         Paragraph(fmt::format(
+             "shuffled reads{}{}{}, median (range) of {}",
+             result.placement().empty() ? "" : " by " + Join(TrainingFacts(result), ", "),
+             scenario.endpoints_size() > 1
+                 ? " over " + Counted(scenario.endpoints_size(), "endpoint")
+                 : "",
+             scenario.has_storage_link() ? ", emulated " + DescribeLink(scenario.storage_link())
+                                         : "",
+             Counted(result.runs(0).bytes_per_second().values_size(), "repeat")));
+}
+
+std::string RenderStorage(const Result& result) {
   std::vector<Row> rows = {{"mean read", "in flight", "MB/s", "reads/s", "p50", "p99"}};
   if (result.runs(0).reading().has_retries()) rows.front().emplace_back("first byte");
   double best_rate = 0;
@@ -145,17 +158,7 @@ std::string RenderStorage(const Result& result) {
       rows.emplace_back();
     rows.push_back(StorageRow(result.runs(i), best_rate));
   }
-  return DescribeDataset(scenario.data(), result.dataset()) +
-         Paragraph(fmt::format(
-             "shuffled reads{}{}{}, median (range) of {}",
-             result.placement().empty() ? "" : " by " + Join(TrainingFacts(result), ", "),
-             scenario.endpoints_size() > 1
-                 ? " over " + Counted(scenario.endpoints_size(), "endpoint")
-                 : "",
-             scenario.has_storage_link() ? ", emulated " + DescribeLink(scenario.storage_link())
-                                         : "",
-             Counted(result.runs(0).bytes_per_second().values_size(), "repeat"))) +
-         "\n" + Table(rows) + "\n";
+  return StorageHeading(result) + "\n" + Table(rows) + "\n";
 }
 
 }  // namespace feedbench

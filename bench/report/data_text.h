@@ -14,7 +14,8 @@ std::string DescribeDataset(std::string_view url, const DatasetSummary& dataset)
 
 std::string RenderInspection(std::string_view url, const Inspection& inspection);
 
-// The heading and the table of `feedbench storage`.
+// The heading of `feedbench storage`, and that with its table.
+std::string StorageHeading(const Result& result);
 std::string RenderStorage(const Result& result);
 
 }  // namespace feedbench

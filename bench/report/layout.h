@@ -31,6 +31,7 @@ class Columns {
 
   // A figure that no run has gets no row.
   void Add(const char* name, const std::function<std::string(const Run&)>& figure);
+  const std::vector<Row>& rows() const { return rows_; }
   std::string Text() const { return Table(rows_); }
 
  private:

@@ -8,6 +8,7 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/report/data_text.h"
+#include "bench/report/decision_text.h"
 #include "bench/report/layout.h"
 #include "bench/report/network_text.h"
 #include "bench/report/training_text.h"
@@ -36,7 +37,11 @@ std::string Arrivals(const Scenario& scenario) {
                      scenario.has_epochs() ? ", clients as ranks, start-up included" : "");
 }
 
-// What was measured, with everything emulated labelled so.
+bool IsStudy(const Result& result) {
+  return result.predicted() || result.command() == "sweep" || result.command() == "tune";
+}
+
+// What was measured, with everything emulated labelled so. What a sweep varies is in its rows.
 std::string Heading(const Result& result) {
   const Scenario& scenario = result.scenario();
   const DatasetSummary& dataset = result.dataset();
@@ -48,7 +53,7 @@ std::string Heading(const Result& result) {
     const bool one_size = std::ranges::count(result.runs(), bytes, size) == result.runs_size();
     facts = {one_size ? "blank batches of " + FormatBytes(bytes) : "blank batches"};
   } else {
-    data = DescribeDataset(scenario.data(), dataset);
+    if (result.has_dataset()) data = DescribeDataset(scenario.data(), dataset);
     facts = {fmt::format("batch {}", scenario.batch_size())};
     if (!dataset.opaque())
       facts.insert(facts.end(), {TransformName(scenario.transform()), scenario.payload()});
@@ -61,9 +66,15 @@ std::string Heading(const Result& result) {
     facts.push_back("emulated throttle " + scenario.throttle().ShortDebugString());
   }
   const Run& first = result.runs(0);
-  const int repeats = std::max(first.series_size(), first.samples_per_second().values_size());
-  facts.push_back("median (range) of " + Counted(repeats, "repeat"));
-  return data + Paragraph(Join(facts, ", "));
+  const int repeats = std::max({first.series_size(), first.samples_per_second().values_size(),
+                                first.prediction().measured_samples_per_second().values_size()});
+  if (repeats > 0) facts.push_back("median (range) of " + Counted(repeats, "repeat"));
+  std::erase(facts, "device ");
+  return data + Paragraph(fmt::format("{}{}",
+                                      result.command() == "sweep"  ? "unless swept: "
+                                      : result.command() == "plan" ? "predicted for "
+                                                                   : "",
+                                      Join(facts, ", ")));
 }
 
 // Each side's figure: "TRAINER", or "TRAINER + SERVER".
@@ -132,7 +143,44 @@ std::string AuditSummary(const Run& run) {
   return text;
 }
 
-std::string Overview(const Result& result) {
+Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
+  std::string name = stage.name();
+  if ((name == "feed" || (name == "step" && !stage.emulated())) && scenario.device() != "none")
+    name += " (" + scenario.device() + ")";
+  if (stage.emulated()) name += " (emulated)";
+  const Latency& latency = stage.latency_seconds();
+  const bool has_share = stalls_matter && stage.has_stall_share();
+  return {name,
+          Spread(stage.alone_samples_per_second()),
+          Seconds(stage.has_cpu_seconds_per_sample(), stage.cpu_seconds_per_sample()),
+          Seconds(stage.has_latency_seconds(), latency.p50()),
+          Seconds(stage.has_latency_seconds(), latency.p99()),
+          has_share ? Percent(stage.stall_share()) : kNotMeasured,
+          has_share ? Bar(stage.stall_share()) : ""};
+}
+
+std::string Tables(const Result& result) {
+  if (result.command() == "storage") return RenderStorage(result);
+  return Heading(result) + "\n" +
+         (result.command() == "net"      ? RenderTransports(result)
+          : result.command() == "stress" ? RenderStress(result)
+          : result.command() == "run"    ? Block(OverviewRows(result)) + Block(StageRows(result))
+                                         : RenderDecision(result));
+}
+
+}  // namespace
+
+std::string Conditions(const Result& result) {
+  std::string text = result.command() == "storage" ? StorageHeading(result) : Heading(result);
+  text.pop_back();
+  const size_t first =
+      result.has_dataset() ? DescribeDataset(result.scenario().data(), result.dataset()).size() : 0;
+  if (first > 0 && first < text.size()) text.insert(first - 1, ";");
+  std::ranges::replace(text, '\n', ' ');
+  return text + ".";
+}
+
+std::vector<Row> OverviewRows(const Result& result) {
   Columns table(result);
   table.Add("samples/s", [](const Run& run) { return Spread(run.samples_per_second()); });
   table.Add("first pass, later passes", Passes);
@@ -166,26 +214,10 @@ std::string Overview(const Result& result) {
   table.Add("digest", [](const Run& run) {
     return run.audit().has_digest() ? run.audit().digest() : kNotMeasured;
   });
-  return table.Text() + "\n";
+  return table.rows();
 }
 
-Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
-  std::string name = stage.name();
-  if ((name == "feed" || (name == "step" && !stage.emulated())) && scenario.device() != "none")
-    name += " (" + scenario.device() + ")";
-  if (stage.emulated()) name += " (emulated)";
-  const Latency& latency = stage.latency_seconds();
-  const bool has_share = stalls_matter && stage.has_stall_share();
-  return {name,
-          Spread(stage.alone_samples_per_second()),
-          Seconds(stage.has_cpu_seconds_per_sample(), stage.cpu_seconds_per_sample()),
-          Seconds(stage.has_latency_seconds(), latency.p50()),
-          Seconds(stage.has_latency_seconds(), latency.p99()),
-          has_share ? Percent(stage.stall_share()) : kNotMeasured,
-          has_share ? Bar(stage.stall_share()) : ""};
-}
-
-std::string Stages(const Result& result) {
+std::vector<Row> StageRows(const Result& result) {
   std::vector<Row> rows;
   for (const Run& run : result.runs()) {
     if (run.stages().empty()) continue;
@@ -205,22 +237,12 @@ std::string Stages(const Result& result) {
       }
     }
   }
-  return Block(rows);
+  return rows;
 }
-
-std::string Tables(const Result& result) {
-  if (result.command() == "storage") return RenderStorage(result);
-  return Heading(result) + "\n" +
-         (result.command() == "net"      ? RenderTransports(result)
-          : result.command() == "stress" ? RenderStress(result)
-                                         : Overview(result) + Stages(result));
-}
-
-}  // namespace
 
 std::string RenderText(const Result& result) {
-  std::string text =
-      Tables(result) + RenderRanks(result) + RenderNetwork(result) + Paragraph(result.verdict());
+  std::string text = Tables(result) + Block(RankRows(result)) +
+                     (IsStudy(result) ? "" : RenderNetwork(result)) + Paragraph(result.verdict());
   for (const Warning& warning : result.warnings()) {
     constexpr std::string_view kLabel = "warning: ";
     text += Paragraph(fmt::format("{}{}. {}", kLabel, warning.evidence(), warning.remedy()),

@@ -1,12 +1,19 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "bench/report/layout.h"
 #include "protos/result.pb.h"
 
 namespace feedbench {
 
 // One screen that ends in the verdict and the warnings.
 std::string RenderText(const Result& result);
+
+// Its parts, for other forms: the heading as one sentence, and the two tables of `run`.
+std::string Conditions(const Result& result);
+std::vector<Row> OverviewRows(const Result& result);
+std::vector<Row> StageRows(const Result& result);
 
 }  // namespace feedbench

@@ -37,8 +37,9 @@ size_t HostCount(const Result& result) {
 }
 
 std::string RanksFact(const Result& result) {
-  if (result.placement_size() < 2) return "";
   const Scenario& scenario = result.scenario();
+  if (result.placement_size() < 2)
+    return scenario.ranks() > 1 ? Counted(scenario.ranks(), "rank") : "";
   const bool own_links =
       result.has_launcher() && (scenario.has_link() || scenario.has_storage_link());
   return fmt::format(
@@ -108,10 +109,10 @@ void AddTrainingRows(const Scenario& scenario, Columns& table) {
   table.Add("feed p50: copy, conversion", FeedParts);
 }
 
-std::string RenderRanks(const Result& result) {
+std::vector<Row> RankRows(const Result& result) {
   std::vector<const Run*> runs;
   for (const Run* run : NotableRuns(result)) {
-    if (run->has_job()) runs.push_back(run);
+    if (run->job().ranks_size() == result.placement_size() && run->has_job()) runs.push_back(run);
   }
   std::vector<const Placement*> places(result.placement().pointer_begin(),
                                        result.placement().pointer_end());
@@ -133,7 +134,7 @@ std::string RenderRanks(const Result& result) {
     for (const Run* run : runs)
       row.push_back(RankFigures(run->job().ranks(static_cast<int>(place->rank()))));
   }
-  return Block(rows);
+  return rows;
 }
 
 }  // namespace feedbench

@@ -16,7 +16,7 @@ std::vector<std::string> TrainingFacts(const Result& result);
 // The rows about utilisation, the model and the feed's parts.
 void AddTrainingRows(const Scenario& scenario, Columns& table);
 
-// A row for each rank, or of many for the slowest few, and a blank line. Empty without a placement.
-std::string RenderRanks(const Result& result);
+// A row for each rank of the placement, or of many for the slowest few.
+std::vector<Row> RankRows(const Result& result);
 
 }  // namespace feedbench

@@ -271,7 +271,7 @@ TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
   NameBottlenecks(result);
   EXPECT_EQ(Verdict(result), "Too short to measure.");
   EXPECT_THAT(RenderJson(result),
-              Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_|measured_")));
+              Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_s|measured_")));
   EXPECT_THAT(RenderText(result), Not(HasSubstr("samples/s")));
 }
 

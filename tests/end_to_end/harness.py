@@ -15,6 +15,7 @@ from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("FEEDBENCH_BIN", ROOT / "build" / "bin"))
+VERSION_1 = ROOT / "tests" / "results" / "version-1.json"
 QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
 HAS_GPU = Path("/dev/nvidiactl").exists()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")

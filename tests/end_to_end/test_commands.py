@@ -96,7 +96,24 @@ def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "serve", "net", "storage", "stress", "inspect", "dump", "generate", "certs"]
+    "command",
+    [
+        "run",
+        "serve",
+        "net",
+        "storage",
+        "stress",
+        "inspect",
+        "dump",
+        "generate",
+        "certs",
+        "plan",
+        "sweep",
+        "tune",
+        "validate",
+        "compare",
+        "report",
+    ],
 )
 def test_the_manual_has_every_option(feedbench, command):
     manual = (ROOT / "docs" / "options.md").read_text()

@@ -9,6 +9,8 @@
 namespace feedbench {
 namespace {
 
+constexpr size_t kPieceBytes = 7 << 20;
+
 std::vector<uint8_t> Stored(const std::string& value) { return {value.begin(), value.end()}; }
 
 }  // namespace
@@ -33,7 +35,9 @@ JobStore JobStore::OverTcp(const std::string& host, uint16_t port, bool listens,
 }
 
 void JobStore::Set(const std::string& key, const std::string& value) {
-  handle_->store->set(key, Stored(value));
+  // PyTorch 2 refuses a value of over 8 MiB, so the rest goes under a longer key, and first.
+  if (value.size() >= kPieceBytes) Set(key + "+", value.substr(kPieceBytes));
+  handle_->store->set(key, Stored(value.substr(0, kPieceBytes)));
 }
 
 void JobStore::SetFirst(const std::string& key, const std::string& value) {
@@ -43,7 +47,8 @@ void JobStore::SetFirst(const std::string& key, const std::string& value) {
 std::optional<std::string> JobStore::Find(const std::string& key) {
   if (!handle_->store->check({key})) return std::nullopt;
   const std::vector<uint8_t> value = handle_->store->get(key);
-  return std::string(value.begin(), value.end());
+  return std::string(value.begin(), value.end()) +
+         (value.size() == kPieceBytes ? Find(key + "+").value_or("") : "");
 }
 
 int64_t JobStore::Add(const std::string& key, int64_t amount) {

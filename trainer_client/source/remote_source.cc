@@ -218,6 +218,9 @@ void RemoteSource::OnBatch(size_t index, Batch batch) {
   stranded_since_.reset();
 
   header.set_server_cpu_seconds(server_cpu_seconds_);
+  server_resident_bytes_ += header.server_resident_bytes() -
+                            std::exchange(server.resident_bytes, header.server_resident_bytes());
+  header.set_server_resident_bytes(server_resident_bytes_);
   header.set_server(index);
   header.set_asked_again(awaited.asked_again);
   awaited.batch = std::move(batch);

@@ -65,6 +65,7 @@ class RemoteSource final : public BatchSource {
     // These two are of the session's last batch, if it has had one.
     std::optional<Instant> last_arrival;
     double cpu_seconds = 0;
+    uint64_t resident_bytes = 0;
   };
 
   // A batch with credit.
@@ -114,6 +115,7 @@ class RemoteSource final : public BatchSource {
   // Since the last server went down, if none has delivered since.
   std::optional<Instant> stranded_since_;
   double server_cpu_seconds_ = 0;
+  uint64_t server_resident_bytes_ = 0;
 
   // Counts of positions: those that have a server, that have credit, whose credit has gone to
   // their server, and that Next has handed on.

@@ -1,0 +1,48 @@
+// Where a command's findings go.
+
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bench/analysis/figures.h"
+#include "common/command_line.h"
+#include "protos/options.pb.h"
+#include "protos/trial.pb.h"
+
+namespace feedbench {
+
+class Outputs {
+ public:
+  // A file to write, or "-" for standard output, or empty for neither; and what goes there.
+  using Document = std::pair<std::string, std::function<std::string()>>;
+
+  static StatusOr<Outputs> Parse(const Arguments& arguments);
+
+  const OutputOptions& options() const { return options_; }
+
+  // The files that were asked for.
+  std::vector<std::string> Paths() const;
+  // If there are none.
+  void DefaultToPage(const std::string& path) {
+    if (Paths().empty()) options_.set_html(path);
+  }
+
+  // Finds out before measuring, and not after, that something cannot be saved, or would replace
+  // one of the command's `inputs`.
+  Status CheckWritable(const std::vector<std::string>& inputs = {}) const;
+
+  // In each form that was asked for, and as text unless one of those takes its place. Writes all
+  // that it can, and then fails if samples were lost, or falls short of --require.
+  Status Publish(const Result& result, const std::vector<RankTrace>& traces = {}) const;
+
+  // Likewise for other findings.
+  static Status Publish(const std::vector<Document>& documents, const std::string& text);
+
+ private:
+  OutputOptions options_;
+  std::vector<Requirement> requirements_;
+};
+
+}  // namespace feedbench

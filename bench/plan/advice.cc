@@ -1,0 +1,147 @@
+#include "bench/plan/advice.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "bench/analysis/bottleneck.h"
+#include "bench/analysis/range.h"
+#include "bench/plan/forecast.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+constexpr double kWorthTrying = 0.05;
+// An option that gains this much is better advice than spending money.
+constexpr double kWorthMoreThanHardware = 0.15;
+
+struct Candidate {
+  std::string change;
+  std::function<void(Calibration&, Scenario&)> make;
+};
+
+void UseAllCores(const Calibration& known, Scenario& scenario) {
+  scenario.set_workers(
+      static_cast<uint32_t>(std::ceil(known.trainers.threads / known.trainer_hosts)));
+  scenario.set_server_workers(known.server ? static_cast<uint32_t>(std::ceil(known.server->threads))
+                                           : scenario.workers());
+}
+
+std::vector<Candidate> OtherOptions(const Calibration& known, bool remote) {
+  Scenario full;
+  UseAllCores(known, full);
+  std::vector<Candidate> candidates = {
+      {remote && known.server
+           ? fmt::format("--workers {} --server-workers {}, on servers started with as many",
+                         full.workers(), full.server_workers())
+           : fmt::format("--workers {}", full.workers()),
+       UseAllCores},
+      {"leaving out --prefetch", [](Calibration&, Scenario& s) { s.clear_prefetch(); }},
+      {"leaving out --connections", [](Calibration&, Scenario& s) { s.clear_connections(); }},
+      {"leaving out --reads-in-flight",
+       [](Calibration&, Scenario& s) { s.clear_reads_in_flight(); }},
+      {"leaving out --throttle", [](Calibration&, Scenario& s) { s.clear_throttle(); }},
+      {"--feed overlapped", [](Calibration&, Scenario& s) { s.clear_feed(); }}};
+  for (const std::string payload : {"uint8", "encoded", "float32"}) {
+    if (!known.dataset.opaque())
+      candidates.push_back({"--payload " + payload,
+                            [payload](Calibration&, Scenario& s) { s.set_payload(payload); }});
+  }
+  // With a step, that would be another workload.
+  if (StepSeconds(known, known.scenario) == 0) {
+    const uint32_t batch = 2 * known.scenario.batch_size();
+    candidates.push_back({fmt::format("--batch-size {}", batch),
+                          [batch](Calibration&, Scenario& s) { s.set_batch_size(batch); }});
+  }
+  return candidates;
+}
+
+void DoubleLink(bool emulated, Link& link) {
+  if (emulated && link.has_rate_bytes_per_second())
+    link.set_rate_bytes_per_second(2 * link.rate_bytes_per_second());
+}
+
+void Double(std::optional<double>& ceiling) {
+  if (ceiling) *ceiling *= 2;
+}
+
+std::vector<Candidate> OtherHardware(const Calibration& known, bool remote) {
+  std::vector<Candidate> candidates = {
+      {remote && known.server ? "twice the cores on the trainer" : "twice the cores",
+       [](Calibration& c, Scenario& s) {
+         c.trainers = c.trainers.Times(2);
+         UseAllCores(c, s);
+       }},
+      {"storage that is twice as fast",
+       [](Calibration& c, Scenario& s) {
+         if (s.has_storage_link()) DoubleLink(true, *s.mutable_storage_link());
+         c.scenario = s;
+         Double(c.local.storage_rate);
+         Double(c.remote.storage_rate);
+       }},
+      {"a link of twice the rate",
+       [](Calibration& c, Scenario& s) {
+         if (s.has_link()) DoubleLink(true, *s.mutable_link());
+         c.scenario = s;
+         Double(c.remote.network_bytes_per_second);
+       }},
+      {"a copy to the device that is twice as fast", [](Calibration& c, Scenario& s) {
+         if (s.has_copy_rate_bytes_per_second())
+           s.set_copy_rate_bytes_per_second(2 * s.copy_rate_bytes_per_second());
+         if (c.copy_seconds_per_byte) *c.copy_seconds_per_byte /= 2;
+       }}};
+  if (remote && known.server) {
+    candidates.push_back({Counted(2 * known.servers, "server"),
+                          [](Calibration& c, Scenario& s) { s.set_server_count(2 * c.servers); }});
+  }
+  return candidates;
+}
+
+Advice Best(const std::vector<Candidate>& candidates, const Calibration& known, const Run& run) {
+  const double now = Predict(known, known.scenario, run.name()).rate();
+  Advice best;
+  best.set_run(run.name());
+  for (const Candidate& candidate : candidates) {
+    Calibration changed = known;
+    Scenario scenario = known.scenario;
+    candidate.make(changed, scenario);
+    const Forecast forecast = Predict(changed, scenario, run.name());
+    const double gain = forecast.rate() / now - 1;
+    if (gain < std::max(kWorthTrying, best.gain() + 1e-9)) continue;
+    best.set_change(candidate.change);
+    best.set_gain(gain);
+    best.set_at_most(known.rough || !forecast.extrapolations.empty());
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Advice> Advise(const Result& result) {
+  const StatusOr<Calibration> known = Calibration::Of(result);
+  if (!known.ok()) return std::nullopt;
+  const Run* slowest = nullptr;
+  for (const Run& run : result.runs()) {
+    if (SampleRate(run) > 0 && !KeepsUpWithStep(run) &&
+        (slowest == nullptr || SampleRate(run) < SampleRate(*slowest)))
+      slowest = &run;
+  }
+  if (slowest == nullptr) return Advice();
+  const bool remote = slowest->name() == "remote";
+  const Advice option = Best(OtherOptions(*known, remote), *known, *slowest);
+  const Advice hardware = Best(OtherHardware(*known, remote), *known, *slowest);
+  return option.gain() >= std::min(kWorthMoreThanHardware, hardware.gain()) ? option : hardware;
+}
+
+std::string AdviceSentence(const Advice& advice) {
+  if (advice.run().empty()) return "No change to loading would help.";
+  if (advice.change().empty())
+    return fmt::format("No one change is predicted to gain the {} run {:g}%.", advice.run(),
+                       100 * kWorthTrying);
+  return fmt::format("Next, try {}: the {} run is predicted to gain {}{}%.", advice.change(),
+                     advice.run(), advice.at_most() ? "up to " : "",
+                     FormatCount(std::round(100 * advice.gain())));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,312 @@
+#include "bench/plan/calibration.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "bench/analysis/bottleneck.h"
+#include "bench/analysis/figures.h"
+#include "bench/analysis/range.h"
+#include "bench/analysis/ranks.h"
+#include "bench/analysis/transport.h"
+#include "bench/plan/forecast.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+// Both ends of our gRPC stream on loopback, and writing normalised floats. docs/decisions.md gives
+// their source.
+constexpr double kUsualNetworkSecondsPerByte = 0.45e-9;
+constexpr double kNormalizingSecondsPerByte = 0.15e-9;
+
+Processors ProcessorsOf(const Host& host, double threads) {
+  // Under a quota, the threads that are busy may each have a core to themselves.
+  const double cpus = std::max<double>(host.cpus_size(), host.cores());
+  const double cores =
+      cpus / std::max(host.threads_per_core(), 1.0) * threads / std::max(host.cores(), 0.001);
+  return {std::max(threads, 0.001), std::clamp(cores, 0.001, std::max(threads, 0.001))};
+}
+
+// CPU time that was spent at some rate, as time of a whole core.
+double CoreSeconds(double cpu_seconds, double rate, const Processors& processors) {
+  const double busy = std::min(cpu_seconds * rate, processors.threads);
+  return busy > 1 ? cpu_seconds * processors.Capacity(busy) / busy : cpu_seconds;
+}
+
+void DescribeHosts(const Result& result, Calibration& found) {
+  found.trainers = ProcessorsOf(result.hosts(0), TrainerCores(result));
+  std::set<std::string> names;
+  for (const Placement& place : result.placement()) names.insert(place.host());
+  found.trainer_hosts = std::max<size_t>(names.size(), 1);
+  found.servers = std::max(result.hosts_size() - 1, 1);
+  if (result.hosts_size() > 1 && !SharesCores(result))
+    found.server = ProcessorsOf(result.hosts(1), ServerCores(result) / found.servers);
+}
+
+void DescribeSamples(const Result& result, const Run& run, Calibration& found) {
+  const Scenario& scenario = result.scenario();
+  found.stored_bytes = result.dataset().bytes() / std::max(result.dataset().samples(), 1U);
+  const double handed_over = ByteRate(run) / SampleRate(run);
+  found.decoded_bytes = scenario.payload() == "float32" ? handed_over / sizeof(float) : handed_over;
+  if (scenario.payload() == "encoded")
+    found.decoded_bytes =
+        run.has_decoded_bytes_per_sample() ? run.decoded_bytes_per_sample() : 3 * 224 * 224;
+  found.requests = result.dataset().shards() > 0
+                       ? std::min(found.stored_bytes / std::max(scenario.block_bytes(), 1U), 1.0)
+                       : 1;
+  if (result.dataset().store() == "s3" && run.reading().has_requests_per_second()) {
+    found.requests = run.reading().requests_per_second().median() / SampleRate(run);
+  }
+  found.first_byte_seconds = std::max(
+      run.reading().first_byte_seconds().p50() - scenario.storage_link().rtt_seconds(), 0.0);
+  found.round_trip_seconds =
+      std::max(run.clock().round_trip_seconds() - scenario.link().rtt_seconds(), 0.0);
+}
+
+void DescribeTrainer(const Result& result, const Run& run, Calibration& found) {
+  const double ranks = RankCount(result);
+  const double batch = std::max(result.scenario().batch_size(), 1U);
+  const Stage* feed = FindStage(run, "feed");
+  if (feed != nullptr && !feed->emulated()) {
+    const double seconds = feed->has_alone_samples_per_second()
+                               ? ranks / feed->alone_samples_per_second().median()
+                               : feed->latency_seconds().p50() / batch;
+    const double conversion = run.feed().conversion_seconds().p50();
+    found.conversion_seconds =
+        conversion > 0 ? seconds * conversion / (conversion + run.feed().copy_seconds().p50()) : 0;
+    found.copy_seconds_per_byte =
+        (seconds - found.conversion_seconds) /
+        std::max(
+            PayloadBytes(found, result.scenario().payload() == "float32" ? "float32" : "uint8"),
+            1.0);
+  }
+  if (run.model().has_step_seconds())
+    found.model_seconds = run.model().step_seconds().median() / batch;
+  if (run.job().has_lost_to_communication() && run.has_accelerator_utilization()) {
+    found.meeting_seconds =
+        run.job().lost_to_communication().median() * ranks * batch / SampleRate(run);
+  }
+  if (const Run& first = result.runs(0); first.has_harness_samples_per_second()) {
+    found.harness_seconds = ranks * batch / first.harness_samples_per_second().median();
+  }
+}
+
+StageCosts CostsOf(const Result& result, const Run& run, const Calibration& found) {
+  const Processors& loader =
+      run.has_server() && found.server ? found.server->Times(found.servers) : found.trainers;
+  const auto alone = [&](std::string_view name, const Processors& processors) {
+    const Stage* stage = FindStage(run, name);
+    return stage == nullptr ? 0
+                            : CoreSeconds(stage->cpu_seconds_per_sample(),
+                                          stage->alone_samples_per_second().median(), processors);
+  };
+  const auto ceiling = [&](std::string_view name) -> std::optional<double> {
+    const Stage* stage = FindStage(run, name);
+    // One that was named as the costliest on full cores has no ceiling but theirs.
+    const bool by_cores = std::ranges::count(StagesOnFullCores(run, result), stage) > 0 &&
+                          stage->has_cpu_seconds_per_sample() && !stage->emulated();
+    if (run.bottleneck() == name) return by_cores ? std::nullopt : std::optional(SampleRate(run));
+    if (stage == nullptr || !stage->has_alone_samples_per_second()) return std::nullopt;
+    return std::max(stage->alone_samples_per_second().median(), SampleRate(run));
+  };
+  const double bytes = std::max(PayloadBytes(found, found.scenario.payload()), 1.0);
+  StageCosts costs{
+      .storage = alone("storage", loader),
+      .decode = alone("decode", found.scenario.payload() == "encoded" ? found.trainers : loader),
+      .network_per_byte = alone("network", found.trainers) / bytes,
+      .feed = alone("feed", found.trainers),
+      .step = alone("step", found.trainers),
+      .storage_rate = ceiling("storage")};
+  if (const std::optional<double> rate = ceiling("network"))
+    costs.network_bytes_per_second = *rate * bytes;
+  if (costs.network_per_byte == 0) costs.network_per_byte = kUsualNetworkSecondsPerByte;
+  if (found.rough) {
+    const bool on_cpu = found.scenario.device() == "cpu";
+    costs.feed = on_cpu ? found.conversion_seconds +
+                              found.copy_seconds_per_byte.value_or(0) * found.decoded_bytes
+                        : 0;
+    costs.step = on_cpu ? found.model_seconds.value_or(0) : 0;
+    const double all = CoreSeconds(CpuSeconds(run), SampleRate(run), loader);
+    const double rest =
+        all - costs.feed - costs.step - (run.has_server() ? costs.network_per_byte * bytes : 0);
+    (found.dataset.opaque() ? costs.storage : costs.decode) = std::max(rest, all / 4);
+  }
+  if (costs.decode > 0)
+    costs.decode = std::max(costs.decode - NormalizingSeconds(found, found.scenario.payload()),
+                            costs.decode / 2);
+  costs.noise =
+      (run.samples_per_second().high() - run.samples_per_second().low()) / 2 / SampleRate(run);
+  return costs;
+}
+
+// Where the cores limited the run, so that the model gives its rate. Otherwise by its CPU time.
+double ContentionOf(const Run& run, const Calibration& found) {
+  constexpr double kNeverQuiteFull = 1.03;
+  const Forecast forecast = Predict(found, found.scenario, run.name());
+  const double to_rate = forecast.cores_rate / SampleRate(run);
+  if (forecast.cores_rate <= forecast.rate() * 1.2 && to_rate < 1.5 &&
+      run.bottleneck() == forecast.ceilings.front().name())
+    return to_rate;
+  const double together = CoreSeconds(CpuSeconds(run), SampleRate(run), found.trainers);
+  return kNeverQuiteFull * std::clamp(together / std::max(forecast.core_seconds, 1e-12), 1.0, 1.15);
+}
+
+const Run* Measured(const Result& result, std::string_view name) {
+  const Run* run = FindRun(result, name);
+  return run != nullptr && SampleRate(*run) > 0 ? run : nullptr;
+}
+
+Status AddWorkerSweep(const Result& result, Calibration& found) {
+  for (const Run& run : result.runs()) {
+    for (const std::string& setting : run.settings()) {
+      const std::vector<std::string_view> sides = Split(setting, '=');
+      const std::optional<uint32_t> workers = ParseInteger<uint32_t>(sides.back());
+      // A run that something else held back says nothing of decoding, and a local one has no
+      // server.
+      const bool tells = run.bottleneck() == "decode" &&
+                         (sides.front() == "workers" ||
+                          (sides.front() == "server_workers" && run.server().has_workers()));
+      if (!tells || workers.value_or(0) == 0 || SampleRate(run) == 0) continue;
+      found.rate_by_workers[*workers] = std::max(found.rate_by_workers[*workers], SampleRate(run));
+    }
+  }
+  if (found.rate_by_workers.size() < 2)
+    return UsageError(
+        "it is a sweep, but has no two counts of workers at which decoding was the limit");
+  if (result.dataset().fingerprint() != found.dataset.fingerprint())
+    return UsageError("it is a sweep on other data");
+  found.assumptions.push_back(
+      fmt::format("Decoding scales as in the sweep of up to {}.",
+                  Counted(found.rate_by_workers.rbegin()->first, "worker")));
+  return {};
+}
+
+}  // namespace
+
+double Processors::Capacity(double busy) const {
+  return std::min(busy, cores) +
+         (kHyperthreadGain - 1) * std::max(std::min(busy, threads) - cores, 0.0);
+}
+
+StatusOr<Calibration> Calibration::Of(const Result& result) {
+  if (result.predicted() || result.command() != "run") {
+    return UsageError(
+        "a plan starts from what `feedbench run` measured, and this is {}\nResults of net, storage "
+        "and sweep go after --limits.",
+        result.predicted() ? "a prediction" : "a result of " + Printable(result.command()));
+  }
+  const Run* local = Measured(result, "local");
+  const Run* remote = Measured(result, "remote");
+  if (local == nullptr && remote == nullptr)
+    return UsageError("it has no local or remote run that was long enough to measure");
+  const auto odd = [](const NamedFigure& figure) {
+    return !std::isfinite(figure.number.value_or(0));
+  };
+  for (const Run& run : result.runs()) {
+    if (std::ranges::any_of(FiguresOf(run), odd))
+      return Error(StatusCode::kDataLoss, "it is damaged: a figure is not a number");
+  }
+  const Run& typical = remote != nullptr ? *remote : *local;
+  Calibration found{.scenario = result.scenario(), .dataset = result.dataset()};
+  found.rough = std::ranges::none_of(typical.stages(), &Stage::has_cpu_seconds_per_sample);
+  DescribeHosts(result, found);
+  DescribeSamples(result, typical, found);
+  DescribeTrainer(result, typical, found);
+  found.local = CostsOf(result, local != nullptr ? *local : *remote, found);
+  found.remote = CostsOf(result, typical, found);
+  if (local != nullptr) found.local.contention = ContentionOf(*local, found);
+  found.remote.contention =
+      remote != nullptr ? ContentionOf(*remote, found) : found.local.contention;
+  if (local == nullptr) found.local.contention = found.remote.contention;
+
+  if (found.rough)
+    found.assumptions.emplace_back(
+        "The stages were not measured alone, so only the ceiling that the run reached is known.");
+  if (result.partial()) found.assumptions.emplace_back("The result is partial.");
+  if (local == nullptr)
+    found.assumptions.emplace_back("The trainer's cores decode as fast as the server's did.");
+  if (remote == nullptr)
+    found.assumptions.emplace_back(
+        "No remote run was measured, so the transport is taken to cost 0.45 CPU-seconds a GB.");
+  if (typical.reading().cache_state() == "warm")
+    found.assumptions.emplace_back("Storage is as fast as the page cache that the data came from.");
+  if (result.hosts(0).threads_per_core() == 0)
+    found.assumptions.emplace_back(
+        "The result does not tell hyperthreads from cores, so each CPU counts as a core.");
+  return found;
+}
+
+Status Calibration::AddLimits(const Result& result) {
+  if (result.predicted()) return UsageError("it is a prediction");
+  if (result.command() == "sweep") return AddWorkerSweep(result, *this);
+  const Run* best = result.command() == "net" ? BestGrpc(result)
+                    : result.command() == "storage"
+                        ? &*std::ranges::max_element(result.runs(), {}, ByteRate)
+                        : nullptr;
+  if (best == nullptr || ByteRate(*best) == 0)
+    return UsageError("it is no measured result of net, storage, or a sweep of workers");
+  // Reads that are far larger than the data's own would flatter it.
+  for (const Run& run : result.runs()) {
+    const auto misfit = [&](const Run& point) {
+      return std::abs(std::log(ByteRate(point) / SampleRate(point) * requests / stored_bytes));
+    };
+    if (!run.has_point() || ByteRate(run) == 0) continue;
+    const bool same_size = run.point().read_bytes() == best->point().read_bytes();
+    if (same_size ? ByteRate(run) > ByteRate(*best) : misfit(run) < misfit(*best)) best = &run;
+  }
+  const bool whole_store = best->has_point() && best->has_job();
+  (whole_store         ? whole_store_limit
+   : best->has_point() ? storage_limit
+                       : network_limit) = ByteRate(*best);
+  if (!best->has_point()) round_trip_seconds = best->clock().round_trip_seconds();
+  assumptions.push_back(
+      fmt::format("{} at most {}/s, as `{}` measured{}.",
+                  whole_store         ? "The store gives all hosts together"
+                  : best->has_point() ? "A host reads"
+                                      : "The network carries to or from a host",
+                  FormatBytes(ByteRate(*best)), result.command(),
+                  result.scenario().has_link() || result.scenario().has_storage_link()
+                      ? " over an emulated link"
+                      : ""));
+  return {};
+}
+
+Status Calibration::AddBaseline(const Result& result) {
+  const Run* theirs = nullptr;
+  for (const Run& run : result.runs()) {
+    if (SampleRate(run) > 0 && run.name() != "remote" &&
+        (theirs == nullptr || theirs->name() == "local"))
+      theirs = &run;
+  }
+  if (result.predicted() || theirs == nullptr || theirs->has_point() || theirs->has_transport() ||
+      theirs->has_stress()) {
+    return UsageError("it has no measured run of a loader on the trainer's host");
+  }
+  const Processors processors = ProcessorsOf(result.hosts(0), TrainerCores(result));
+  const double cpu = CpuSeconds(*theirs);
+  local_loader = theirs->name() == "local" ? "the baseline's" : theirs->name();
+  local = {.decode = cpu > 0 ? CoreSeconds(cpu, SampleRate(*theirs), processors)
+                             : processors.Capacity() / SampleRate(*theirs),
+           .storage_rate = local.storage_rate,
+           .noise = local.noise};
+  assumptions.push_back(fmt::format("Local loading is {} loader, at {} of a core a sample{}.",
+                                    Printable(local_loader), FormatSeconds(local.decode),
+                                    result.dataset().fingerprint() != dataset.fingerprint()
+                                        ? ", which was measured on other data"
+                                        : ""));
+  return {};
+}
+
+double PayloadBytes(const Calibration& calibration, std::string_view payload) {
+  return payload == "encoded"
+             ? calibration.stored_bytes
+             : calibration.decoded_bytes * (payload == "float32" ? double{sizeof(float)} : 1);
+}
+
+double NormalizingSeconds(const Calibration& calibration, std::string_view payload) {
+  return payload == "float32" ? kNormalizingSecondsPerByte * PayloadBytes(calibration, payload) : 0;
+}
+
+}  // namespace feedbench

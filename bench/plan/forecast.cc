@@ -1,0 +1,334 @@
+#include "bench/plan/forecast.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "common/link/settings.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace feedbench {
+namespace {
+
+// The most that warm-up sizes them to.
+constexpr double kMostConnections = 64;
+constexpr double kMostReads = 256;
+// For each doubling of the ranks, if no barrier was measured.
+constexpr double kUsualMeetingSeconds = 0.25e-3;
+// The emulator receives and sends each byte once more, without gRPC's framing.
+constexpr double kEmulatorShareOfTransport = 0.8;
+
+// Of so many draws, in standard deviations above the mean.
+double ExpectedMaximum(double draws, std::string_view distribution) {
+  if (distribution == "uniform") return std::sqrt(3.0) * (draws - 1) / (draws + 1);
+  // Blom's estimate, with Tukey's approximation of the normal quantile.
+  const double p = (draws - 0.375) / (draws + 0.25);
+  return 4.91 * (std::pow(p, 0.14) - std::pow(1 - p, 0.14));
+}
+
+// Between the counts that were measured, and beyond them at the last slope.
+double SweptRate(const std::map<uint32_t, double>& rates, double workers) {
+  const auto above =
+      std::min(rates.lower_bound(static_cast<uint32_t>(std::ceil(workers))), std::prev(rates.end()),
+               [&](auto a, auto b) {
+                 return b == rates.end() || (a != rates.end() && a->first < b->first);
+               });
+  const auto [from, base] = above == rates.begin() ? std::pair<uint32_t, double>()
+                                                   : std::pair<uint32_t, double>(*std::prev(above));
+  const double slope = (above->second - base) / (above->first - from);
+  return workers > above->first ? above->second + std::max(slope, 0.0) * (workers - above->first)
+                                : base + slope * (workers - from);
+}
+
+// One name may have stood for several.
+uint32_t ServerCount(const Calibration& known, const Scenario& scenario) {
+  if (scenario.has_server_count()) return scenario.server_count();
+  if (!std::ranges::equal(scenario.server(), known.scenario.server()))
+    return std::max(scenario.server_size(), 1);
+  return known.server || !scenario.server().empty() ? known.servers : 1;
+}
+
+class Forecaster {
+ public:
+  Forecaster(const Calibration& calibration, const Scenario& scenario, std::string_view mode)
+      : known_(calibration), scenario_(scenario), mode_(mode), costs_(calibration.For(mode)) {}
+
+  Forecast Run() {
+    AddStorage();
+    AddDecode();
+    if (remote_) AddNetwork();
+    AddCores();
+    AddFeedAndStep();
+    AddPrefetch();
+    if (known_.harness_seconds > 0)
+      Add("harness", "feedbench's own cost for a batch", ranks_ * batch_ / known_.harness_seconds);
+    if (forecast_.ceilings.empty())
+      Add("harness", "nothing that the result tells of", std::numeric_limits<float>::max());
+    std::ranges::stable_sort(forecast_.ceilings, {}, &Ceiling::samples_per_second);
+    if (step_ > 0)
+      forecast_.utilization = std::min(forecast_.rate() * step_ / (ranks_ * batch_), 1.0);
+    return std::move(forecast_);
+  }
+
+ private:
+  enum Kind { kMeasured, kOfCores, kEmulated };
+
+  void Add(const std::string& name, const std::string& cause, double rate, Kind kind = kMeasured) {
+    if (!(rate > 0) || std::isinf(rate)) return;
+    Ceiling& ceiling = forecast_.ceilings.emplace_back();
+    ceiling.set_name(name);
+    ceiling.set_cause(cause);
+    ceiling.set_samples_per_second(rate);
+    ceiling.set_of_cores(kind == kOfCores);
+    ceiling.set_emulated(kind == kEmulated);
+  }
+
+  void Extrapolate(std::string why) { forecast_.extrapolations.push_back(std::move(why)); }
+
+  // Each epoch ends with a short one.
+  double MeanBatch() const {
+    const double samples = std::ceil(std::max(known_.dataset.samples(), 1U) / ranks_);
+    return samples / std::ceil(samples / std::max(scenario_.batch_size(), 1U));
+  }
+
+  // A ceiling that was measured behind an emulated limit says nothing of the stage without it.
+  bool Holds(std::string_view stage, const Link& then, const Link& now, double throttled,
+             double throttle) {
+    if ((then.ByteSizeLong() == 0 || then.SerializeAsString() == now.SerializeAsString()) &&
+        throttled == 0)
+      return true;
+    if (throttle == 0 && now.ByteSizeLong() == 0)
+      Extrapolate(fmt::format("The {} was measured only behind an emulated limit.", stage));
+    return false;
+  }
+
+  // How much a ceiling may rise, if it was measured with a fixed count that is now higher.
+  double Widening(std::string_view what, uint32_t then, double now) {
+    if (then == 0 || now <= then) return 1;
+    Extrapolate(fmt::format("What more than {} {} can carry was not measured.", then, what));
+    return now / then;
+  }
+
+  void AddStorage() {
+    const double reads = scenario_.has_reads_in_flight() ? scenario_.reads_in_flight() : kMostReads;
+    const Link& link = scenario_.storage_link();
+    const double hosts = remote_ && known_.server ? servers_ : known_.trainer_hosts;
+    const double measured_hosts = remote_ && known_.server ? known_.servers : known_.trainer_hosts;
+    const bool holds = Holds("store", known_.scenario.storage_link(), link,
+                             known_.scenario.throttle().storage(), scenario_.throttle().storage());
+    if (known_.storage_limit) {
+      Add("storage", "what `storage` measured",
+          hosts * *known_.storage_limit / known_.stored_bytes);
+    } else if (holds && costs_.storage_rate) {
+      Add("storage", "the store, as it was measured",
+          *costs_.storage_rate * hosts / measured_hosts *
+              Widening("reads in flight", known_.scenario.reads_in_flight(), reads));
+    }
+    Add("storage", "what `storage` measured from many clients",
+        known_.whole_store_limit.value_or(0) / known_.stored_bytes);
+    Add("storage", "its throttle", scenario_.throttle().storage() * sessions_, kEmulated);
+    Add("storage", "the rate of its link", link.rate_bytes_per_second() / known_.stored_bytes,
+        kEmulated);
+    Add("storage", Counted(reads, "read") + " in flight",
+        sessions_ * reads / known_.requests / (link.rtt_seconds() + known_.first_byte_seconds),
+        scenario_.has_storage_link() ? kEmulated : kMeasured);
+  }
+
+  double DecodeRate(double workers, const Processors& processors) const {
+    return processors.Capacity(workers) /
+           (costs_.decode + NormalizingSeconds(known_, scenario_.payload()));
+  }
+
+  void AddDecode() {
+    if (costs_.decode == 0) return;
+    const bool on_servers = remote_ && scenario_.payload() != "encoded";
+    const Processors processors =
+        on_servers && known_.server ? known_.server->Times(servers_) : known_.trainers;
+    const double each = on_servers && scenario_.has_server_workers() ? scenario_.server_workers()
+                                                                     : scenario_.workers();
+    const double workers =
+        on_servers ? each * servers_ : std::max(each * known_.trainer_hosts, ranks_);
+    decode_rate_ = DecodeRate(workers, processors);
+    if (!known_.rate_by_workers.empty() && (remote_ || known_.local_loader.empty())) {
+      const double hosts = on_servers && known_.server ? servers_ : known_.trainer_hosts;
+      decode_rate_ =
+          std::min(decode_rate_, hosts * SweptRate(known_.rate_by_workers, workers / hosts));
+    }
+    Add("decode", Counted(workers, "thread"), decode_rate_, kOfCores);
+    Add("decode", "its throttle", scenario_.throttle().decode() * (on_servers ? sessions_ : ranks_),
+        kEmulated);
+    if (workers > processors.threads &&
+        each > std::max(known_.scenario.workers(), known_.scenario.server_workers())) {
+      Extrapolate(
+          fmt::format("The measured hosts have {} for those {}. To size other hosts, pass --gpus.",
+                      Counted(std::round(processors.threads), "CPU"), Counted(workers, "worker")));
+    }
+  }
+
+  void AddNetwork() {
+    const double connections =
+        scenario_.has_connections() ? scenario_.connections() : kMostConnections;
+    const auto paths = [&](double servers) {
+      return known_.server ? std::min<double>(servers, known_.trainer_hosts) : 1;
+    };
+    const Link& link = scenario_.link();
+    const bool holds = Holds("network", known_.scenario.link(), link,
+                             known_.scenario.throttle().network(), scenario_.throttle().network());
+    if (known_.network_limit) {
+      Add("network", "what `net` measured", *known_.network_limit * paths(servers_) / wire_bytes_);
+    } else if (holds && costs_.network_bytes_per_second) {
+      Add("network", "the transport, as it was measured",
+          *costs_.network_bytes_per_second / wire_bytes_ * paths(servers_) / paths(known_.servers) *
+              Widening("connections", known_.scenario.connections(), connections));
+    }
+    Add("network", "its throttle", scenario_.throttle().network() * sessions_, kEmulated);
+    Add("network", "the rate of the link", link.rate_bytes_per_second() / wire_bytes_, kEmulated);
+
+    Add("network", fmt::format("the window of {}", Counted(connections, "connection")),
+        sessions_ * connections * window_bytes_ / round_trip_ / wire_bytes_, kEmulated);
+    if (HasFaults(link) || HasFaults(scenario_.storage_link())) Extrapolate("Faults are left out.");
+  }
+
+  void AddCores() {
+    CoreShares shares = CoreSecondsOf(known_, mode_, scenario_.payload());
+    const double fed = scenario_.device() == "none" ? 0 : costs_.feed;
+    const double modelled = scenario_.has_model() ? costs_.step : 0;
+    const double transport = remote_ ? costs_.network_per_byte * wire_bytes_ : 0;
+    // The network's cost alone includes an emulator that was there.
+    const double emulator = remote_ && scenario_.has_link() && !known_.scenario.has_link()
+                                ? kEmulatorShareOfTransport * transport
+                                : 0;
+    shares.trainer += costs_.contention * (fed + modelled + emulator);
+    const bool decodes_here = !remote_ || scenario_.payload() == "encoded";
+    const auto add = [&](std::string_view whose, const Processors& processors, double seconds,
+                         bool loads, bool trains) {
+      const std::vector<std::pair<double, std::string>> stages = {
+          {loads ? costs_.storage : 0, "storage"},
+          {(decodes_here ? trains : loads) ? costs_.decode : 0, "decode"},
+          {(loads && trains ? transport : transport / 2) + (trains ? emulator : 0), "network"},
+          {trains ? fed : 0, "feed"},
+          {trains ? modelled : 0, "step"}};
+      const double rate = processors.Capacity() / std::max(seconds, 1e-12);
+      Add(std::ranges::max(stages).second,
+          fmt::format("{} {}", whose, Counted(std::round(processors.threads), "CPU")), rate,
+          kOfCores);
+      forecast_.cores_rate = std::min(forecast_.cores_rate, rate);
+    };
+    forecast_.core_seconds = shares.loader + shares.trainer;
+    forecast_.cores_rate = std::numeric_limits<double>::infinity();
+    if (remote_ && known_.server) {
+      add("the servers'", known_.server->Times(servers_), shares.loader, true, false);
+      add("the trainers'", known_.trainers, shares.trainer, false, true);
+      if (servers_ > known_.servers)
+        Extrapolate("Each further server is taken to be like the first, and to read as fast.");
+    } else {
+      add(remote_ ? "the shared" : "the trainers'", known_.trainers, forecast_.core_seconds, true,
+          true);
+    }
+  }
+
+  void AddFeedAndStep() {
+    const bool emulated = scenario_.has_copy_rate_bytes_per_second();
+    Add("feed", "its throttle", scenario_.throttle().feed() * ranks_, kEmulated);
+    Add("feed", emulated ? "the rate of its copy" : "one thread in each rank", ranks_ / feed_,
+        emulated ? kEmulated : kMeasured);
+    if (scenario_.device() != "none" &&
+        (scenario_.device() != known_.scenario.device() || !known_.copy_seconds_per_byte)) {
+      Extrapolate(
+          fmt::format("A feed to {} was not measured, and is left out.", scenario_.device()));
+    }
+    if (step_ == 0) return;
+    const double measured_ranks = std::max(known_.scenario.ranks(), 2U);
+    const double meeting = std::log2(ranks_) *
+                           known_.meeting_seconds.value_or(kUsualMeetingSeconds) /
+                           (known_.meeting_seconds ? std::log2(measured_ranks) : 1);
+    const double waiting = meeting + scenario_.step_deviation_seconds() *
+                                         ExpectedMaximum(ranks_, scenario_.step_distribution());
+    const double serial = scenario_.feed() == "synchronous" ? feed_ * batch_ : 0;
+    const double cycle = step_ + waiting + serial;
+    // As a measured run would be judged.
+    const char* name = serial > 0.03 * cycle ? "feed" : step_ < 0.9 * cycle ? "ranks" : "step";
+    Add(name,
+        serial > 0                         ? "the step and the feed in turn"
+        : name == std::string_view("step") ? "its time"
+                                           : "the step, and waiting for the slowest rank",
+        ranks_ * batch_ / cycle, scenario_.has_model() ? kMeasured : kEmulated);
+    if (scenario_.has_model() && scenario_.batch_size() != known_.scenario.batch_size())
+      Extrapolate("The model's step is taken to grow in proportion to the batch.");
+    if (scenario_.has_model() && ranks_ > 1 && !known_.meeting_seconds)
+      Extrapolate("Averaging gradients was not measured, and is left out.");
+  }
+
+  // So many batches go round in the time that one takes from its credit until it is usable.
+  void AddPrefetch() {
+    if (!scenario_.has_prefetch()) return;
+    const double bytes = remote_ ? batch_ * wire_bytes_ : 0;
+    const double rate = scenario_.link().has_rate_bytes_per_second()
+                            ? scenario_.link().rate_bytes_per_second() / ranks_
+                            : 1 / costs_.network_per_byte;
+    const double sending =
+        remote_
+            ? round_trip_ + std::max(bytes / rate, std::floor(bytes / window_bytes_) * round_trip_)
+            : 0;
+    const double decoding = decode_rate_ > 0 ? ranks_ * batch_ / decode_rate_ : 0;
+    Add("prefetch", Counted(scenario_.prefetch(), "batch") + " in each round",
+        ranks_ * scenario_.prefetch() * batch_ / (decoding + sending + feed_ * batch_));
+  }
+
+  const Calibration& known_;
+  const Scenario& scenario_;
+  const std::string_view mode_;
+  const StageCosts& costs_;
+  const bool remote_ = mode_ == "remote";
+  const double ranks_ = std::max(scenario_.ranks(), 1U);
+  const double servers_ = ServerCount(known_, scenario_);
+  // Each has throttles, reads and connections of its own.
+  const double sessions_ = ranks_ * (remote_ ? servers_ : 1);
+  const double batch_ = MeanBatch();
+  const double wire_bytes_ = std::max(PayloadBytes(known_, scenario_.payload()), 1.0);
+  const double round_trip_ = known_.round_trip_seconds + scenario_.link().rtt_seconds();
+  const double window_bytes_ =
+      scenario_.link().has_window_bytes() ? scenario_.link().window_bytes() : kUsualWindowBytes;
+  const double feed_ = FeedSeconds(known_, scenario_);
+  const double step_ =
+      scenario_.has_model() ? known_.model_seconds.value_or(0) * batch_ : scenario_.step_seconds();
+  double decode_rate_ = 0;
+  Forecast forecast_;
+};
+
+}  // namespace
+
+Forecast Predict(const Calibration& calibration, const Scenario& scenario, std::string_view mode) {
+  return Forecaster(calibration, scenario, mode).Run();
+}
+
+CoreShares CoreSecondsOf(const Calibration& calibration, std::string_view mode,
+                         std::string_view payload) {
+  const StageCosts& costs = calibration.For(mode);
+  const double decode = costs.decode + NormalizingSeconds(calibration, payload);
+  if (mode == "local") return {0, costs.contention * (costs.storage + decode)};
+  const double one_end = costs.network_per_byte * PayloadBytes(calibration, payload) / 2;
+  const bool encoded = payload == "encoded";
+  return {costs.contention * (costs.storage + one_end + (encoded ? 0 : decode)),
+          costs.contention * (one_end + (encoded ? decode : 0))};
+}
+
+double FeedSeconds(const Calibration& calibration, const Scenario& scenario) {
+  const bool floats = scenario.payload() == "float32";
+  const double bytes = PayloadBytes(calibration, floats ? "float32" : "uint8");
+  const bool real =
+      scenario.device() != "none" && scenario.device() == calibration.scenario.device();
+  const double copy = real ? calibration.copy_seconds_per_byte.value_or(0) * bytes : 0;
+  return std::max(copy, scenario.has_copy_rate_bytes_per_second()
+                            ? bytes / scenario.copy_rate_bytes_per_second()
+                            : 0) +
+         (real && !floats ? calibration.conversion_seconds : 0);
+}
+
+double StepSeconds(const Calibration& calibration, const Scenario& scenario) {
+  return scenario.has_model() ? calibration.model_seconds.value_or(0) * scenario.batch_size()
+                              : scenario.step_seconds();
+}
+
+}  // namespace feedbench

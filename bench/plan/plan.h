@@ -1,0 +1,31 @@
+// A result under other settings, predicted. Pure functions.
+
+#pragma once
+
+#include <vector>
+
+#include "bench/plan/forecast.h"
+#include "common/settings.h"
+#include "protos/decision.pb.h"
+
+namespace feedbench {
+
+// The calibration's scenario with these options, resolved, if its costs can tell what they do.
+StatusOr<Scenario> Amend(const Calibration& calibration, const std::vector<Assignment>& options);
+
+// As a result has it, with a range that reflects the noise and any extrapolation.
+Run PredictedRun(const Calibration& calibration, const Scenario& scenario, const std::string& mode,
+                 const Forecast& forecast);
+
+// `measured` is what the calibration was made of.
+StatusOr<Result> Plan(const Result& measured, Calibration calibration, const Scenario& scenario,
+                      const PlanOptions& options);
+
+// Sets what was then measured beside a predicted run. `drift` is how much faster the cores were
+// than for the calibration, if that is to be taken out.
+void Score(const Run& measured, double drift, Run& predicted);
+
+// Of a plan, with its errors once it has been scored.
+std::string PlanVerdict(const Result& plan);
+
+}  // namespace feedbench

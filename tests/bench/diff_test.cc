@@ -1,0 +1,123 @@
+// Comparing results, and holding one to a requirement.
+
+#include "bench/analysis/diff.h"
+
+#include "bench/analysis/figures.h"
+#include "bench/analysis/range.h"
+#include "pipeline/random.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using testing::HasSubstr;
+
+Result WithRates(const std::vector<double>& rates) {
+  auto result = FromText<Result>(
+      R"(command: "run" hosts { role: "trainer" kernel: "6.1" } scenario { batch_size: 64 }
+      runs { name: "remote" stall_seconds { p99: 0.04 } stages { name: "decode" } stages { name: "network" } })");
+  Run& run = *result.mutable_runs(0);
+  *run.mutable_samples_per_second() = *run.mutable_stages(1)->mutable_alone_samples_per_second() =
+      RangeOf(rates, std::identity());
+  *run.mutable_stages(0)->mutable_alone_samples_per_second() =
+      RangeOf(std::vector{5000.0}, std::identity());
+  return result;
+}
+
+std::string Outcome(const std::vector<Result>& baselines, const Result& candidate) {
+  return CompareResults(baselines, candidate, 0.05).outcome();
+}
+
+TEST(DiffTest, ARegressionNamesItsStageAndWhatDiffers) {
+  Result slower = WithRates({849, 850, 851});
+  slower.mutable_scenario()->mutable_link()->set_rtt_seconds(0.5);
+  slower.mutable_hosts(0)->set_kernel("6.2");
+  const Diff diff = CompareResults({WithRates({999, 1000, 1001})}, slower, 0.05);
+  EXPECT_EQ(diff.verdict(),
+            "Regression: the rate of 'remote' changed by -15.0% (-15.2% to -14.8%). Network "
+            "explains it: alone, it went from 1,000 to 850 samples/s.");
+  EXPECT_EQ(diff.settings(0).ShortDebugString(), R"(name: "link" after: "rtt_seconds: 0.5")");
+  EXPECT_EQ(diff.machines(0).name(), "trainer kernel");
+}
+
+TEST(DiffTest, WhatCannotBeReliedOnNeverPasses) {
+  const Result steady = WithRates({999, 1000, 1001});
+  EXPECT_EQ(Outcome({steady}, WithRates({969, 970, 971})), "pass");
+  EXPECT_EQ(Outcome({steady}, WithRates({900, 1000, 1100})), "inconclusive");
+  EXPECT_EQ(Outcome({steady}, WithRates({1000})), "inconclusive");
+  for (const std::string flaw :
+       {"partial: true", "predicted: true", "command: 'net'", "dataset { fingerprint: 'x' }",
+        "scenario { batch_size: 32 }", "runs { name: 'local' }"}) {
+    Result flawed = steady;
+    flawed.MergeFrom(FromText<Result>(flaw));
+    EXPECT_EQ(Outcome({steady}, flawed), "inconclusive") << flaw;
+    EXPECT_EQ(Outcome({flawed, steady}, steady), "inconclusive") << flaw;
+  }
+}
+
+TEST(DiffTest, SeveralBaselinesShowTheNoiseBetweenNights) {
+  std::vector<Result> nights;
+  for (const double rate : {1000, 880, 1040, 930, 1010})
+    nights.push_back(WithRates({rate - 1, rate, rate + 1}));
+  const Result tonight = WithRates({899, 900, 901});
+  EXPECT_EQ(Outcome({nights.back()}, tonight), "regression");
+  EXPECT_EQ(Outcome(nights, tonight), "inconclusive");
+  EXPECT_EQ(Outcome(nights, WithRates({599, 600, 601})), "regression");
+}
+
+TEST(DiffTest, TheIntervalHoldsTheTruthAsOftenAsItClaims) {
+  Random random(1);
+  const auto draw = [&] {
+    return WithRates(
+        {1000 + 30 * random.Normal(), 1000 + 30 * random.Normal(), 1000 + 30 * random.Normal()});
+  };
+  for (const size_t baselines : {1, 5}) {
+    int held = 0;
+    for (int pair = 0; pair < 300; ++pair) {
+      std::vector<Result> before(baselines);
+      std::ranges::generate(before, draw);
+      const Diff::Change change = CompareResults(before, draw(), 0.05).changes(0);
+      held += change.low() <= 0 && change.high() >= 0 ? 1 : 0;
+    }
+    EXPECT_GE(held, 280) << baselines;
+    EXPECT_LT(held, 300) << baselines;
+  }
+}
+
+// The exit status, and the message.
+std::string Required(const std::string& text) {
+  const StatusOr<Requirement> requirement = Requirement::Parse(text);
+  const Status status = requirement.ok()
+                            ? CheckRequirements({*requirement}, WithRates({900, 1000, 1100}))
+                            : requirement.status();
+  const char* usual = status.ok() ? "0" : "2";
+  return fmt::format("{} {}",
+                     std::string(status.GetPayload(kExitStatusPayload).value_or(absl::Cord(usual))),
+                     Message(status));
+}
+
+TEST(RequirementTest, HoldsAnyFigureToAFloorOrACeiling) {
+  for (const std::string met : {"samples_per_second>=1,000", "remote.stall_seconds.p99 < 41ms",
+                                "remote:stages.decode.alone_samples_per_second>4999"}) {
+    EXPECT_EQ(Required(met), "0 ") << met;
+  }
+  EXPECT_EQ(Required("samples_per_second.low>900"),
+            "3 samples_per_second.low>900 is missed: it is 900 in the run 'remote'");
+  EXPECT_THAT(Required("local.samples_per_second>1"),
+              HasSubstr("4 local.samples_per_second>1 cannot be checked"));
+  EXPECT_THAT(Required("sample_per_second>1"), HasSubstr("did you mean"));
+  EXPECT_THAT(Required("stall_seconds<1"), HasSubstr("needs one of p50, p90, p99 or max"));
+  EXPECT_THAT(Required("samples_per_second=1"),
+              HasSubstr("2 'samples_per_second=1' is not of the form"));
+}
+
+TEST(PoolRepeatsTest, RangesAreOverAllRepeatsInTheirOrder) {
+  const feedbench::Run pooled =
+      PoolRepeats({WithRates({3}).runs(0), WithRates({1}).runs(0), WithRates({2}).runs(0)});
+  EXPECT_EQ(pooled.samples_per_second().ShortDebugString(),
+            "median: 2 low: 1 high: 3 values: 3 values: 1 values: 2");
+  EXPECT_EQ(pooled.stages(1).alone_samples_per_second().values_size(), 3);
+}
+
+}  // namespace
+}  // namespace feedbench

@@ -1,0 +1,235 @@
+// Predicting, sizing, advising and tuning, on numbers whose answers can be worked out by hand.
+
+#include "bench/plan/plan.h"
+
+#include "bench/analysis/range.h"
+#include "bench/plan/advice.h"
+#include "bench/plan/forecast.h"
+#include "bench/plan/sizing.h"
+#include "bench/plan/tuning.h"
+#include "bench/sweep.h"
+#include "common/text.h"
+#include "tests/fixtures.h"
+
+namespace feedbench {
+namespace {
+
+using testing::HasSubstr;
+
+// A trainer of 4 cores and a server of 16. A sample is 100 kB stored and 150 kB decoded, and takes
+// 1 ms to decode, and the network carries 2 GB/s.
+Result TwoHosts() {
+  const auto run = [](const std::string& name, double rate, const std::string& more) {
+    return fmt::format(
+        R"(runs {{ name: "{0}" bottleneck: "{4}" stalled: 1 samples_per_second {{ median: {1} low: {1} high: {1} }}
+                  bytes_per_second {{ median: {2} }}
+                  stages {{ name: "storage" alone_samples_per_second {{ median: 1e5 }} cpu_seconds_per_sample: 0 }}
+                  stages {{ name: "decode" alone_samples_per_second {{ median: {5} }} cpu_seconds_per_sample: 1e-3 }} {3} }})",
+        name, rate, rate * 150e3, more, more.empty() ? "decode" : "network",
+        more.empty() ? 4000 : 16'000);
+  };
+  return FromText<Result>(
+      R"(command: "run" dataset { samples: 6400000 bytes: 6.4e11 store: "s3" }
+         scenario { data: "s3://b/d" server: "loader:1" mode: ["local", "remote"] batch_size: 64 payload: "uint8" transform: "train"
+                    device: "none" workers: 4 server_workers: 16 }
+         hosts { machine_id: "a" cpus: [0, 1, 2, 3] cores: 4 threads_per_core: 1 }
+         hosts { machine_id: "b" cores: 16 threads_per_core: 1 })" +
+      run("local", 4000, "") +
+      run("remote", 13333.33,
+          R"(server {} stages { name: "network" alone_samples_per_second { median: 13333.33 } cpu_seconds_per_sample: 1e-9 })"));
+}
+
+class PlanTest : public testing::Test {
+ protected:
+  Calibration Known() const {
+    Calibration known = Must(Calibration::Of(result));
+    known.remote.contention = 1;
+    for (const std::string& limits : others)
+      EXPECT_TRUE(known.AddLimits(FromText<Result>(limits)).ok());
+    return known;
+  }
+
+  StatusOr<Result> Planned(const std::string& settings, const std::string& options = "") const {
+    const std::vector<std::string_view> words = Split(settings, ' ');
+    ASSIGN_OR_RETURN(const Scenario scenario,
+                     Amend(Known(), AsAssignments({words.begin(), words.end()})));
+    return Plan(result, Known(), scenario,
+                FromText<PlanOptions>("target_utilization: 1 " + options));
+  }
+
+  // Of the last run.
+  std::string Predicted(const std::string& settings) const {
+    const Result plan = Must(Planned(settings));
+    return fmt::format("{:.0f} {}", SampleRate(*plan.runs().rbegin()),
+                       plan.runs().rbegin()->bottleneck());
+  }
+
+  Result result = TwoHosts();
+  std::vector<std::string> others;
+};
+
+TEST_F(PlanTest, EachLimitGivesItsOwnRate) {
+  EXPECT_EQ(Predicted("mode=local"), "4000 decode");
+  EXPECT_EQ(Predicted("mode=local workers=1"), "1000 decode");
+  EXPECT_EQ(Predicted("mode=remote"), "13333 network");
+  EXPECT_EQ(Predicted("server_workers=8"), "8000 decode");
+  EXPECT_EQ(Predicted("workers=2"), "2000 decode");
+  EXPECT_EQ(Predicted("server_workers=4 server=a:1,b:1"), "8000 decode");
+  EXPECT_EQ(Predicted("server_workers=4 server_count=3"), "12000 decode");
+  EXPECT_EQ(Predicted("link=rate=150MB/s"), "1000 network");
+  EXPECT_EQ(Predicted("link=rate=150MB/s payload=float32"), "250 network");
+  EXPECT_EQ(Predicted("link=rate=150MB/s payload=encoded"), "1500 network");
+  EXPECT_EQ(Predicted("payload=encoded"), "4000 decode");
+  EXPECT_EQ(Predicted("link=rtt=100ms,window=15MB connections=2"), "2000 network");
+  EXPECT_EQ(Predicted("storage_link=rtt=50ms reads_in_flight=10"), "200 storage");
+  EXPECT_EQ(Predicted("step=64ms"), "1000 step");
+  EXPECT_EQ(Predicted("step=64ms copy_rate=150MB/s feed=synchronous"), "500 feed");
+  EXPECT_EQ(Predicted("prefetch=1 link=rtt=996ms,window=1GB"), "64 prefetch");
+  EXPECT_EQ(Predicted("step=6.4s step_deviation=3.2s step_distribution=uniform ranks=3"),
+            "21 ranks");
+}
+
+TEST_F(PlanTest, HyperthreadsAreNotCores) {
+  result.mutable_hosts(0)->set_threads_per_core(2);
+  EXPECT_EQ(Predicted("mode=local"), "4000 decode");
+  EXPECT_EQ(Predicted("mode=local workers=2"), "3200 decode");
+}
+
+TEST_F(PlanTest, ACeilingFromTooFewConnectionsIsNotTheNetworks) {
+  result.mutable_scenario()->set_connections(1);
+  EXPECT_EQ(Predicted("mode=remote"), "13333 network");
+  EXPECT_EQ(Predicted("connections=4"), "16000 decode");
+}
+
+TEST_F(PlanTest, SaysWhatItCannotKnow) {
+  EXPECT_THAT(Planned("transform=eval"), FailsWith("cannot tell what another transform costs"));
+  const Result plan = Must(Planned("mode=local workers=64"));
+  EXPECT_TRUE(plan.predicted());
+  EXPECT_DOUBLE_EQ(SampleRate(plan.runs(0)), 4000);
+  EXPECT_THAT(plan.runs(0).prediction().extrapolations(0),
+              HasSubstr("4 CPUs for those 64 workers"));
+  EXPECT_THAT(Calibration::Of(plan), FailsWith("this is a prediction"));
+}
+
+// 32 GPUs on 4 nodes want 32,000 samples a second.
+constexpr const char* kCluster = "gpus: 32 gpu_node { cores: 4 gpus: 8 price: 10 } ";
+
+TEST_F(PlanTest, SizesLoadersByWhicheverResourceRunsOutFirst) {
+  const Sizing by_cores =
+      Must(Planned(
+               "step=64ms",
+               kCluster + std::string("loader_node { vcpus: 16 price: 1 } request_price: 0.0001")))
+          .sizing();
+  const Choice& local = by_cores.choices(0);
+  const Choice& remote = by_cores.choices(1);
+  EXPECT_NEAR(local.utilization(), 0.5, 1e-9);
+  EXPECT_EQ(local.binds(), "the GPU nodes' cores");
+  EXPECT_EQ(by_cores.best(), "remote uint8");
+  EXPECT_NEAR(remote.cores().median(), 32, 0.01);
+  EXPECT_EQ(remote.loader_nodes().median(), 4);
+  EXPECT_EQ(remote.binds(), "the loaders' cores");
+  EXPECT_NEAR(remote.bytes_per_second().median(), 4.8e9, 1e4);
+  EXPECT_NEAR(remote.requests_per_second().median(), 32'000, 1e-6);
+  EXPECT_NEAR(remote.cost_per_hour(), 40 + 4 + 3600 * 32 * 0.0001, 1e-6);
+  EXPECT_NEAR(by_cores.crossover_bytes_per_second(), 4000 * 150e3 / 0.94, 1e4);
+  EXPECT_THAT(by_cores.extrapolations(), testing::Contains(HasSubstr("5,500 requests a second")));
+
+  const Sizing by_links =
+      Must(Planned("step=64ms",
+                   kCluster + std::string("loader_node { cores: 64 link_bytes_per_second: 1e9 }")))
+          .sizing();
+  EXPECT_EQ(by_links.choices(1).loader_nodes().median(), 6);
+  EXPECT_EQ(by_links.choices(1).binds(), "the loaders' links");
+}
+
+TEST_F(PlanTest, TakesOtherResultsAsLimits) {
+  others = {
+      R"(command: "net" runs { transport { name: "grpc" } bytes_per_second { median: 3e8 } })"};
+  EXPECT_EQ(Predicted("mode=remote"), "2000 network");
+  EXPECT_THAT(Must(Planned("step=64ms", kCluster)).verdict(),
+              HasSubstr("at the limit of the GPU nodes' links"));
+  others = {
+      R"(command: "storage" runs { point {} samples_per_second { median: 500 } bytes_per_second { median: 5e7 } })"};
+  EXPECT_EQ(Predicted("mode=remote"), "500 storage");
+  others = {
+      R"(command: "sweep" runs { settings: "workers=1" bottleneck: "decode" samples_per_second { median: 1000 } }
+               runs { settings: "workers=4" bottleneck: "decode" samples_per_second { median: 2500 } }
+               runs { settings: "workers=8" bottleneck: "step" samples_per_second { median: 2500 } })"};
+  EXPECT_EQ(Predicted("server_workers=2"), "1500 decode");
+  EXPECT_EQ(Predicted("server_workers=8"), "4500 decode");
+}
+
+TEST_F(PlanTest, AnotherLoaderCanStandForLocalLoading) {
+  Calibration known = Known();
+  ASSERT_TRUE(
+      known
+          .AddBaseline(FromText<Result>(
+              R"(hosts { cores: 2 } runs { name: "pytorch" samples_per_second { median: 500 } })"))
+          .ok());
+  EXPECT_DOUBLE_EQ(Predict(known, known.scenario, "local").rate(), 1000);
+  EXPECT_THAT(known.assumptions.back(), HasSubstr("pytorch"));
+}
+
+TEST_F(PlanTest, AdvisesAnOptionBeforeHardwareAndNothingWhereLoadingKeepsUp) {
+  EXPECT_EQ(AdviceSentence(*Advise(result)),
+            "Next, try twice the cores: the local run is predicted to gain 100%.");
+  result.mutable_scenario()->set_workers(2);
+  result.mutable_runs(0)->mutable_samples_per_second()->set_median(2000);
+  EXPECT_THAT(AdviceSentence(*Advise(result)),
+              testing::StartsWith("Next, try --workers 4: the local run is predicted to gain 9"));
+  for (feedbench::Run& run : *result.mutable_runs()) {
+    run.set_stalled(0);
+    run.mutable_accelerator_utilization()->set_median(1);
+  }
+  EXPECT_EQ(AdviceSentence(*Advise(result)), "No change to loading would help.");
+}
+
+// Up to 32 workers of 100 samples/s, connections of 300 and batches of 90, behind a link of 2,000.
+class TuningTest : public testing::Test {
+ protected:
+  static double RateOf(const Knobs& knobs) {
+    const double wire = knobs.payload == "float32" ? 0.25 : knobs.payload == "encoded" ? 1.3 : 1;
+    const double workers =
+        std::min(knobs.workers > 0 ? knobs.workers : 32U, knobs.payload == "encoded" ? 4U : 32U);
+    return std::min({100 * workers, wire * 2000,
+                     wire * 300 * (knobs.connections > 0 ? knobs.connections : 16),
+                     90.0 * (knobs.prefetch > 0 ? knobs.prefetch : 48)});
+  }
+
+  int attempts = 0;
+  TuningTask task{.payloads = {"uint8", "float32", "encoded"},
+                  .workers = 32,
+                  .connections = true,
+                  .prefetch = true,
+                  .attempt = [this](const Knobs& knobs) {
+                    ++attempts;
+                    return FromText<feedbench::Run>(fmt::format(
+                        "samples_per_second {{ median: {} }} accelerator_utilization {{ median: {} "
+                        "}} connections: 16 prefetch: 48",
+                        RateOf(knobs), std::min(1.0, 11.0 / std::max(knobs.ranks, 1U))));
+                  }};
+};
+
+TEST_F(TuningTest, FindsTheLeastOfEachThatKeepsTheBestRate) {
+  EXPECT_EQ(Join(Must(FindCheapest(task)).cheapest.Settings(), " "),
+            "payload=uint8 workers=20 connections=7 prefetch=22");
+  EXPECT_LE(attempts, 19);
+}
+
+TEST_F(TuningTest, ReachesATargetOrSaysThatNothingDoes) {
+  task.rate = 550;
+  EXPECT_EQ(Join(Must(FindCheapest(task)).cheapest.Settings(), " "),
+            "payload=uint8 workers=6 connections=2 prefetch=7");
+  task.rate = 2500;
+  EXPECT_FALSE(Must(FindCheapest(task)).reached);
+}
+
+TEST_F(TuningTest, FindsTheMostRanksThatHoldTheUtilisation) {
+  task.utilization = 0.95;
+  EXPECT_EQ(Must(FindMostRanks(task, 256)).cheapest.ranks, 11);
+  EXPECT_LE(attempts, 8);
+  EXPECT_EQ(Must(FindMostRanks(task, 6)).cheapest.ranks, 6);
+}
+
+}  // namespace
+}  // namespace feedbench

@@ -1,0 +1,182 @@
+"""plan, sweep, tune, compare and --require, on runs that an emulated link makes steady."""
+
+import json
+import signal
+
+import pytest
+from harness import QUICK, VERSION_1
+
+SMALL = ["--batch-size", 2, "--device", "none", "--transform", "center_crop(100)"]
+LINKED = ["--mode", "remote", *SMALL, "--duration", "400ms", "--no-isolate"]
+SAMPLE_BYTES = 100 * 100 * 3
+
+
+def rate(run):
+    return run["samples_per_second"]["median"]
+
+
+def link(samples_per_second):
+    return ["--link", f"rate={samples_per_second * SAMPLE_BYTES}B/s"]
+
+
+def test_a_plan_is_marked_as_one_and_running_it_bears_it_out(feedbench, images):
+    brief = ["--duration", "500ms", "--alone-duration", "100ms", "--repeats", 1]
+    feedbench("run", "--data", images, *SMALL, *brief, "--json", "base.json")
+    options = ["plan", "base.json", *link(200), "--step", "5ms", "--payload", "uint8"]
+    feedbench(*options, "--json", "plan.json")
+    plan = feedbench.result(*options, "--verify")
+    assert plan["predicted"]
+    assert [run["bottleneck"] for run in plan["runs"]] == ["step", "network"]
+    assert plan["runs"][1]["accelerator_utilization"]["median"] == pytest.approx(0.5, rel=0.03)
+    for run in plan["runs"]:
+        assert run["samples_per_second"]["values"] == []
+        assert abs(run["prediction"]["error"]) < 0.2
+    assert plan["runs"][1]["prediction"]["measured_bottleneck"] == "network"
+    assert "inconclusive" in feedbench("compare", "base.json", "plan.json", status=4)
+
+
+def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images):
+    options = ["run", "--data", images, *LINKED, "--repeats", 1, *link(400), "--payload"]
+    floats = feedbench.result(*options, "float32", "--max-samples", 100)
+    advice = floats["advice"]
+    assert advice["change"] == "--payload encoded"
+    assert floats["verdict"].endswith(f"gain up to {advice['gain'] * 100:,.0f}%.")
+    windowed = [*options, "uint8", "--link", "rtt=20ms,rate=12MB/s", "--prefetch", 1]
+    before = feedbench.result(*windowed)
+    assert before["advice"]["change"] == "leaving out --prefetch"
+    after = feedbench.result(*windowed[:-2])
+    gained = rate(after["runs"][0]) / rate(before["runs"][0])
+    assert gained == pytest.approx(1 + before["advice"]["gain"], rel=0.25)
+
+
+def test_a_sweep_has_a_row_for_each_point_failed_or_not(feedbench, images):
+    grid = ["--sweep", "link.rate=6MB/s/12MB/s", "--sweep", f"data={images}|nowhere"]
+    result = feedbench.result("sweep", *grid, *LINKED, "--repeats", 2)
+    slow, lost, fast, _ = result["runs"]
+    assert slow["settings"] == ["link.rate=6MB/s", f"data={images}"]
+    assert (rate(slow), rate(fast)) == pytest.approx((200, 400), rel=0.1)
+    assert len(fast["samples_per_second"]["values"]) == 2
+    assert "nowhere" in lost["failure"]
+    assert result["verdict"].endswith("2 points failed.")
+    assert "outside the range" in feedbench("sweep", "--workers", "1,0", status=2)
+
+
+def test_an_interrupted_sweep_goes_on_where_it_stopped(feedbench, images, tmp_path):
+    (tmp_path / "grid.yaml").write_text("step: [2ms, 4ms, 8ms]\nrepeats: 2\nduration: 300ms\n")
+    command = ["sweep", "grid.yaml", "--data", images, "--mode", "local", *SMALL, "--json", "-"]
+    with feedbench.start(*command) as process:
+        lines = [process.stderr.readline() for _ in range(5)]
+        process.send_signal(signal.SIGINT)
+        partial = json.loads(process.communicate(timeout=30)[0])
+    assert [line.split()[4] for line in lines] == [f"step={ms}ms" for ms in (2, 4, 8, 8, 4)]
+    assert "left)" in lines[1]
+    assert (process.returncode, partial["partial"]) == (1, True)
+
+    with feedbench.start(*command) as process:
+        out, progress = process.communicate(timeout=60)
+    whole = json.loads(out)
+    assert 1 <= len(progress.splitlines()) <= 2
+    assert "resumed" in [warning["code"] for warning in whole["warnings"]]
+    for before, after in zip(partial["runs"], whole["runs"], strict=True):
+        kept, values = (it["samples_per_second"]["values"] for it in (before, after))
+        assert (len(values), values[: len(kept)]) == (2, kept)
+    assert list((tmp_path / ".cache/feedbench/sweeps").iterdir()) == []
+
+
+def test_tune_finds_what_a_distant_link_needs_and_no_more(feedbench, images):
+    """One batch in each 40 ms round trip is 50 samples a second."""
+    options = ["--data", images, *LINKED, "--link", "rtt=40ms", "--repeats", 1, "--workers", 1]
+    result = feedbench.result("tune", *options, "--connections", 1, "--target-rate", 115)
+    defaults, tuned, *tries = result["runs"]
+    assert (defaults["name"], tuned["prefetch"]) == ("defaults", 3)
+    assert result["scenario"]["prefetch"] == 3
+    assert len(tries) < 20
+    assert "--prefetch 3" in result["verdict"]
+
+
+def test_tune_finds_the_most_ranks_that_a_link_feeds(feedbench, images):
+    options = ["--data", images, *LINKED, *link(250), "--step", "20ms", "--repeats", 1]
+    options += ["--min-utilization", 0.88, "--duration", "800ms"]
+    result = feedbench.result("tune", *options, "--most-ranks", 3)
+    assert result["scenario"]["ranks"] == 2
+
+
+def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tmp_path):
+    for name, speed in [("a", 300), ("b", 300), ("slow", 200)]:
+        feedbench("run", "--data", images, *LINKED, *link(speed), "--json", f"{name}.json")
+    assert "No rate has fallen by 15%" in feedbench(
+        "compare", "a.json", "b.json", "--threshold", "15%"
+    )
+    feedbench(
+        "compare", "a.json", "slow.json", "--json", "diff.json", "--markdown", "diff.md", status=3
+    )
+    diff = json.loads((tmp_path / "diff.json").read_text())
+    assert diff["changes"][0]["change"] == pytest.approx(-1 / 3, abs=0.05)
+    assert "Network explains it" in diff["verdict"]
+    assert [setting["name"] for setting in diff["settings"]] == ["link"]
+    assert "| samples\\_per\\_second |" in (tmp_path / "diff.md").read_text()
+
+
+def test_require_sets_the_status_of_each_measuring_command(feedbench, images):
+    brief = ["--duration", "100ms", "--repeats", 1]
+    for command in (
+        ["run", "--data", images, *QUICK],
+        ["net", "--batch-size", 1],
+        ["storage", "--data", images, "--concurrency", 1],
+        ["stress", "--data", images, "--clients", 1, "--batch-size", 2],
+    ):
+        error = feedbench(
+            *command,
+            *brief,
+            "--require",
+            "bytes_per_second>1kB/s",
+            "--require",
+            "bytes_per_second>1000GB/s",
+            status=3,
+        )
+        assert "1000GB/s is missed" in error
+        assert "1kB/s" not in error
+
+
+def test_a_result_of_format_version_1_still_serves(feedbench):
+    stored = json.loads(VERSION_1.read_text())
+    plan = feedbench.result("plan", VERSION_1, "--seed", 0)
+    for predicted, measured in zip(plan["runs"], stored["runs"], strict=True):
+        assert rate(predicted) == pytest.approx(rate(measured), rel=0.02)
+        assert predicted["bottleneck"] == measured["bottleneck"]
+    sized = feedbench(
+        "plan", VERSION_1, "--gpus", 64, "--step", "100ms", "--loader-node", "vcpus=64"
+    )
+    assert "extrapolated: Decoding was measured on up to 2 threads" in sized
+    feedbench("compare", VERSION_1, VERSION_1, "--threshold", 0.5)
+    assert stored["verdict"][:18] in feedbench("report", VERSION_1, "--markdown", "-")
+
+
+@pytest.mark.parametrize("command", ["plan", "report", "compare"])
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[:3000], "is cut off after 3000 bytes"),
+        (lambda text: "", "is empty"),
+        (lambda text: '{"benchmarks": []}', "is not a feedbench result"),
+        (lambda text: "batch_size: 8", "is not a feedbench result"),
+        (
+            lambda text: '{"format_version": 2, "runs": 7}',
+            "has format version 2, and this feedbench reads up to 1",
+        ),
+        (
+            lambda text: '{"format_version": 1, "command": "run", "runs": [{"prefetch": "x"}]}',
+            "is damaged",
+        ),
+    ],
+)
+def test_a_file_that_is_no_result_gets_a_clear_error(feedbench, tmp_path, command, damage, cause):
+    (tmp_path / "r.json").write_text(damage(VERSION_1.read_text()))
+    files = ["r.json"] * (2 if command == "compare" else 1)
+    assert f"error: r.json {cause}" in feedbench(command, *files, status=1)
+
+
+def test_an_output_never_replaces_an_input(feedbench, tmp_path):
+    (tmp_path / "r.json").write_text(VERSION_1.read_text())
+    assert "not replacing" in feedbench("plan", "r.json", "--json", "./r.json", status=2)
+    assert (tmp_path / "r.json").read_text() == VERSION_1.read_text()
