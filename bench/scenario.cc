@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include "bench/generate/generate.h"
 #include "bench/scenario_file.h"
 #include "bench/scenario_training.h"
@@ -189,6 +191,16 @@ StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& ar
   ASSIGN_OR_RETURN(Scenario scenario, GatherScenario(command, arguments));
   RETURN_IF_ERROR(CompleteScenario(command, scenario));
   return scenario;
+}
+
+std::vector<std::string> DifferingKeys(const Scenario& a, const Scenario& b) {
+  std::vector<std::string> keys;
+  for (int i = 0; i < Scenario::descriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = Scenario::descriptor()->field(i);
+    if (!google::protobuf::util::MessageDifferencer().CompareWithFields(a, b, {field}, {field}))
+      keys.push_back(SettingKey(*field));
+  }
+  return keys;
 }
 
 void ClearCredentials(Scenario& scenario) {

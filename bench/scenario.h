@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/command_line.h"
 #include "common/status.h"
@@ -18,6 +20,9 @@ Status CompleteScenario(std::string_view command, Scenario& scenario);
 
 // Both.
 StatusOr<Scenario> ResolveScenario(std::string_view command, const Arguments& arguments);
+
+// The keys that have other values in the two, in the order of their fields.
+std::vector<std::string> DifferingKeys(const Scenario& a, const Scenario& b);
 
 // Those for --server.
 void ClearCredentials(Scenario& scenario);

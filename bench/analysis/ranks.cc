@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -306,6 +307,12 @@ JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats) {
 }
 
 uint32_t RankCount(const Result& result) { return std::max(result.placement_size(), 1); }
+
+uint32_t TrainerHostCount(const Result& result) {
+  std::set<std::string> hosts;
+  for (const Placement& place : result.placement()) hosts.insert(place.host());
+  return std::max<size_t>(hosts.size(), 1);
+}
 
 double TrainerCores(const Result& result) {
   double cores = 0;

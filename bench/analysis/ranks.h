@@ -19,8 +19,9 @@ ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks);
 JobReport ReportJob(const std::vector<std::vector<Measurement>>& repeats);
 JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats);
 
-// At least 1.
+// Each is at least 1.
 uint32_t RankCount(const Result& result);
+uint32_t TrainerHostCount(const Result& result);
 
 // Of all ranks.
 double TrainerCores(const Result& result);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 
 #include <fmt/core.h>
 
@@ -38,8 +37,6 @@ std::optional<Limit> FullLink(const Run& run, const Result& result) {
     return Limit{kLink, fmt::format("It fills {:.0f}% of {}", 100 * ByteRate(run) / speed, what)};
   };
   // Each launched client has a link of its own, and each host an interface.
-  std::set<std::string> clients = {result.hosts(0).name()};
-  for (const Placement& place : result.placement()) clients.insert(place.host());
   std::optional<Limit> limit =
       full("the emulated link", result.scenario().link().rate_bytes_per_second() *
                                     (result.has_launcher() ? RankCount(result) : 1));
@@ -47,7 +44,7 @@ std::optional<Limit> FullLink(const Run& run, const Result& result) {
     if (!limit)
       limit = full(fmt::format("the {}'s interface", host.role()),
                    host.network().speed_bytes_per_second() *
-                       static_cast<double>(host.role() == "trainer" ? clients.size() : 1));
+                       (host.role() == "trainer" ? TrainerHostCount(result) : 1));
   }
   return limit;
 }

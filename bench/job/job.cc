@@ -1,20 +1,17 @@
 #include "bench/job/job.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <set>
 #include <thread>
 
-#include <google/protobuf/util/message_differencer.h>
-
 #include "bench/job/launcher.h"
 #include "bench/job/placement.h"
 #include "bench/job/seat.h"
+#include "bench/scenario.h"
 #include "common/machine.h"
 #include "common/progress.h"
-#include "common/settings.h"
 #include "common/text.h"
 
 namespace feedbench {
@@ -38,13 +35,8 @@ Status CheckSameWork(const Seat& first, const Seat& other, size_t rank) {
     return differs("their versions");
   if (first.command() != other.command()) return differs("their commands");
   if (first.scenario().has_model() != other.scenario().has_model()) return differs("model");
-  for (int i = 0; i < Scenario::descriptor()->field_count(); ++i) {
-    const google::protobuf::FieldDescriptor* field = Scenario::descriptor()->field(i);
-    if (kOwnSettings.find(" " + field->name() + " ") == std::string_view::npos &&
-        !google::protobuf::util::MessageDifferencer().CompareWithFields(
-            first.scenario(), other.scenario(), {field}, {field})) {
-      return differs(SettingKey(*field));
-    }
+  for (const std::string& key : DifferingKeys(first.scenario(), other.scenario())) {
+    if (kOwnSettings.find(" " + key + " ") == std::string_view::npos) return differs(key);
   }
   return {};
 }

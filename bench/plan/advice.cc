@@ -57,8 +57,8 @@ std::vector<Candidate> OtherOptions(const Calibration& known, bool remote) {
   return candidates;
 }
 
-void DoubleLink(bool emulated, Link& link) {
-  if (emulated && link.has_rate_bytes_per_second())
+void DoubleLink(Link& link) {
+  if (link.has_rate_bytes_per_second())
     link.set_rate_bytes_per_second(2 * link.rate_bytes_per_second());
 }
 
@@ -75,14 +75,14 @@ std::vector<Candidate> OtherHardware(const Calibration& known, bool remote) {
        }},
       {"storage that is twice as fast",
        [](Calibration& c, Scenario& s) {
-         if (s.has_storage_link()) DoubleLink(true, *s.mutable_storage_link());
+         if (s.has_storage_link()) DoubleLink(*s.mutable_storage_link());
          c.scenario = s;
          Double(c.local.storage_rate);
          Double(c.remote.storage_rate);
        }},
       {"a link of twice the rate",
        [](Calibration& c, Scenario& s) {
-         if (s.has_link()) DoubleLink(true, *s.mutable_link());
+         if (s.has_link()) DoubleLink(*s.mutable_link());
          c.scenario = s;
          Double(c.remote.network_bytes_per_second);
        }},

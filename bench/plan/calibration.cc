@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/figures.h"
@@ -37,9 +36,7 @@ double CoreSeconds(double cpu_seconds, double rate, const Processors& processors
 
 void DescribeHosts(const Result& result, Calibration& found) {
   found.trainers = ProcessorsOf(result.hosts(0), TrainerCores(result));
-  std::set<std::string> names;
-  for (const Placement& place : result.placement()) names.insert(place.host());
-  found.trainer_hosts = std::max<size_t>(names.size(), 1);
+  found.trainer_hosts = TrainerHostCount(result);
   found.servers = std::max(result.hosts_size() - 1, 1);
   if (result.hosts_size() > 1 && !SharesCores(result))
     found.server = ProcessorsOf(result.hosts(1), ServerCores(result) / found.servers);

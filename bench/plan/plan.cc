@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <google/protobuf/util/message_differencer.h>
-
 #include "bench/analysis/range.h"
 #include "bench/plan/forecast.h"
 #include "bench/plan/sizing.h"
@@ -38,19 +36,15 @@ Status CheckPredictable(const Calibration& calibration, const Scenario& scenario
       scenario.has_model() ? ""
                            : " model forward_only precision learning_rate until_accuracy held_out "
                              "held_out_data held_out_transform evaluate_every ";
-  for (int i = 0; i < Scenario::descriptor()->field_count(); ++i) {
-    const google::protobuf::FieldDescriptor* field = Scenario::descriptor()->field(i);
-    const std::string key = " " + SettingKey(*field) + " ";
-    if (kPredictable.find(key) != std::string_view::npos ||
-        of_a_model.find(key) != std::string_view::npos ||
-        google::protobuf::util::MessageDifferencer().CompareWithFields(
-            calibration.scenario, scenario, {field}, {field})) {
+  for (const std::string& key : DifferingKeys(calibration.scenario, scenario)) {
+    const std::string word = " " + key + " ";
+    if (kPredictable.find(word) != std::string_view::npos ||
+        of_a_model.find(word) != std::string_view::npos)
       continue;
-    }
     return UsageError(
         "the result cannot tell what another {} costs\nMeasure that with `feedbench run`, and plan "
         "from its result.",
-        Trim(key));
+        key);
   }
   return {};
 }

@@ -11,8 +11,6 @@
 namespace feedbench {
 namespace {
 
-constexpr size_t kMostCurves = 7;
-
 // A run's place: its value of the setting that goes across, and all else that sets it apart.
 struct Cell {
   const Run* run;
@@ -81,7 +79,7 @@ std::string Draw(Grid grid, const std::string& title,
   Axis x{grid.across, FormatNumber};
   for (const std::string& column : grid.columns) x.ticks.emplace_back(x.ticks.size(), column);
   std::vector<Curve> curves;
-  for (const std::string& row : grid.rows) curves.push_back({row, curves.size() % kMostCurves});
+  for (const std::string& row : grid.rows) curves.push_back({row, curves.size() % kColours});
   HeatMap map{
       grid.columns, grid.rows,
       std::vector(grid.rows.size(), std::vector<std::optional<double>>(grid.columns.size()))};
@@ -93,11 +91,10 @@ std::string Draw(Grid grid, const std::string& title,
     curves[row].points.emplace_back(column, value);
     map.values[row][column] = value;
   }
-  return Cards(
-      (curves.size() <= kMostCurves ? Card(title, LineChart(curves, x, {title, tick})) : "") +
-      (grid.rows.size() > 1
-           ? Card(fmt::format("{}, by {}", title, grid.across), HeatTable(map, format))
-           : ""));
+  return Cards((curves.size() <= kColours ? Card(title, LineChart(curves, x, {title, tick})) : "") +
+               (grid.rows.size() > 1
+                    ? Card(fmt::format("{}, by {}", title, grid.across), HeatTable(map, format))
+                    : ""));
 }
 
 std::string Soak(const Drift& drift) {
@@ -120,7 +117,7 @@ std::string GridCharts(const Result& result) {
   if (grid.columns.size() < 2)
     return Section("Rate", Cards(RateBars(result))) +
            Section("Over time", Soak(result.runs(0).stress().drift()));
-  const bool of_bytes = result.command() == "net" || result.command() == "storage";
+  const bool of_bytes = ShowsBytes(result);
   return Section("Rate", of_bytes ? Draw(grid, "Bytes a second", ByteRate, FormatBytes,
                                          FormatTick<FormatBytes>)
                                   : Draw(grid, "Samples a second", SampleRate, FormatNumber,

@@ -12,6 +12,9 @@
 
 namespace feedbench {
 
+// That page.css has.
+inline constexpr size_t kColours = 7;
+
 using Formatter = std::string (*)(double);
 
 std::string HtmlText(std::string_view text);

@@ -7,8 +7,8 @@
 #include "bench/analysis/range.h"
 #include "bench/report/charts.h"
 #include "bench/report/line_chart.h"
+#include "bench/report/tables.h"
 #include "bench/report/text.h"
-#include "common/histogram.h"
 #include "common/units.h"
 
 namespace feedbench {
@@ -41,7 +41,7 @@ std::string RangeBars(const Result& result, const std::function<Range(const Run&
   for (size_t i = 0; const Run& run : result.runs()) {
     const Range range = figure(run);
     if (range.median() > 0)
-      bars.push_back({run.name(), range.median(), range.low(), range.high(), i % 7});
+      bars.push_back({run.name(), range.median(), range.low(), range.high(), i % kColours});
     ++i;
   }
   return BarChart(bars, format, false, end);
@@ -127,11 +127,12 @@ std::string OverTime(const Result& result) {
   std::vector<Curve> cores;
   std::vector<Curve> memory;
   for (const Run& run : result.runs()) {
-    rates.push_back(RateCurve(run, rates.size() % 7, std::max(result.scenario().batch_size(), 1U)));
+    rates.push_back(
+        RateCurve(run, rates.size() % kColours, std::max(result.scenario().batch_size(), 1U)));
     for (const bool server : {false, true}) {
       if (server && !run.has_server()) continue;
       Curve& busy = cores.emplace_back(
-          Curve{run.name() + (server ? " server" : " trainer"), cores.size() % 7});
+          Curve{run.name() + (server ? " server" : " trainer"), cores.size() % kColours});
       Curve& held = memory.emplace_back(busy);
       const auto cpu = server ? &Moment::server_cpu_seconds : &Moment::trainer_cpu_seconds;
       for (int i = 0; i < run.usage_size(); ++i) {
@@ -189,7 +190,7 @@ std::string Timeline(const Run& run, const Result& /*result*/) {
 }  // namespace
 
 std::string RateBars(const Result& result) {
-  const bool of_bytes = result.command() == "net" || result.command() == "storage";
+  const bool of_bytes = ShowsBytes(result);
   return Card(fmt::format("{}{}", result.predicted() ? "Predicted " : "",
                           of_bytes             ? "Bytes a second"
                           : result.predicted() ? "samples a second"

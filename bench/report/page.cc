@@ -42,7 +42,7 @@ std::string SizingCharts(const Sizing& sizing) {
   std::vector<BarRow> cost;
   for (const Choice& choice : sizing.choices()) {
     const BarRow& bar = utilization.emplace_back(
-        BarRow{choice.name(), choice.utilization(), 0, 0, utilization.size() % 7,
+        BarRow{choice.name(), choice.utilization(), 0, 0, utilization.size() % kColours,
                choice.name() == sizing.best() ? "best" : ""});
     if (choice.has_cost_per_hour())
       cost.emplace_back(bar).value = choice.cost_per_million_samples();
@@ -100,8 +100,8 @@ std::string Summary(const std::vector<NamedResult>& results) {
     for (const Run& run : result.runs()) {
       const Range& rate = run.samples_per_second();
       if (rate.median() > 0)
-        bars.push_back({name + ", " + run.name(), rate.median(), rate.low(), rate.high(), i % 7,
-                        result.predicted() ? "predicted" : ""});
+        bars.push_back({name + ", " + run.name(), rate.median(), rate.low(), rate.high(),
+                        i % kColours, result.predicted() ? "predicted" : ""});
     }
   }
   return html +

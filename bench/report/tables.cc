@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/analysis/bottleneck.h"
 #include "bench/analysis/figures.h"
 #include "bench/analysis/range.h"
 #include "common/text.h"
@@ -30,8 +31,8 @@ std::string LimitCell(const Run& run) {
   if (!run.has_bottleneck()) return run.has_failure() ? "failed" : kNotMeasured;
   const Prediction& prediction = run.prediction();
   const bool wrong = prediction.has_error() && prediction.measured_bottleneck() != run.bottleneck();
-  const auto stage = std::ranges::find(run.stages(), run.bottleneck(), &Stage::name);
-  const bool emulated = (stage != run.stages().end() && stage->emulated()) ||
+  const Stage* stage = FindStage(run, run.bottleneck());
+  const bool emulated = (stage != nullptr && stage->emulated()) ||
                         (!prediction.ceilings().empty() && prediction.ceilings(0).emulated());
   return fmt::format("{}{}{}", run.bottleneck(), emulated ? " (emulated)" : "",
                      wrong ? ", but measured " + prediction.measured_bottleneck() : "");
@@ -67,7 +68,7 @@ std::vector<RunColumn> PredictedColumns(bool scored) {
 }
 
 std::vector<RunColumn> MeasuredColumns(const Result& result) {
-  const bool of_bytes = result.command() == "net" || result.command() == "storage";
+  const bool of_bytes = ShowsBytes(result);
   return {
       of_bytes
           ? RunColumn{"MB/s", [](const Run& run) { return Spread(run.bytes_per_second(), 1e-6); }}

@@ -17,6 +17,11 @@ struct NamedResult {
   Result result;
 };
 
+// Whether its runs' rates are shown in bytes, and not in samples.
+inline bool ShowsBytes(const Result& result) {
+  return result.command() == "net" || result.command() == "storage";
+}
+
 // The p99 that its command is about: of a request, a message, a read, or else of the stall.
 double TailLatency(const Run& run);
 

@@ -1,9 +1,9 @@
 #include "bench/report/training_text.h"
 
 #include <algorithm>
-#include <set>
 
 #include "bench/analysis/range.h"
+#include "bench/analysis/ranks.h"
 #include "common/machine.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -30,12 +30,6 @@ std::string StepFact(const Result& result) {
   return fmt::format("model {} ({})", Printable(scenario.model()), Join(details, ", "));
 }
 
-size_t HostCount(const Result& result) {
-  std::set<std::string> hosts;
-  for (const Placement& place : result.placement()) hosts.insert(place.host());
-  return hosts.size();
-}
-
 std::string RanksFact(const Result& result) {
   const Scenario& scenario = result.scenario();
   if (result.placement_size() < 2)
@@ -45,7 +39,7 @@ std::string RanksFact(const Result& result) {
   return fmt::format(
       "{} on {}{}{}",
       Counted(result.placement_size(), result.command() == "run" ? "rank" : "client"),
-      Counted(static_cast<double>(HostCount(result)), "host"),
+      Counted(TrainerHostCount(result), "host"),
       result.has_launcher() ? " under " + result.launcher() : "",
       own_links ? " (each with its own emulated link)" : "");
 }
@@ -124,7 +118,7 @@ std::vector<Row> RankRows(const Result& result) {
     });
     places.resize(kMostRankRows);
   }
-  const bool hosts = HostCount(result) > 1;
+  const bool hosts = TrainerHostCount(result) > 1;
   std::vector<Row> rows = {{cut ? "slowest ranks" : "rank", "CPUs"}};
   for (const Run* run : runs)
     rows[0].push_back(run->name() + (result.command() == "run" ? ": stall p99, waited" : ""));

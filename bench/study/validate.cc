@@ -10,6 +10,7 @@
 #include "bench/study/studies.h"
 #include "bench/sweep.h"
 #include "common/interrupt.h"
+#include "common/link/settings.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -33,7 +34,7 @@ std::vector<std::string> Configurations(const Calibration& known, double rate) {
   const auto throttle = [&](double share) {
     return fmt::format("throttle.storage={:.0f}", share * rate);
   };
-  const double window = 4 << 20;
+
   return {"local workers=1",
           "remote workers=1",
           "local payload=float32",
@@ -48,7 +49,7 @@ std::vector<std::string> Configurations(const Calibration& known, double rate) {
           "remote payload=encoded link.rate=" + carrying(0.4, "encoded"),
           "remote ranks=2 link.rate=" + carrying(0.4),
           fmt::format("remote connections=1 link.rtt={:.0f}ms",
-                      1e3 * window / (0.35 * rate * known.decoded_bytes)),
+                      1e3 * kUsualWindowBytes / (0.35 * rate * known.decoded_bytes)),
           "local " + step(0.5),
           fmt::format("remote {} link.rate={}", step(0.3), carrying(0.6)),
           "local ranks=2 " + step(0.25),
