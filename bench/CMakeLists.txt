@@ -22,6 +22,7 @@ add_library(feedbench_bench
   analysis/figures.cc
   analysis/knee.cc
   analysis/network.cc
+  analysis/peers.cc
   analysis/ranks.cc
   analysis/reading.cc
   analysis/saturation.cc
@@ -62,6 +63,11 @@ add_library(feedbench_bench
   measure.cc
   npy_file.cc
   outputs.cc
+  peers/command.cc
+  peers/peer.cc
+  peers/preparation.cc
+  peers/python.cc
+  peers/samples.cc
   plan/advice.cc
   plan/calibration.cc
   plan/forecast.cc
@@ -79,6 +85,8 @@ add_library(feedbench_bench
   report/loading_charts.cc
   report/network_text.cc
   report/page.cc
+  report/peer_charts.cc
+  report/peer_text.cc
   report/tables.cc
   report/text.cc
   report/trace.cc
@@ -93,13 +101,14 @@ add_library(feedbench_bench
   study/tune.cc
   study/validate.cc
   sweep.cc)
-target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto yaml-cpp
-  ${CMAKE_DL_LIBS})
+target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto PNG::PNG
+  yaml-cpp ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_bench)
 
 add_executable(feedbench main.cc)
 target_link_libraries(feedbench PRIVATE feedbench_bench)
-add_dependencies(feedbench feedbench-server feedbench-trainer)
+include(../cmake/Python.cmake)
+add_dependencies(feedbench feedbench-server feedbench-trainer feedbench_python)
 
 add_executable(feedbench-micro
   micro/feed.cc

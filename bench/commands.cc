@@ -13,6 +13,7 @@
 #include "bench/inspect.h"
 #include "bench/measure.h"
 #include "bench/outputs.h"
+#include "bench/peers/command.h"
 #include "bench/report/data_text.h"
 #include "bench/report/json.h"
 #include "bench/report/layout.h"
@@ -158,6 +159,10 @@ std::vector<Command> Commands() {
         "feedbench storage --data s3://bucket/shards --concurrency 8,32,128 --read-bytes 8MiB",
         measuring, true},
        MeasureCommand},
+      {{"peers", "Runs other loaders beside ours, on the same data, links and step.",
+        "feedbench peers --data /data/train --loaders pytorch,webdataset,dali --html peers.html",
+        measuring, true},
+       PeersCommand},
       {{"plan", "Predicts a result under other settings, or sizes the loading for many GPUs.",
         "feedbench plan result.json --gpus 64 --step 200ms --gpu-node vcpus=96,gpus=8,link=100Gbit",
         with(PlanOptions::descriptor()), false,
@@ -237,7 +242,7 @@ Status RunCommand(const std::vector<std::string>& words) {
     names.push_back(syntax.command);
     if (syntax.command != name) continue;
     const std::vector<std::string> rest(words.begin() + 1, words.end());
-    if (run == nullptr) return BecomeProgram(kServerProgram, rest);
+    if (run == nullptr) return BecomeProgram(Program::Beside(kServerProgram, rest));
     ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, rest));
     return arguments.help() ? Print(*arguments.help()) : run(name, arguments);
   }

@@ -25,8 +25,9 @@ void JudgeLoading(Result& result) {
   if (std::optional<Advice> advice = Advise(result)) *result.mutable_advice() = *std::move(advice);
 }
 
-constexpr std::array<Method, 4> kMethods = {{
+constexpr std::array<Method, 5> kMethods = {{
     {"run", CompareLoading, JudgeLoading},
+    {"peers", ComparePeers, NameBottlenecks},
     {"net", CompareTransports, NameLimits},
     {"stress", StressServers, MarkKnee},
     {"storage", SweepStorage, MarkSaturation},

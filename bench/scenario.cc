@@ -148,9 +148,12 @@ StatusOr<Scenario> GatherScenario(std::string_view command, const Arguments& arg
   if (command == "stress") scenario.set_repeats(1);
   if (command == "sweep" || command == "tune") scenario.set_isolate(false);
   if (command == "validate") scenario.set_batch_size(32);
+  // The second shows what a loader's own cache is worth.
+  if (command == "peers") scenario.set_epochs(2);
+  const bool sweeps = command == "net" || command == "sweep" || command == "peers";
   const auto apply = [&](const std::vector<Assignment>& assignments) {
-    return command == "net" || command == "sweep" ? ApplySweeping(command, assignments, scenario)
-                                                  : ApplySettings(assignments, scenario);
+    return sweeps ? ApplySweeping(command, assignments, scenario)
+                  : ApplySettings(assignments, scenario);
   };
   if (!arguments.scenario().empty()) {
     ASSIGN_OR_RETURN(const std::vector<Assignment> file, LoadScenarioFile(arguments.scenario()));

@@ -65,7 +65,7 @@ Status ApplySweeping(std::string_view command, std::vector<Assignment> assignmen
     lists.emplace_back(NormalKey(assignment.key), std::move(values));
   }
   RETURN_IF_ERROR(ApplySettings(assignments, scenario));
-  if (command == "sweep") Rejoin(command, scenario);
+  if (command != "net") Rejoin(command, scenario);
   // A result's scenario has both the list and its first value.
   const bool listed = std::ranges::count(assignments, "sweep", &Assignment::key) > 0;
   auto& sweep = *scenario.mutable_sweep();

@@ -183,7 +183,7 @@ bool IsSettingOf(std::string_view command, std::string_view key, const Proto& me
 
 bool TakesList(std::string_view command, const Field& field) {
   const Setting& rules = SettingOf(field);
-  if (command != "sweep") return command == "net" && rules.swept();
+  if (command != "sweep" && command != "peers") return command == "net" && rules.swept();
   return field.containing_type()->name() == "Scenario" && !field.is_repeated() && !rules.joined() &&
          (!rules.path() || field.name() == "model") && field.cpp_type() != Field::CPPTYPE_MESSAGE &&
          field.cpp_type() != Field::CPPTYPE_BOOL;
@@ -206,8 +206,9 @@ bool CommandTakes(std::string_view command, const Field& field) {
     return std::find(commands.begin(), commands.end(), name) != commands.end();
   };
   // These vary a run, and so take its scenario.
-  const bool varies_run =
-      command == "sweep" || command == "tune" || command == "plan" || command == "validate";
+  const bool varies_run = command == "sweep" || command == "tune" || command == "plan" ||
+                          command == "validate" ||
+                          (command == "peers" && !SettingOf(field).unshared());
   return commands.empty() || lists(command) ||
          (varies_run && field.containing_type()->name() == "Scenario" && lists("run"));
 }

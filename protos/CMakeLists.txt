@@ -14,8 +14,8 @@ function(add_proto target generator suffix name)
 endfunction()
 
 add_library(feedbench_protos)
-foreach(name batch decision host index inspection job link loader options prediction range result
-             scenario setting training trial)
+foreach(name batch decision host index inspection job link loader options peer prediction range
+             result scenario setting training trial)
   add_proto(feedbench_protos cpp pb ${name})
 endforeach()
 target_include_directories(feedbench_protos SYSTEM PUBLIC "${generated}")

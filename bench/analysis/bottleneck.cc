@@ -73,7 +73,7 @@ bool KeepsUpWithStep(const Run& run) {
 
 void NameBottlenecks(Result& result) {
   for (Run& run : *result.mutable_runs()) {
-    if (!run.has_samples_per_second()) continue;
+    if (!run.has_samples_per_second() || run.has_peer()) continue;
     run.set_bottleneck(Bottleneck(run, result));
     const Stage* named = FindStage(run, run.bottleneck());
     for (const Stage& stage : run.stages()) {

@@ -199,6 +199,7 @@ void MergeWindows(const OfRanks& ranks, Measurement& job) {
                                         RateOf(job));
   job.set_prefetch_stall_seconds(MeanOver(ranks, &Measurement::prefetch_stall_seconds));
   job.set_harness_stall_seconds(MeanOver(ranks, &Measurement::harness_stall_seconds));
+  job.set_peer_stall_seconds(MeanOver(ranks, &Measurement::peer_stall_seconds));
   job.set_work_seconds(MeanOver(ranks, &Measurement::work_seconds));
   job.set_work_squares(MeanOver(ranks, &Measurement::work_squares));
   job.set_copy_seconds(Total(ranks, &Measurement::copy_seconds));

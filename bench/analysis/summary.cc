@@ -31,7 +31,7 @@ Repeats Measured(Repeats repeats) {
 }
 
 double Stall(const Measurement& m) {
-  double seconds = m.prefetch_stall_seconds() + m.harness_stall_seconds();
+  double seconds = m.prefetch_stall_seconds() + m.harness_stall_seconds() + m.peer_stall_seconds();
   for (const StageMeasurement& stage : m.stages()) seconds += stage.stall_seconds();
   return seconds;
 }
@@ -66,6 +66,7 @@ void AddStallShares(Repeats measured, Run& run) {
   const double stall = std::max(Stall(typical), 1e-9);
   run.set_stalled(std::max(Stall(typical), typical.job_stall_seconds()) /
                   typical.elapsed_seconds());
+  if (typical.has_peer()) return;
   for (const StageMeasurement& stage : typical.stages()) {
     StageNamed(NameOf(stage), run).set_stall_share(stage.stall_seconds() / stall);
   }
@@ -151,10 +152,18 @@ void AddAlone(const std::string& name, const Repeats& measured, Run& run) {
                                    }).median());
 }
 
+void AddPasses(Repeats repeats, Reading& reading) {
+  std::erase_if(repeats, std::not_fn(&Measurement::has_first_pass_samples_per_second));
+  if (repeats.empty()) return;
+  reading.set_first_pass_samples_per_second(
+      RangeOf(repeats, &Measurement::first_pass_samples_per_second).median());
+  reading.set_later_passes_samples_per_second(
+      RangeOf(repeats, &Measurement::later_passes_samples_per_second).median());
+}
+
 Reading ReadingOfRun(const Observations& observed, const DatasetSummary& dataset,
                      const Host& reader) {
   const Repeats& repeats = observed.together;
-  const Measurement& first = repeats.front();
   std::vector<Traffic> traffic(repeats.size());
   std::ranges::transform(repeats, traffic.begin(), &Measurement::traffic);
   Reading reading = ReadingOf(traffic, dataset, reader);
@@ -163,10 +172,10 @@ Reading ReadingOfRun(const Observations& observed, const DatasetSummary& dataset
       return static_cast<double>(m.requests()) / m.elapsed_seconds();
     });
   }
-  if (observed.read_first && first.has_first_pass_samples_per_second()) {
-    reading.set_first_pass_samples_per_second(first.first_pass_samples_per_second());
-    reading.set_later_passes_samples_per_second(first.later_passes_samples_per_second());
-  }
+  AddPasses(observed.among_peers  ? repeats
+            : observed.read_first ? Repeats{repeats.front()}
+                                  : Repeats(),
+            reading);
   reading.set_stored_bytes(Sum(repeats, &Measurement::stored_bytes));
   const double read_alone = observed.alone.contains("storage")
                                 ? Sum(observed.alone.at("storage"), &Measurement::stored_bytes)
@@ -225,11 +234,13 @@ void AddTransport(const Observations& observed, Run& run) {
 
 void AddAudit(const Repeats& repeats, Run& run) {
   const auto faulty = std::ranges::find_if(repeats, [](const Measurement& m) {
-    return m.audit().missing() > 0 || m.audit().repeated() > 0;
+    return m.audit().missing() > 0 || m.audit().repeated() > 0 || m.peer().wrong_labels() > 0 ||
+           m.peer().wrong_shapes() > 0;
   });
   const Measurement& audited = faulty != repeats.end() ? *faulty : repeats.front();
   *run.mutable_audit() = audited.audit();
   *run.mutable_skipped() = audited.skipped();
+  if (audited.has_peer()) *run.mutable_peer() = audited.peer();
 }
 
 }  // namespace

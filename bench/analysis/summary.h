@@ -15,6 +15,8 @@ struct Observations {
   std::string name;
   // No other run had read the data when its first repeat did.
   bool read_first = false;
+  // Each of its repeats has a first pass, as a peer's do, which start with an empty cache.
+  bool among_peers = false;
   // Summed over the ranks, and over the servers.
   uint32_t trainer_workers = 0;
   uint32_t server_workers = 0;

@@ -9,6 +9,7 @@
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/knee.h"
 #include "bench/analysis/network.h"
+#include "bench/analysis/peers.h"
 #include "bench/analysis/range.h"
 #include "bench/analysis/ranks.h"
 #include "bench/analysis/saturation.h"
@@ -213,6 +214,7 @@ std::string Verdict(const Result& result) {
   std::vector<std::string> sentences = result.command() == "net"       ? TransportSentences(result)
                                        : result.command() == "stress"  ? StressSentences(result)
                                        : result.command() == "storage" ? StorageSentences(result)
+                                       : result.command() == "peers"   ? PeerSentences(result)
                                                                        : LoadingSentences(result);
   if (result.partial()) sentences.insert(sentences.begin(), "This result is partial.");
   std::erase(sentences, "");

@@ -49,7 +49,7 @@ Evidence SharedCores(const Run& run, const Result& result) {
 
 double Total(const Result& result, double (Reading::*figure)() const) {
   double total = 0;
-  for (const Run& run : result.runs()) total += (run.reading().*figure)();
+  for (const Run& run : result.runs()) total += run.has_peer() ? 0 : (run.reading().*figure)();
   return total;
 }
 
@@ -204,6 +204,11 @@ Evidence SlowBackend(const Run& run, const Result& result) {
   return "gradients went through the host with Gloo, and not between the GPUs with NCCL";
 }
 
+Evidence OtherTorch(const Run& run, const Result& result) {
+  if (!run.has_model() || result.command() != "peers") return std::nullopt;
+  return "the peers' model ran in their PyTorch and ours in our libtorch, which differ in speed";
+}
+
 Evidence Unlabelled(const Run& run, const Result& result) {
   if (!run.has_model() || result.dataset().label_limit() > 0) return std::nullopt;
   return "the samples have no labels, so the model was given made-up ones";
@@ -286,7 +291,7 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(Split(Message(delivery), '\n').front());
 }
 
-constexpr std::array<Rule, 26> kRules = {{
+constexpr std::array<Rule, 27> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
     {"lost_server", LostServer, "The rates include the time without it."},
@@ -312,6 +317,7 @@ constexpr std::array<Rule, 26> kRules = {{
     {"crowded_ranks", CrowdedRanks, "Each GPU of a real job has cores of its own."},
     {"few_cpus", FewCpus, "Pass --bind-to none to mpirun, or --cpus-per-task to srun."},
     {"no_nccl", SlowBackend, "Give each rank its own GPU, and build with NCCL's headers."},
+    {"other_torch", OtherTorch, "Compare utilisation, or give all the same --step."},
     {"unlabelled", Unlabelled, "Its times hold, and its loss means nothing."},
     {"loss_overflowed", LossOverflowed, "Lower --learning-rate."},
     {"cpu_feed", CpuFeed, "--device none, with an emulated --step, leaves that out."},
@@ -325,6 +331,7 @@ std::vector<Warning> Warnings(const Result& result) {
   if (result.command() == "storage") runs = Knees(result);
   if (result.command() == "stress") runs = {runs.back()};
   if (!result.scenario().sweep().empty() && BestGrpc(result) != nullptr) runs = {BestGrpc(result)};
+  std::erase_if(runs, [](const Run* run) { return run->has_peer(); });
   std::vector<Warning> warnings;
   for (const Rule& rule : kRules) {
     for (const Run* run : runs) {
@@ -341,6 +348,8 @@ std::vector<Warning> Warnings(const Result& result) {
 
 Status CheckDelivery(const Result& result) {
   for (const Run& run : result.runs()) {
+    // What a peer does wrong is a finding, and stands in its row.
+    if (run.has_peer()) continue;
     const Audit& audit = run.audit();
     if (audit.missing() > 0 || audit.repeated() > 0) {
       return Error(StatusCode::kDataLoss, "the {} run lost {} and repeated {}", run.name(),

@@ -1,6 +1,7 @@
 #include "bench/experiment/child.h"
 
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,22 +9,12 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 #include <thread>
 
 #include "common/program.h"
 
 namespace feedbench {
 namespace {
-
-std::vector<std::string> CommandLine(std::string_view program,
-                                     const std::vector<std::string>& arguments) {
-  std::error_code error;
-  std::vector<std::string> words = {
-      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename(program)};
-  words.insert(words.end(), arguments.begin(), arguments.end());
-  return words;
-}
 
 std::vector<std::string> ChildEnvironment() {
   std::vector<std::string> variables = {fmt::format("{}={}", kParentVariable, getpid())};
@@ -41,9 +32,18 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Child>> Child::Spawn(std::string_view program,
-                                              const std::vector<std::string>& arguments,
-                                              int channel_fd) {
+std::filesystem::path ProgramFolder() {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+}
+
+Program Program::Beside(std::string_view name, const std::vector<std::string>& arguments) {
+  Program program{std::string(name), {ProgramFolder() / name}};
+  program.words.insert(program.words.end(), arguments.begin(), arguments.end());
+  return program;
+}
+
+StatusOr<std::unique_ptr<Child>> Child::Spawn(Program program, int channel_fd) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return SystemError(errno, "making a socket pair");
@@ -60,45 +60,46 @@ StatusOr<std::unique_ptr<Child>> Child::Spawn(std::string_view program,
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (program.has_children ? POSIX_SPAWN_SETPGROUP : 0));
 
-  std::vector<std::string> words = CommandLine(program, arguments);
+  // Its children become ours when it ends, so that they can be waited for.
+  if (program.has_children) prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::vector<std::string>& words = program.words;
   std::vector<std::string> variables = ChildEnvironment();
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, words.front().c_str(), &actions, &attributes,
+  const int error = posix_spawnp(&pid, words.front().c_str(), &actions, &attributes,
                                 Pointers(words).data(), Pointers(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return SystemError(error, "starting " + words.front());
-  return std::unique_ptr<Child>(new Child(program, pid, std::move(ours)));
+  return std::unique_ptr<Child>(new Child(std::move(program), pid, std::move(ours)));
 }
 
 Child::~Child() {
-  if (wait_status_) return;
   // Children hold nothing that needs saving, and this also ends one that is stuck or stopped.
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  const pid_t whom = program_.has_children ? -pid_ : pid_;
+  kill(whom, SIGKILL);
+  while (waitpid(whom, nullptr, 0) > 0) continue;
 }
 
-std::optional<std::string> Child::Fate() {
-  // Its sockets close a little before it can be waited for.
-  for (int look = 0; !wait_status_ && look < 20; ++look) {
-    if (int status = 0; waitpid(pid_, &status, WNOHANG) == pid_) wait_status_ = status;
+std::optional<std::string> Child::Fate() const {
+  // Its sockets close a little before it can be waited for. It is left unreaped, so that its id
+  // stays its own.
+  siginfo_t end{};
+  for (int look = 0; end.si_pid == 0 && look < 20; ++look) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    waitid(P_PID, pid_, &end, WEXITED | WNOHANG | WNOWAIT);
   }
-  if (!wait_status_) return std::nullopt;
-  const int status = *wait_status_;
-  if (WIFEXITED(status)) {
-    return fmt::format("{} exited with status {}", program_, WEXITSTATUS(status));
-  }
-  return fmt::format("{} was killed by signal {} ({})", program_, WTERMSIG(status),
-                     strsignal(WTERMSIG(status)));
+  if (end.si_pid == 0) return std::nullopt;
+  if (end.si_code == CLD_EXITED)
+    return fmt::format("{} exited with status {}", program_.name, end.si_status);
+  return fmt::format("{} was killed by signal {} ({})", program_.name, end.si_status,
+                     strsignal(end.si_status));
 }
 
-Status BecomeProgram(std::string_view program, const std::vector<std::string>& arguments) {
-  std::vector<std::string> words = CommandLine(program, arguments);
-  const std::string doing = "starting " + words.front();
-  execv(words.front().c_str(), Pointers(words).data());
+Status BecomeProgram(Program program) {
+  const std::string doing = "starting " + program.words.front();
+  execv(program.words.front().c_str(), Pointers(program.words).data());
   return SystemError(errno, doing);
 }
 

@@ -1,9 +1,10 @@
-// The other programs, which lie beside this one.
+// The other programs: those that lie beside this one, and the peers' Python.
 
 #pragma once
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,14 +19,24 @@ namespace feedbench {
 inline constexpr std::string_view kServerProgram = "feedbench-server";
 inline constexpr std::string_view kTrainerProgram = "feedbench-trainer";
 
+struct Program {
+  // One of ours.
+  static Program Beside(std::string_view name, const std::vector<std::string>& arguments = {});
+
+  // What messages call it.
+  std::string name;
+  // Its path, or a name to look for in PATH, and then its arguments.
+  std::vector<std::string> words;
+  // It may start other processes, which are to end with it.
+  bool has_children = false;
+};
+
 // A process that ends when this object or this process does, however that happens. Ctrl-C does not
 // reach it. Spawn it from the main thread, because it also ends with the thread that spawned it.
 class Child {
  public:
   // The other end of channel() becomes its descriptor `channel_fd`.
-  static StatusOr<std::unique_ptr<Child>> Spawn(std::string_view program,
-                                                const std::vector<std::string>& arguments,
-                                                int channel_fd);
+  static StatusOr<std::unique_ptr<Child>> Spawn(Program program, int channel_fd);
   Child(const Child&) = delete;
   ~Child();
 
@@ -33,19 +44,21 @@ class Child {
 
   // How it ended, such as "feedbench-server was killed by signal 9 (Killed)", if it does so within
   // a moment.
-  std::optional<std::string> Fate();
+  std::optional<std::string> Fate() const;
 
  private:
-  Child(std::string_view program, pid_t pid, Socket channel)
-      : program_(program), pid_(pid), channel_(std::move(channel)) {}
+  Child(Program program, pid_t pid, Socket channel)
+      : program_(std::move(program)), pid_(pid), channel_(std::move(channel)) {}
 
-  const std::string program_;
+  const Program program_;
   const pid_t pid_;
   const Socket channel_;
-  std::optional<int> wait_status_;
 };
 
+// Where this program's file lies.
+std::filesystem::path ProgramFolder();
+
 // Replaces this process. Returns only on failure.
-Status BecomeProgram(std::string_view program, const std::vector<std::string>& arguments);
+Status BecomeProgram(Program program);
 
 }  // namespace feedbench

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "bench/analysis/peers.h"
 #include "bench/analysis/ranks.h"
 #include "common/interrupt.h"
 
@@ -19,16 +20,24 @@ Status Comparison::Run(Result& result) {
   result.set_partial(!status.ok());
   *result.mutable_scenario() = scenario_;
   for (const Arm& arm : arms_) {
-    if (arm.observed.together.empty()) continue;
-    const std::string& device = arm.observed.together.front().device();
-    // The ranks are on several GPUs, unless one was named.
-    const bool several =
-        scenario_.ranks() > 1 && device.starts_with("cuda") && device != scenario_.device();
-    result.mutable_scenario()->set_device(several ? "cuda" : device);
+    if (arm.peer != nullptr) {
+      *result.add_runs() = SummarizePeer(arm.observed, arm.peer->row(), scenario_,
+                                         testbed_.site().dataset, result.hosts(0));
+    }
+    if (arm.peer != nullptr || arm.observed.together.empty()) continue;
+    result.mutable_scenario()->set_device(DeviceOf(arm));
     *result.add_runs() = Summarize(arm.observed, scenario_, testbed_.site().dataset,
                                    result.hosts(arm.trial.has_route() ? 1 : 0));
   }
   return status;
+}
+
+std::string Comparison::DeviceOf(const Arm& arm) const {
+  const std::string& device = arm.observed.together.front().device();
+  // The ranks are on several GPUs, unless one was named.
+  const bool several =
+      scenario_.ranks() > 1 && device.starts_with("cuda") && device != scenario_.device();
+  return several ? "cuda" : device;
 }
 
 // Whatever is compared runs back to back, and the arms take turns to go first.
@@ -48,6 +57,9 @@ Status Comparison::RunRepeat() {
 }
 
 Status Comparison::RunTogether(Arm& arm) {
+  if (arm.peer != nullptr && !arm.peer->usable()) return {};
+  // Where none was named, a peer takes the one that ours chose.
+  if (arm.peer != nullptr) arm.trial.set_device(DeviceOf(arms_.front()));
   if (arm.follows) SizeAs(arms_[*arm.follows].observed.together.back(), arm.trial);
   std::vector<Measurement> ranks;
   Window window;
@@ -61,7 +73,7 @@ Status Comparison::RunTogether(Arm& arm) {
     arm.observed.ranks.push_back(std::move(ranks));
     arm.observed.windows.push_back(std::move(window));
   }
-  return status;
+  return arm.peer != nullptr ? CheckInterrupt() : status;
 }
 
 Status Comparison::RunAlone(Arm& arm, const std::string& stage) {
@@ -91,11 +103,6 @@ Status Comparison::Steer(const Arm& arm, const Trial& trial, const std::string& 
                          std::vector<Measurement>& ranks, Window* window) {
   const std::string group =
       arm.observed.transport ? arm.observed.transport->name() : arm.observed.name;
-  if (!trainers_.contains(group)) {
-    ASSIGN_OR_RETURN(
-        trainers_[group],
-        Trainers::Start(job_.own().size(), FromSeconds(job_.rendezvous().timeout_seconds())));
-  }
   uint64_t steps_done = 0;
   const auto watch = [&](const Report& report) {
     steps_done = std::max(steps_done, report.steps_done());
@@ -105,6 +112,12 @@ Status Comparison::Steer(const Arm& arm, const Trial& trial, const std::string& 
     RETURN_IF_ERROR(CheckInterrupt());
     return job_.Check();
   };
+  if (arm.peer != nullptr) return arm.peer->Measure(job_.Deal(trial, group), watch, ranks);
+  if (!trainers_.contains(group)) {
+    ASSIGN_OR_RETURN(
+        trainers_[group],
+        Trainers::Start(job_.own().size(), FromSeconds(job_.rendezvous().timeout_seconds())));
+  }
   return trainers_[group].Run(job_.Deal(trial, group), watch, ranks);
 }
 

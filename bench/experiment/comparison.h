@@ -10,6 +10,7 @@
 #include "bench/experiment/experiment.h"
 #include "bench/experiment/testbed.h"
 #include "bench/experiment/trainers.h"
+#include "bench/peers/peer.h"
 
 namespace feedbench {
 
@@ -22,6 +23,8 @@ class Comparison {
     Observations observed;
     // The earlier arm whose connections and prefetch it takes, in place of sizing its own.
     std::optional<size_t> follows;
+    // If set, it runs the trials in place of our trainers, and a failure ends only this arm.
+    Peer* peer = nullptr;
   };
 
   // All must outlive it.
@@ -32,10 +35,12 @@ class Comparison {
   // Returns its place.
   size_t Add(Arm arm);
 
-  // Adds the scenario, and a run for each arm that got anywhere. The result must have its hosts.
+  // Adds the scenario, and a run for each peer, and each other arm that got anywhere. The result must have its hosts.
   Status Run(Result& result);
 
  private:
+  // Of one that has run, as --device would name it.
+  std::string DeviceOf(const Arm& arm) const;
   Status RunRepeat();
   Status RunTogether(Arm& arm);
   Status RunAlone(Arm& arm, const std::string& stage);

@@ -8,6 +8,7 @@
 #include <fmt/chrono.h>
 
 #include "bench/experiment/comparison.h"
+#include "bench/peers/preparation.h"
 #include "bench/result_file.h"
 #include "bench/scenario.h"
 #include "bench/sweep.h"
@@ -71,6 +72,32 @@ StatusOr<std::unique_ptr<Testbed>> OpenTestbed(Scenario& scenario, Job& job,
   return testbed;
 }
 
+// Ours in each of the scenario's modes, and its peers if it names any.
+Status CompareLoaders(std::string_view command, Scenario scenario, const Occasion& occasion, Result& result) {
+  Job& job = occasion.job;
+  const Progress progress;
+  ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, OpenTestbed(scenario, job, progress));
+  const Site& site = testbed->site();
+  ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
+  ASSIGN_OR_RETURN(std::vector<Peer> peers, PreparePeers(scenario, *testbed, job, progress));
+  Comparison comparison(scenario, occasion, *testbed, progress);
+  for (const std::string& mode : scenario.mode()) {
+    comparison.Add({LoadingTrial(scenario, site, mode),
+                    {.name = mode,
+                     .read_first = mode == scenario.mode(0),
+                     .among_peers = !peers.empty(),
+                     .trainer_workers = WorkersOf(job.placement()),
+                     .server_workers = ServerWorkers(scenario, servers)}});
+  }
+  for (Peer& peer : peers)
+    comparison.Add({.trial = peer.trial(), .observed = {.name = peer.row().name(), .among_peers = true}, .peer = &peer});
+  BeginResult(command, job, result);
+  for (const ServerDescription& server : servers) *result.add_hosts() = server.host();
+  *result.mutable_dataset() = site.dataset;
+  if (scenario.has_until_accuracy()) *result.mutable_held_out() = site.held_out;
+  return comparison.Run(result);
+}
+
 }  // namespace
 
 void BeginResult(std::string_view command, const Job& job, Result& result) {
@@ -82,24 +109,11 @@ void BeginResult(std::string_view command, const Job& job, Result& result) {
 }
 
 Status CompareLoading(Scenario scenario, const Occasion& occasion, Result& result) {
-  Job& job = occasion.job;
-  const Progress progress;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, OpenTestbed(scenario, job, progress));
-  const Site& site = testbed->site();
-  ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
-  Comparison comparison(scenario, occasion, *testbed, progress);
-  for (const std::string& mode : scenario.mode()) {
-    comparison.Add({LoadingTrial(scenario, site, mode),
-                    {.name = mode,
-                     .read_first = mode == scenario.mode(0),
-                     .trainer_workers = WorkersOf(job.placement()),
-                     .server_workers = ServerWorkers(scenario, servers)}});
-  }
-  BeginResult("run", job, result);
-  for (const ServerDescription& server : servers) *result.add_hosts() = server.host();
-  *result.mutable_dataset() = site.dataset;
-  if (scenario.has_until_accuracy()) *result.mutable_held_out() = site.held_out;
-  return comparison.Run(result);
+  return CompareLoaders("run", std::move(scenario), occasion, result);
+}
+
+Status ComparePeers(Scenario scenario, const Occasion& occasion, Result& result) {
+  return CompareLoaders("peers", std::move(scenario), occasion, result);
 }
 
 Status CompareTransports(Scenario scenario, const Occasion& occasion, Result& result) {

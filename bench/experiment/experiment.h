@@ -23,6 +23,9 @@ struct Occasion {
 // `feedbench run`
 Status CompareLoading(Scenario scenario, const Occasion& occasion, Result& result);
 
+// `feedbench peers`, at one point of its sweep.
+Status ComparePeers(Scenario scenario, const Occasion& occasion, Result& result);
+
 // `feedbench net`
 Status CompareTransports(Scenario scenario, const Occasion& occasion, Result& result);
 

@@ -145,7 +145,7 @@ Status Servers::Add(const Target& target) {
 
 StatusOr<Address> Servers::Spawn(const std::vector<std::string>& arguments) {
   ASSIGN_OR_RETURN(std::unique_ptr<Child> spawned,
-                   Child::Spawn(kServerProgram, arguments, STDOUT_FILENO));
+                   Child::Spawn(Program::Beside(kServerProgram, arguments), STDOUT_FILENO));
   Child& server = *children_.emplace_back(std::move(spawned));
   std::string line;
   for (uint8_t byte = 0; server.channel().ReceiveSome({&byte, 1}) == 1 && byte != '\n';) {

@@ -28,6 +28,9 @@ class Testbed {
   // Null if only the servers see the data.
   const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
 
+  // The address that leads to `target` over the scenario's link.
+  StatusOr<std::string> PathTo(const Address& target);
+
   // The links' faults, with their times counted from `origin`.
   void ScheduleFaults(Instant origin);
   void CancelFaults();
@@ -48,8 +51,6 @@ class Testbed {
   Status Reach(Scenario& scenario, std::vector<std::string> arguments);
   // What `net` needs besides the route.
   Status AddBaselines();
-  // The address that leads to `target` over the scenario's link.
-  StatusOr<std::string> PathTo(const Address& target);
 
   Site site_;
   std::unique_ptr<LinkEmulator> storage_link_;

@@ -22,12 +22,14 @@ Report Breakdown(const std::string& message) {
 
 }  // namespace
 
-StatusOr<Trainers> Trainers::Start(size_t count, Duration patience) {
+StatusOr<Trainers> Trainers::Start(size_t count, Duration patience, const Program& program) {
   Trainers trainers;
   trainers.patience_ = patience;
+  trainers.silence_ = fmt::format("{} has stopped answering",
+                                  program.name == kTrainerProgram ? "the trainer" : program.name);
   trainers.members_.resize(count);
   for (Member& member : trainers.members_) {
-    ASSIGN_OR_RETURN(member.process, Child::Spawn(kTrainerProgram, {}, STDIN_FILENO));
+    ASSIGN_OR_RETURN(member.process, Child::Spawn(program, STDIN_FILENO));
     member.process->channel().SetTimeout(kStartPatience);
   }
   return trainers;
@@ -73,16 +75,16 @@ Status Trainers::Listen(const Watcher& watch) {
       const Report report = Receive(member);
       if (i == 0 && !member.report) first = report;
     } else if (!member.report && Now() - member.heard > patience) {
-      member.report = Breakdown("the trainer has stopped answering");
+      member.report = Breakdown(silence_);
     }
   }
   return watch(first);
 }
 
-Report Trainers::Receive(Member& member) {
+Report Trainers::Receive(Member& member) const {
   Report report;
   if (!member.process->channel().ReceiveMessage(report, kMostJobMessageBytes).ok()) {
-    report = Breakdown(member.process->Fate().value_or("the trainer has stopped answering"));
+    report = Breakdown(member.process->Fate().value_or(silence_));
   }
   member.started = true;
   member.heard = Now();

@@ -10,7 +10,7 @@
 
 namespace feedbench {
 
-// A trainer process for each of this process's ranks.
+// A trainer process, or a peer's worker, for each of this process's ranks.
 class Trainers {
  public:
   // Gets each of the first one's reports but the last, and an empty one now and then. Its failure
@@ -18,7 +18,8 @@ class Trainers {
   using Watcher = std::function<Status(const Report&)>;
 
   // One that is silent for longer than `patience` counts as dead.
-  static StatusOr<Trainers> Start(size_t count, Duration patience);
+  static StatusOr<Trainers> Start(size_t count, Duration patience,
+ const Program& program = Program::Beside(kTrainerProgram));
 
   // Has each run its trial, until all have finished or one has failed; they are then of no more
   // use. `measured` gets what each had to report, in order.
@@ -37,11 +38,13 @@ class Trainers {
 
   // Takes a report from those that have one.
   Status Listen(const Watcher& watch);
-  static Report Receive(Member& member);
+  Report Receive(Member& member) const;
   // The first failure that does not only follow from another, or else any.
   Status FirstFailure() const;
 
   Duration patience_{};
+  // What is said of one that outlasts it.
+  std::string silence_;
   std::vector<Member> members_;
 };
 

@@ -32,7 +32,7 @@ constexpr uint64_t kMemoryBytes = uint64_t{2} << 30;
 constexpr uint64_t kUsualShardBytes = 100'000'000;
 
 StatusOr<uint64_t> SamplesPerObject(const GenerateOptions& options, uint64_t sample_bytes) {
-  const bool loose = options.format() == "image-folder";
+  const bool loose = options.format() == "image-folder" || options.format() == "coco";
   if (!options.has_shard_samples()) {
     // A tar member has a header, and is padded.
     return loose || MakesRecords(options)
@@ -115,7 +115,11 @@ StatusOr<uint64_t> Generate(const GenerateOptions& options, const Progress& prog
   RETURN_IF_ERROR(StartingThreads([&] {
     return InParallel((options.samples() + per_object - 1) / per_object, threads, write);
   }));
-  return bytes.load();
+  if (options.format() != "coco") return bytes.load();
+  const auto [key, contents] =
+      CocoAnnotations(options, [&](uint64_t sample) { return maker.SizeOf(sample); });
+  RETURN_IF_ERROR(writer->Write(key, AsBytes(contents)));
+  return bytes + contents.size();
 }
 
 StatusOr<GenerateOptions> Scaled(GenerateOptions options, double scale) {

@@ -32,6 +32,22 @@ std::string RandomBytes(size_t count, Random& random) {
   return bytes;
 }
 
+// What chance decides about one sample.
+struct Draw {
+  Draw(const GenerateOptions& options, uint64_t sample)
+      : seed(DeriveSeed({options.seed(), sample})),
+        random(DeriveSeed({seed})),
+        factor(1 + options.spread() * random.Normal()) {}
+
+  int64_t Scaled(double mean, double most) const {
+    return std::lround(std::clamp(mean * factor, 1.0, most));
+  }
+
+  uint64_t seed;
+  Random random;
+  double factor;
+};
+
 StatusOr<Size> ParseSize(const std::string& text) {
   const std::string lower = Lowercase(text);
   const std::vector<std::string_view> sides = Split(lower, 'x');
@@ -66,23 +82,23 @@ StatusOr<SampleMaker> SampleMaker::For(const GenerateOptions& options) {
   return maker;
 }
 
-std::string SampleMaker::Make(uint64_t sample) const {
-  const uint64_t seed = DeriveSeed({options_.seed(), sample});
-  Random random(DeriveSeed({seed}));
-  const double factor = 1 + options_.spread() * random.Normal();
-  const auto scaled = [factor](double mean, double most) {
-    return std::lround(std::clamp(mean * factor, 1.0, most));
-  };
-  if (MakesRecords(options_))
-    return RandomBytes(scaled(options_.record_bytes(), kMaxSampleBytes), random);
+Size SampleMaker::SizeOf(uint64_t sample) const {
+  const Draw draw(options_, sample);
+  const Size mean = size_.value_or(UsualPhotoSize(draw.seed));
+  return {static_cast<int>(draw.Scaled(mean.width, kLongestSide)),
+          static_cast<int>(draw.Scaled(mean.height, kLongestSide))};
+}
 
-  const Size mean = size_.value_or(UsualPhotoSize(seed));
-  const Size size{static_cast<int>(scaled(mean.width, kLongestSide)),
-                  static_cast<int>(scaled(mean.height, kLongestSide))};
+std::string SampleMaker::Make(uint64_t sample) const {
+  Draw draw(options_, sample);
+  if (MakesRecords(options_))
+    return RandomBytes(draw.Scaled(options_.record_bytes(), kMaxSampleBytes), draw.random);
+
+  const Size size = SizeOf(sample);
   if (options_.kind() == "learnable")
-    return LearnableImage(sample % options_.classes(), seed, size);
-  if (options_.kind() != "noise") return SyntheticPhoto(seed, size);
-  return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, random)), size, kNoiseStyle);
+    return LearnableImage(sample % options_.classes(), draw.seed, size);
+  if (options_.kind() != "noise") return SyntheticPhoto(draw.seed, size);
+  return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, draw.random)), size, kNoiseStyle);
 }
 
 uint64_t SampleMaker::mean_bytes() const {

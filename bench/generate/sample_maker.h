@@ -18,6 +18,8 @@ class SampleMaker {
 
   // A JPEG, or an opaque record.
   std::string Make(uint64_t sample) const;
+  // Of an image.
+  Size SizeOf(uint64_t sample) const;
 
   // Roughly.
   uint64_t mean_bytes() const;

@@ -20,7 +20,7 @@ bool Readable(const Socket& socket, Duration wait) {
 
 StatusOr<std::unique_ptr<JobLink>> JobLink::Open(const Rendezvous& rendezvous) {
   ASSIGN_OR_RETURN(std::unique_ptr<Child> liaison,
-                   Child::Spawn(kTrainerProgram, {"liaison"}, STDIN_FILENO));
+                   Child::Spawn(Program::Beside(kTrainerProgram, {"liaison"}), STDIN_FILENO));
   liaison->channel().SetTimeout(kLiaisonPatience);
   RETURN_IF_ERROR(liaison->channel().SendMessage(rendezvous));
   std::unique_ptr<JobLink> link(new JobLink(std::move(liaison)));

@@ -5,6 +5,7 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/figures.h"
+#include "bench/analysis/peers.h"
 #include "bench/analysis/range.h"
 #include "bench/analysis/ranks.h"
 #include "bench/analysis/transport.h"
@@ -273,7 +274,7 @@ Status Calibration::AddLimits(const Result& result) {
 Status Calibration::AddBaseline(const Result& result) {
   const Run* theirs = nullptr;
   for (const Run& run : result.runs()) {
-    if (SampleRate(run) > 0 && run.name() != "remote" &&
+    if (SampleRate(run) > 0 && !run.has_server() && run.peer().loader() != kPythonClient &&
         (theirs == nullptr || theirs->name() == "local"))
       theirs = &run;
   }

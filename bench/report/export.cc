@@ -5,6 +5,7 @@
 #include <map>
 
 #include "bench/analysis/figures.h"
+#include "bench/report/peer_text.h"
 #include "bench/report/text.h"
 #include "common/text.h"
 
@@ -91,7 +92,9 @@ std::string RenderMarkdown(const std::vector<NamedResult>& results) {
     text +=
         fmt::format("## feedbench {}{}\n\n{}\n\n", MarkdownText(result.command()),
                     name.empty() ? "" : ": " + MarkdownText(name), MarkdownText(result.verdict()));
-    text += MarkdownTable(result.has_sizing() ? SizingRows(result.sizing()) : RunRows(result));
+    text += MarkdownTable(result.has_sizing()       ? SizingRows(result.sizing())
+                          : ComparesLoaders(result) ? PeerRows(result)
+                                                    : RunRows(result));
     if (result.command() == "run") text += MarkdownTable(StageRows(result));
     text += fmt::format("- {}\n", MarkdownText(Conditions(result)));
     for (const std::string& caveat : Caveats(result))

@@ -11,7 +11,6 @@
 namespace feedbench {
 namespace {
 
-constexpr size_t kScreenWidth = 100;
 constexpr size_t kGutter = 3;
 
 size_t Width(std::string_view text) {

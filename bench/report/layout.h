@@ -12,6 +12,7 @@
 namespace feedbench {
 
 inline constexpr const char* kNotMeasured = "-";
+inline constexpr size_t kScreenWidth = 100;
 
 using Row = std::vector<std::string>;
 

@@ -4,6 +4,7 @@
 #include "bench/report/charts.h"
 #include "bench/report/html.h"
 #include "bench/report/json.h"
+#include "bench/report/peer_text.h"
 #include "bench/report/text.h"
 #include "bench/report/training_text.h"
 #include "common/text.h"
@@ -57,6 +58,7 @@ std::string Findings(const Result& result) {
   const std::string& command = result.command();
   if (command == "run")
     return LoadingCharts(result) + Section("Ranks", HtmlTable(RankRows(result)));
+  if (ComparesLoaders(result)) return PeerCharts(result);
   if (result.has_sizing()) return SizingCharts(result.sizing());
   const std::string table = HtmlTable(RunRows(result));
   if (command == "validate") return Section("Predicted and measured samples a second", table);
@@ -96,7 +98,7 @@ std::string Summary(const std::vector<NamedResult>& results) {
     const auto& [name, result] = results[i];
     html += fmt::format("<p class=verdict><a href=\"#result{}\">{}</a><br>{}</p>\n", i + 1,
                         HtmlText(Title(results[i])), HtmlText(result.verdict()));
-    if (result.command() != "run" && (result.command() != "plan" || result.has_sizing())) continue;
+    if (result.command() != "run" && !ComparesLoaders(result) && (result.command() != "plan" || result.has_sizing())) continue;
     for (const Run& run : result.runs()) {
       const Range& rate = run.samples_per_second();
       if (rate.median() > 0)

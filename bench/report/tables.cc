@@ -190,19 +190,23 @@ std::vector<Row> DifferenceRows(const Diff& diff) {
 
 std::vector<std::string> Caveats(const Result& result) {
   std::vector<std::string> caveats;
+  const auto note = [&](std::string_view label, const std::string& text) {
+    const std::string caveat = fmt::format("{}: {}", label, Printable(text));
+    if (std::ranges::count(caveats, caveat) == 0) caveats.push_back(caveat);
+  };
   const auto add = [&](std::string_view label,
                        const google::protobuf::RepeatedPtrField<std::string>& texts) {
-    for (const std::string& text : texts) {
-      const std::string caveat = fmt::format("{}: {}", label, Printable(text));
-      if (std::ranges::count(caveats, caveat) == 0) caveats.push_back(caveat);
-    }
+    for (const std::string& text : texts) note(label, text);
   };
   add("extrapolated", result.sizing().extrapolations());
   for (const Run& run : result.runs()) {
     if (result.command() == "plan" && !result.has_sizing())
       add("extrapolated", run.prediction().extrapolations());
-    if (run.has_failure())
-      caveats.push_back(Printable(fmt::format("failed: {}: {}", run.name(), run.failure())));
+    if (run.has_failure()) note("failed", run.name() + ": " + run.failure());
+    const PeerReport& peer = run.peer();
+    if (peer.has_unsupported()) note("not measured", peer.loader() + " " + peer.unsupported());
+    if (peer.has_cheaper() && run.has_samples_per_second())
+      note("cheaper", peer.loader() + " " + peer.cheaper());
   }
   add("assumed", result.assumptions());
   return caveats;

@@ -11,6 +11,7 @@
 #include "bench/report/decision_text.h"
 #include "bench/report/layout.h"
 #include "bench/report/network_text.h"
+#include "bench/report/peer_text.h"
 #include "bench/report/training_text.h"
 #include "bench/report/transport_text.h"
 #include "common/text.h"
@@ -38,7 +39,8 @@ std::string Arrivals(const Scenario& scenario) {
 }
 
 bool IsStudy(const Result& result) {
-  return result.predicted() || result.command() == "sweep" || result.command() == "tune";
+  return result.predicted() || result.command() == "sweep" || result.command() == "tune" ||
+         ComparesLoaders(result);
 }
 
 // What was measured, with everything emulated labelled so. What a sweep varies is in its rows.
@@ -52,6 +54,8 @@ std::string Heading(const Result& result) {
     const uint32_t bytes = size(result.runs(0));
     const bool one_size = std::ranges::count(result.runs(), bytes, size) == result.runs_size();
     facts = {one_size ? "blank batches of " + FormatBytes(bytes) : "blank batches"};
+  } else if (result.command() == "measure") {
+    facts = {fmt::format("batch {}", scenario.batch_size()), "device " + scenario.device()};
   } else {
     if (result.has_dataset()) data = DescribeDataset(scenario.data(), dataset);
     facts = {fmt::format("batch {}", scenario.batch_size())};
@@ -71,7 +75,7 @@ std::string Heading(const Result& result) {
   if (repeats > 0) facts.push_back("median (range) of " + Counted(repeats, "repeat"));
   std::erase(facts, "device ");
   return data + Paragraph(fmt::format("{}{}",
-                                      result.command() == "sweep"  ? "unless swept: "
+                                      result.command() != "net" && !scenario.sweep().empty() ? "unless swept: "
                                       : result.command() == "plan" ? "predicted for "
                                                                    : "",
                                       Join(facts, ", ")));
@@ -164,6 +168,7 @@ std::string Tables(const Result& result) {
   return Heading(result) + "\n" +
          (result.command() == "net"      ? RenderTransports(result)
           : result.command() == "stress" ? RenderStress(result)
+          : ComparesLoaders(result)      ? RenderPeers(result)
           : result.command() == "run"    ? Block(OverviewRows(result)) + Block(StageRows(result))
                                          : RenderDecision(result));
 }

@@ -76,11 +76,8 @@ class FileStore final : public Store {
 
   std::string_view kind() const override { return IsMount(folder_) ? "mount" : "file"; }
 
-  std::string origin() const override {
-    std::error_code error;
-    return fmt::format("file://{}{}", HostName(),
-                       std::filesystem::canonical(root_, error).native());
-  }
+  std::string root() const override { return Canonical() / ""; }
+  std::string origin() const override { return "file://" + HostName() + Canonical().native(); }
 
   Status List(const Query& query, const Visitor& visit) const override {
     // Each look at a mounted file is a round trip.
@@ -101,6 +98,11 @@ class FileStore final : public Store {
   void Evict(const Object& object) const override { EvictFile(Open(object)); }
 
  private:
+  std::filesystem::path Canonical() const {
+    std::error_code error;
+    return std::filesystem::canonical(root_, error);
+  }
+
   Descriptor Open(const Object& object, int flags = 0) const {
     // O_NONBLOCK, in case a file has been replaced by a pipe.
     return Descriptor(openat(folder_.get(), std::string(object.key).c_str(),

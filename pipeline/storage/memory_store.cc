@@ -13,7 +13,8 @@ class MemoryStore final : public Store {
   explicit MemoryStore(std::map<std::string, std::string> objects) : objects_(std::move(objects)) {}
 
   std::string_view kind() const override { return "memory"; }
-  std::string origin() const override { return "memory://"; }
+  std::string root() const override { return "memory://"; }
+  std::string origin() const override { return root(); }
 
   Status List(const Query& query, const Visitor& visit) const override {
     for (const auto& [key, contents] : objects_) {

@@ -72,6 +72,9 @@ class Store {
   // "file", "mount" (files on a network or FUSE file system), "s3" or "memory".
   virtual std::string_view kind() const = 0;
 
+  // What comes before a key in its object's absolute path or URL.
+  virtual std::string root() const = 0;
+
   // Equal for two stores only if they are the same objects, with the same versions.
   virtual std::string origin() const = 0;
 

@@ -134,6 +134,16 @@ StatusOr<std::vector<int>> Parameters::Integers(const std::string& name, size_t 
   return std::vector<int>(numbers.begin(), numbers.end());
 }
 
+std::map<std::string, std::vector<double>> Parameters::AllNumbers() const {
+  std::map<std::string, std::vector<double>> all;
+  for (const auto& [name, text] : values_) {
+    const size_t count = std::ranges::count(text, ',') + 1;
+    if (auto numbers = Numbers(name, count, {-HUGE_VAL, HUGE_VAL}); numbers.ok())
+      all[name] = *std::move(numbers);
+  }
+  return all;
+}
+
 StatusOr<double> Parameters::Seconds(const std::string& name) const {
   if (!Has(name)) return UsageError("it needs its {}", name);
   return ParseSeconds(values_.at(name));

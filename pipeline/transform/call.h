@@ -44,6 +44,9 @@ class Parameters {
 
   StatusOr<double> Seconds(const std::string& name) const;
 
+  // Those that were given as numbers.
+  std::map<std::string, std::vector<double>> AllNumbers() const;
+
  private:
   std::map<std::string, std::string> values_;
 };

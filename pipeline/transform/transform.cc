@@ -241,6 +241,7 @@ Status Add(Call& call, Transform& transform) {
     if (known.emplace_back(operation.name) != call.name) continue;
     const std::vector<std::string_view> names = Split(operation.parameters, ' ');
     const StatusOr<Parameters> given = Parameters::Bind(call, {names.begin(), names.end()});
+    if (given.ok()) transform.spelt_out.emplace_back(call.name, *given);
     return Annotate(given.ok() ? operation.add(*given, transform) : given.status(), call.name);
   }
   return Unknown("value", call.name, known);

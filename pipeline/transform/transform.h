@@ -8,6 +8,7 @@
 
 #include "common/normalization.h"
 #include "pipeline/random.h"
+#include "pipeline/transform/call.h"
 #include "pipeline/transform/workpiece.h"
 
 namespace feedbench {
@@ -26,6 +27,8 @@ struct Transform {
   // In its one spelling.
   std::string text;
   std::vector<std::function<Status(Workpiece&, Random&)>> operations;
+  // The list with its presets and aliases spelt out, for another loader to follow.
+  std::vector<std::pair<std::string, Parameters>> spelt_out;
 
   // Set if every image comes out the same size. Otherwise, what their short sides are set to in
   // turn.

@@ -1,14 +1,18 @@
 import contextlib
 import os
 import signal
+import sys
 import tempfile
 import threading
+import uuid
 from pathlib import Path
 
 import pytest
-from harness import BIN, Feedbench, write_folder
+from harness import BIN, PACKAGES, Feedbench, write_folder
 from mock_aws import MockAws
 from namespaces import hosts  # noqa: F401
+
+sys.path.insert(0, str(PACKAGES))
 
 
 @pytest.fixture
@@ -37,6 +41,21 @@ def aws(feedbench):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def minio(feedbench):
+    """Points `feedbench` at MinIO over HTTPS, and returns a new prefix."""
+    if "FEEDBENCH_TEST_S3_HTTPS" not in os.environ:
+        assert not os.environ.get("CI"), "CI must test against MinIO"
+        pytest.skip("no MinIO; run under tools/with-minio")
+    feedbench.env.update(
+        AWS_ENDPOINT_URL=os.environ["FEEDBENCH_TEST_S3_HTTPS"],
+        AWS_CA_BUNDLE=os.environ["FEEDBENCH_TEST_S3_CA"],
+        AWS_ACCESS_KEY_ID=os.environ["FEEDBENCH_TEST_S3_KEY"],
+        AWS_SECRET_ACCESS_KEY=os.environ["FEEDBENCH_TEST_S3_SECRET"],
+    )
+    return f"s3://test/{uuid.uuid4().hex}"
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import shards
-from harness import HAS_GPU, QUICK, needs_gpu, stages
+from harness import HAS_GPU, QUICK, STEADY, needs_gpu, stages
 
 LOCAL = ["--mode", "local", "--batch-size", 4, "--repeats", 1, "--no-isolate"]
 BATCH_BYTES = 4 * 224 * 224 * 3
@@ -17,7 +17,7 @@ def utilization(run):
 
 @pytest.mark.parametrize("device", ["none", "cpu"])
 def test_an_emulated_copy_overlaps_the_step_unless_it_is_synchronous(feedbench, images, device):
-    options = ["run", "--data", images, *LOCAL, "--device", device, "--duration", "700ms"]
+    options = ["run", "--data", images, *LOCAL, *STEADY, "--device", device, "--duration", "500ms"]
     options += ["--step", "60ms", "--copy-rate", f"{BATCH_BYTES / 0.04:.0f}B/s"]
     overlapped = feedbench.runs(*options)["local"]
     synchronous = feedbench.runs(*options, "--feed", "synchronous")["local"]
@@ -47,7 +47,7 @@ def test_cuda_without_a_gpu_is_a_clear_error(feedbench, images):
 
 
 def test_min_utilization_sets_the_status_and_names_the_stage(feedbench, images, tmp_path):
-    options = ["run", "--data", images, *QUICK, "--batch-size", 2, "--step", "20ms"]
+    options = ["run", "--data", images, *STEADY, "--batch-size", 2, "--step", "20ms"]
     options += ["--min-utilization", "60%", "--json", "result.json"]
     assert "meets 60%" in " ".join(feedbench(*options, "--duration", "400ms").split())
     error = feedbench(*options, "--duration", "400ms", "--throttle", "storage=30", status=3)

@@ -1,7 +1,7 @@
 """The verdict names the true cause. Each cause here is at least ten times the rest."""
 
 import pytest
-from harness import QUICK, stages
+from harness import QUICK, STEADY, stages
 
 LIMIT = 100
 
@@ -9,7 +9,7 @@ LIMIT = 100
 @pytest.mark.parametrize("stage", ["storage", "decode", "network", "feed"])
 def test_a_throttled_stage_is_named_and_measured_at_its_size(feedbench, images, stage):
     options = ["--throttle", f"{stage}={LIMIT}", "--batch-size", 4, "--device", "cpu"]
-    lengths = ["--repeats", 1, "--duration", "1s", "--alone-duration", "400ms"]
+    lengths = ["--repeats", 3, "--duration", "500ms", "--alone-duration", "200ms"]
     runs = feedbench.runs("run", "--data", images, *options, *lengths)
     for run in [runs["remote"]] if stage == "network" else runs.values():
         assert run["bottleneck"] == stage
@@ -25,7 +25,7 @@ def test_a_throttled_stage_is_named_and_measured_at_its_size(feedbench, images, 
 
 def test_with_the_encoded_payload_the_trainer_decodes_after_the_network(feedbench, images):
     options = ["--payload", "encoded", "--throttle", f"decode={LIMIT}", "--batch-size", 4]
-    lengths = ["--repeats", 1, "--duration", "500ms", "--alone-duration", "400ms"]
+    lengths = ["--repeats", 3, "--duration", "500ms", "--alone-duration", "200ms"]
     run = feedbench.runs("run", "--data", images, "--mode", "remote", *options, *lengths)["remote"]
     assert list(stages(run)) == ["storage", "network", "decode", "feed"]
     assert run["bottleneck"] == "decode"
@@ -46,7 +46,7 @@ def test_a_long_delay_limits_only_a_short_prefetch(feedbench, images, options, c
 
 def test_a_slow_step_hides_the_loading(feedbench, images):
     options = ["--step", "200ms", "--batch-size", 2, "--duration", "1s"]
-    result = feedbench.result("run", "--data", images, *options, *QUICK)
+    result = feedbench.result("run", "--data", images, *options, *STEADY)
     for run in result["runs"]:
         assert run["bottleneck"] == "step"
         assert 0.9 < run["accelerator_utilization"]["median"] <= 1
@@ -55,7 +55,8 @@ def test_a_slow_step_hides_the_loading(feedbench, images):
 
 def test_utilisation_is_the_share_of_time_in_steps(feedbench, images):
     options = ["--step", "4ms", "--batch-size", 4, "--throttle", f"storage={LIMIT}"]
-    run = feedbench.runs("run", "--data", images, "--duration", "1s", *options, *QUICK)["local"]
+    options += ["--mode", "local", "--duration", "1s", *STEADY]
+    run = feedbench.runs("run", "--data", images, *options)["local"]
     assert run["bottleneck"] == "storage"
     assert run["accelerator_utilization"]["median"] == pytest.approx(0.1, rel=0.25)
 

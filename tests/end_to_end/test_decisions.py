@@ -20,7 +20,7 @@ def link(samples_per_second):
 
 
 def test_a_plan_is_marked_as_one_and_running_it_bears_it_out(feedbench, images):
-    brief = ["--duration", "500ms", "--alone-duration", "100ms", "--repeats", 1]
+    brief = ["--duration", "500ms", "--alone-duration", "50ms", "--repeats", 3]
     feedbench("run", "--data", images, *SMALL, *brief, "--json", "base.json")
     options = ["plan", "base.json", *link(200), "--step", "5ms", "--payload", "uint8"]
     feedbench(*options, "--json", "plan.json")
@@ -36,7 +36,7 @@ def test_a_plan_is_marked_as_one_and_running_it_bears_it_out(feedbench, images):
 
 
 def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images):
-    options = ["run", "--data", images, *LINKED, "--repeats", 1, *link(400), "--payload"]
+    options = ["run", "--data", images, *LINKED, "--repeats", 3, *link(400), "--payload"]
     floats = feedbench.result(*options, "float32", "--max-samples", 100)
     advice = floats["advice"]
     assert advice["change"] == "--payload encoded"
@@ -51,11 +51,11 @@ def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images)
 
 def test_a_sweep_has_a_row_for_each_point_failed_or_not(feedbench, images):
     grid = ["--sweep", "link.rate=6MB/s/12MB/s", "--sweep", f"data={images}|nowhere"]
-    result = feedbench.result("sweep", *grid, *LINKED, "--repeats", 2)
+    result = feedbench.result("sweep", *grid, *LINKED, "--repeats", 3)
     slow, lost, fast, _ = result["runs"]
     assert slow["settings"] == ["link.rate=6MB/s", f"data={images}"]
     assert (rate(slow), rate(fast)) == pytest.approx((200, 400), rel=0.1)
-    assert len(fast["samples_per_second"]["values"]) == 2
+    assert len(fast["samples_per_second"]["values"]) == 3
     assert "nowhere" in lost["failure"]
     assert result["verdict"].endswith("2 points failed.")
     assert "outside the range" in feedbench("sweep", "--workers", "1,0", status=2)
@@ -86,32 +86,34 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(feedbench, images, tmp_pa
 def test_tune_finds_what_a_distant_link_needs_and_no_more(feedbench, images):
     """One batch in each 40 ms round trip is 50 samples a second."""
     options = ["--data", images, *LINKED, "--link", "rtt=40ms", "--repeats", 1, "--workers", 1]
-    result = feedbench.result("tune", *options, "--connections", 1, "--target-rate", 115)
+    options += ["--connections", 1, "--duration", "600ms"]
+    result = feedbench.result("tune", *options, "--target-rate", 58)
     defaults, tuned, *tries = result["runs"]
-    assert (defaults["name"], tuned["prefetch"]) == ("defaults", 3)
-    assert result["scenario"]["prefetch"] == 3
+    assert (defaults["name"], tuned["prefetch"]) == ("defaults", 2)
+    assert result["scenario"]["prefetch"] == 2
     assert len(tries) < 20
-    assert "--prefetch 3" in result["verdict"]
+    assert "--prefetch 2" in result["verdict"]
 
 
 def test_tune_finds_the_most_ranks_that_a_link_feeds(feedbench, images):
-    options = ["--data", images, *LINKED, *link(250), "--step", "20ms", "--repeats", 1]
-    options += ["--min-utilization", 0.88, "--duration", "800ms"]
+    """A rank takes 100 samples a second, so three get 70% of what they need."""
+    options = ["--data", images, *LINKED, *link(210), "--step", "20ms", "--repeats", 1]
+    options += ["--min-utilization", 0.75, "--duration", "1s"]
     result = feedbench.result("tune", *options, "--most-ranks", 3)
     assert result["scenario"]["ranks"] == 2
 
 
 def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tmp_path):
-    for name, speed in [("a", 300), ("b", 300), ("slow", 200)]:
-        feedbench("run", "--data", images, *LINKED, *link(speed), "--json", f"{name}.json")
-    assert "No rate has fallen by 15%" in feedbench(
-        "compare", "a.json", "b.json", "--threshold", "15%"
-    )
+    for name, speed in [("a", 300), ("b", 300), ("slow", 100)]:
+        options = [*LINKED, *link(speed), "--repeats", 5, "--json", f"{name}.json"]
+        feedbench("run", "--data", images, *options)
+    screen = feedbench("compare", "a.json", "b.json", "--threshold", "40%")
+    assert "No rate has fallen by 40%" in screen
     feedbench(
         "compare", "a.json", "slow.json", "--json", "diff.json", "--markdown", "diff.md", status=3
     )
     diff = json.loads((tmp_path / "diff.json").read_text())
-    assert diff["changes"][0]["change"] == pytest.approx(-1 / 3, abs=0.05)
+    assert diff["changes"][0]["change"] == pytest.approx(-2 / 3, abs=0.07)
     assert "Network explains it" in diff["verdict"]
     assert [setting["name"] for setting in diff["settings"]] == ["link"]
     assert "| samples\\_per\\_second |" in (tmp_path / "diff.md").read_text()

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import QUICK
+from harness import QUICK, STEADY
 from namespaces import LIMIT, SERVER, attempt
 
 # What is left of a frame of 1,514 bytes after its headers.
@@ -17,10 +17,10 @@ def test_a_real_limit_between_hosts_is_measured_and_named(feedbench, images, hos
     guarded = ["--tls-cert", "certs/server.pem", "--tls-key", "certs/server.key", *token]
     ports = ["--listen", f"{SERVER}:0", "--raw-tcp-port", 0]
     with feedbench.serve("--data", images, *guarded, *ports, within=on_server) as server:
-        at = ["--server", server.address, *token, "--batch-size", 2, "--duration", "1500ms"]
+        at = ["--server", server.address, *token, "--batch-size", 2, "--duration", "700ms"]
         trusting = [*at, "--tls-ca", "certs/ca.pem"]
-        (run,) = feedbench.result("run", *trusting, *QUICK, within=on_trainer)["runs"]
-        net = feedbench.result("net", *trusting, "--repeats", 1, within=on_trainer)
+        (run,) = feedbench.result("run", *trusting, *STEADY, within=on_trainer)["runs"]
+        net = feedbench.result("net", *trusting, "--repeats", 3, within=on_trainer)
         assert "in the clear" in feedbench("run", *at, status=2, within=on_trainer)
     assert run["bottleneck"] == "network"
     assert "tcp" in [each["name"] for each in net["runs"]]

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 import yaml
-from harness import QUICK, ROOT, eventually, write_folder
+from harness import QUICK, STEADY, ROOT, eventually, write_folder
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
 ENDLESS = ["--mode", "local", "--step", "20ms", "--duration", "60s", "--rank-timeout", "3s", *QUICK]
@@ -86,7 +86,7 @@ def test_a_missed_threshold_is_the_launchers_status(feedbench, images):
 
 
 def test_a_slow_rank_is_named_and_so_is_its_stage(feedbench, images):
-    run = ["run", "--data", images, "--mode", "local", "--batch-size", 1, "--step", "5ms", *QUICK]
+    run = ["run", "--data", images, "--mode", "local", "--batch-size", 1, "--step", "5ms", *STEADY]
     run += ["--duration", "1s", "--json", "-"]
     with by_hand(feedbench, [run, [*run, "--throttle", "storage=20"], run]) as processes:
         (local,) = result_of(processes)["runs"]

@@ -3,14 +3,14 @@
 import json
 
 import pytest
-from harness import QUICK, stages
+from harness import QUICK, STEADY, stages
 
 BRIEF = ["--duration", "500ms", "--repeats", 1]
 
 
 def test_a_rate_limited_link_is_named_and_reports_what_it_delivered(feedbench, images):
     link = ["--link", "rtt=20ms,rate=40Mbit", "--mode", "remote", "--server-count", 2]
-    result = feedbench.result("run", "--data", images, "--batch-size", 1, *QUICK, *BRIEF, *link)
+    result = feedbench.result("run", "--data", images, "--batch-size", 1, *BRIEF, *STEADY, *link)
     (run,) = result["runs"]
     assert run["bottleneck"] == "network"
     assert "more servers will not help" in result["verdict"]

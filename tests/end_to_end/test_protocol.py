@@ -13,7 +13,7 @@ import pytest
 from harness import QUICK, ROOT, eventually, log_of, metrics
 
 LOAD = "/feedbench.Loader/Load"
-STEADY = ["--duration", "60s", "--step", "20ms", "--batch-size", 2, *QUICK]
+LASTING = ["--duration", "60s", "--step", "20ms", "--batch-size", 2, *QUICK]
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_bad_requests_are_refused_while_a_client_goes_on(feedbench, messages, se
         return loader.LoadRequest(open={"order": order}, credit=credit, steps=steps)
 
     codes = grpc.StatusCode
-    with feedbench.start("run", "--server", server.address, *STEADY) as steady:
+    with feedbench.start("run", "--server", server.address, *LASTING) as steady:
         eventually(lambda: metrics(server)["feedbench_sessions"] == 1)
         for requests, code in [
             ([b"\xff\xff"], codes.INVALID_ARGUMENT),
@@ -142,7 +142,7 @@ def test_a_stream_needs_the_token_too(feedbench, images, messages):
 def test_a_client_that_never_reads_is_dropped(feedbench, messages, server, held_open):
     order = {"recipe": {"batch_size": 64}}
     start = messages("protos.loader").LoadRequest(open={"order": order}, credit=20)
-    with feedbench.start("run", "--server", server.address, *STEADY) as steady:
+    with feedbench.start("run", "--server", server.address, *LASTING) as steady:
         deaf = stream(server, LOAD, held_open(start))
         dropped = 'feedbench_session_failures_total{code="DEADLINE_EXCEEDED"}'
         eventually(lambda: dropped in metrics(server))

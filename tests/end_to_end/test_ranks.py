@@ -50,7 +50,7 @@ def test_uneven_steps_cost_what_the_slower_of_two_should(feedbench, images, tmp_
     """The larger of two uniform draws lies a sixth of their range above the mean."""
     step = ["--step", "20ms", "--step-deviation", "10ms", "--step-distribution", "uniform"]
     options = ["--data", images, "--mode", "local", "--ranks", 2, "--batch-size", 1, *step]
-    timing = ["--device", "none", "--repeats", 1, "--duration", "2s", "--alone-duration", "50ms"]
+    timing = ["--device", "none", "--repeats", 3, "--duration", "1s", "--alone-duration", "50ms"]
     feedbench("run", *options, *timing, "--json", "result.json")
     result = json.loads((tmp_path / "result.json").read_text())
     (run,) = result["runs"]

@@ -1,25 +1,7 @@
 """S3, against MinIO."""
 
-import os
-import uuid
-
 import pytest
 from harness import QUICK
-
-
-@pytest.fixture
-def minio(feedbench):
-    """Points `feedbench` at MinIO over HTTPS, and returns a new prefix."""
-    if "FEEDBENCH_TEST_S3_HTTPS" not in os.environ:
-        assert not os.environ.get("CI"), "CI must test against MinIO"
-        pytest.skip("no MinIO; run under tools/with-minio")
-    feedbench.env.update(
-        AWS_ENDPOINT_URL=os.environ["FEEDBENCH_TEST_S3_HTTPS"],
-        AWS_CA_BUNDLE=os.environ["FEEDBENCH_TEST_S3_CA"],
-        AWS_ACCESS_KEY_ID=os.environ["FEEDBENCH_TEST_S3_KEY"],
-        AWS_SECRET_ACCESS_KEY=os.environ["FEEDBENCH_TEST_S3_SECRET"],
-    )
-    return f"s3://test/{uuid.uuid4().hex}"
 
 
 @pytest.mark.parametrize("form", ["image-folder", "webdataset"])

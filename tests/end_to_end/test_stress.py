@@ -15,7 +15,7 @@ def test_a_closed_loop_finds_the_knee_of_a_link(feedbench, images):
     # A batch of 12 kB a round trip for each client, and room for 60 a second.
     link = ["--link", "rtt=40ms,rate=6Mbit", "--batch-size", 1, "--prefetch", 1]
     crowd = ["--transform", "resize([64,64])", "--clients", "1,6,9", "--duration", "1s"]
-    result = feedbench.result("stress", "--data", images, *crowd, *link)
+    result = feedbench.result("stress", "--data", images, *crowd, *link, "--repeats", 3)
     one, six, nine = (run["stress"] for run in result["runs"])
     assert [point["knee"] for point in (one, six, nine)] == [False, True, False]
     assert nine["batches_per_second"]["median"] == pytest.approx(60, rel=0.2)
@@ -36,7 +36,7 @@ def test_latency_counts_from_the_scheduled_time(feedbench, images):
 
 
 def test_an_arrival_rate_is_not_exceeded(feedbench, images):
-    options = ["--clients", 3, "--arrival-rate", 10, "--duration", "1s"]
+    options = ["--clients", 3, "--arrival-rate", 10, "--duration", "1s", "--repeats", 3]
     (run,) = feedbench.result("stress", "--data", images, *SMALL, *options)["runs"]
     assert 24 < run["stress"]["batches_per_second"]["median"] < 34
 

@@ -56,6 +56,7 @@ class S3Store final : public Store {
   explicit S3Store(Place place) : place_(std::move(place)) {}
 
   std::string_view kind() const override { return "s3"; }
+  std::string root() const override { return place_.url; }
   std::string origin() const override { return place_.url + "@" + place_.client->custom_host(); }
 
   Status List(const Query& query, const Visitor& visit) const override {

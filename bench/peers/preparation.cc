@@ -1,0 +1,139 @@
+#include "bench/peers/preparation.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "bench/peers/python.h"
+#include "bench/peers/samples.h"
+#include "common/interrupt.h"
+#include "common/machine.h"
+#include "common/text.h"
+#include "pipeline/transform/transform.h"
+
+namespace feedbench {
+namespace {
+
+constexpr double kUsualPeerTimeoutSeconds = 120;
+
+struct PeerOption {
+  std::string loader;
+  std::string key;
+  std::string value;
+};
+
+StatusOr<PeerOption> ParsePeerOption(const std::string& text) {
+  const size_t dot = text.find('.');
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || dot >= equals)
+    return UsageError("--peer-option: '{}' is not NAME.KEY=VALUE", Printable(text));
+  return PeerOption{LoaderName(text.substr(0, dot)), text.substr(dot + 1, equals - dot - 1),
+                    text.substr(equals + 1)};
+}
+
+Status CheckSharedWork(const Scenario& scenario) {
+  ASSIGN_OR_RETURN(const Transform transform, Transform::Parse(scenario.transform()));
+  if (!transform.fixed_size)
+    return UsageError("peers need images of one size\nEnd --transform with a crop.");
+  if (transform.emulated) return UsageError("cpu_time is only in feedbench's own transforms");
+  if (scenario.payload() == "float32")
+    return UsageError("every peer delivers uint8, so --payload is uint8 or encoded");
+  if (scenario.data().empty() && !scenario.server().empty())
+    return UsageError("peers need --data: the server's dataset as this host sees it");
+  if (scenario.peer_data().starts_with("s3://") != scenario.data().starts_with("s3://") &&
+      scenario.has_peer_data()) {
+    return UsageError("--peer-data must be on S3 if --data is, and on a disk if not");
+  }
+  return {};
+}
+
+Status AddServicePorts(size_t ranks, Testbed& testbed, PeerTask& task) {
+  std::vector<Socket> held;
+  while (held.size() < ranks) {
+    ASSIGN_OR_RETURN(Socket socket, Socket::Listen({"127.0.0.1", 0}));
+    const uint16_t port = held.emplace_back(std::move(socket)).LocalPort();
+    task.add_service_ports(port);
+    ASSIGN_OR_RETURN(*task.add_service_addresses(), testbed.PathTo({"127.0.0.1", port}));
+  }
+  return {};
+}
+
+// What is the same for every peer.
+StatusOr<Trial> SharedTrial(const Scenario& scenario, Testbed& testbed,
+                            const std::filesystem::path& cache, const Progress& progress) {
+  const Site& site = testbed.site();
+  if (site.dataset.opaque()) return UsageError("peers load images, and these are opaque records");
+  Trial trial = LoadingTrial(scenario, site, "local");
+  PeerTask& task = *trial.mutable_peer();
+  ASSIGN_OR_RETURN(const Transform transform, Transform::Parse(scenario.transform()));
+  for (const auto& [name, parameters] : transform.spelt_out) {
+    PeerTask::Operation& operation = *task.add_transform();
+    operation.set_name(name);
+    for (const auto& [key, values] : parameters.AllNumbers())
+      (*operation.mutable_arguments())[key].mutable_values()->Add(values.begin(), values.end());
+  }
+  if (scenario.has_peer_workers()) task.set_workers(scenario.peer_workers());
+  task.set_copies(scenario.peer_data());
+  task.set_scratch(cache / "scratch" / fmt::format("{}.{}", HostName(), getpid()));
+  if (!site.servers.empty()) *task.mutable_route() = LoadingTrial(scenario, site, "remote").route();
+  if (scenario.has_link())
+    RETURN_IF_ERROR(AddServicePorts(std::max(scenario.ranks(), 1U), testbed, task));
+  RETURN_IF_ERROR(ListSamples(*testbed.dataset(), !scenario.classes().empty(), cache / "data",
+                              progress, task));
+  return trial;
+}
+
+}  // namespace
+
+Status ResolvePeers(Scenario& scenario) {
+  RETURN_IF_ERROR(CheckSharedWork(scenario));
+  scenario.set_isolate(false);
+  if (scenario.has_peer_workers() && !scenario.has_workers())
+    scenario.set_workers(std::max(scenario.peer_workers(), 1U));
+  if (scenario.loaders().empty()) scenario.add_loaders("pytorch");
+  const StatusOr<std::vector<std::string>> adapters =
+      FindAdapters({scenario.loaders().begin(), scenario.loaders().end()});
+  RETURN_IF_ERROR(Annotate(adapters.status(), "--loaders"));
+  scenario.mutable_loaders()->Assign(adapters->begin(), adapters->end());
+  for (const std::string& text : scenario.peer_option()) {
+    ASSIGN_OR_RETURN(const PeerOption option, ParsePeerOption(text));
+    if (std::ranges::count(*adapters, option.loader, LoaderName) == 0)
+      return UsageError("--peer-option: {} is not among --loaders", option.loader);
+  }
+  return {};
+}
+
+StatusOr<std::vector<Peer>> PreparePeers(const Scenario& scenario, Testbed& testbed, const Job& job,
+                                         const Progress& progress) {
+  std::vector<Peer> peers;
+  if (scenario.loaders().empty()) return peers;
+  CatchInterrupts();
+  ASSIGN_OR_RETURN(std::filesystem::path cache, CacheFolder());
+  cache /= "peers";
+  ASSIGN_OR_RETURN(const Trial shared, SharedTrial(scenario, testbed, cache, progress));
+  RETURN_IF_ERROR(CreateFolder(cache / "logs"));
+  const Duration patience = FromSeconds(
+      scenario.has_peer_timeout_seconds() ? scenario.peer_timeout_seconds() : kUsualPeerTimeoutSeconds);
+  for (const std::string& adapter : scenario.loaders()) {
+    const std::string name = LoaderName(adapter);
+    Trial trial = shared;
+    PeerTask& task = *trial.mutable_peer();
+    task.set_adapter(adapter);
+    task.set_log(cache / "logs" / (name + ".log"));
+    RETURN_IF_ERROR(WriteFile(task.log(), {}));
+    for (const std::string& text : scenario.peer_option()) {
+      ASSIGN_OR_RETURN(const PeerOption option, ParsePeerOption(text));
+      if (option.loader == name) (*task.mutable_options())[option.key] = option.value;
+    }
+    peers.emplace_back(trial, patience, testbed)
+        .Prepare(scenario.peer_python(), cache / "environments", job.Deal(trial, name).front(),
+                 [&](const Report&) {
+                   progress.Show("preparing " + name);
+                   return CheckInterrupt();
+                 });
+    RETURN_IF_ERROR(CheckInterrupt());
+  }
+  return peers;
+}
+
+}  // namespace feedbench

@@ -1,0 +1,176 @@
+"""The Python package's RemoteLoader, against real servers."""
+
+import gc
+import itertools
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from feedbench import LoaderError, RemoteLoader, normalize
+from harness import PACKAGES, QUICK, ROOT, eventually, metrics
+
+SMALL = {"batch_size": 8, "transform": "random_resized_crop(16),flip"}
+SAME = ["--batch-size", 8, "--transform", SMALL["transform"]]
+
+
+@pytest.fixture
+def server(feedbench, images):
+    with feedbench.serve("--data", images) as running:
+        yield running
+
+
+def digest_of(loader, epochs=2):
+    with loader:
+        for _ in range(epochs):
+            assert sum(1 for _ in loader) == len(loader)
+    return loader.stats.digest
+
+
+def audited(feedbench, data, *options):
+    options = ["--data", data, "--epochs", 2, "--mode", "local", *SAME, *QUICK, *options]
+    return feedbench.runs("run", *options)["local"]["audit"]["digest"]
+
+
+@pytest.mark.parametrize("form", ["image-folder", "webdataset", "coco"])
+def test_its_digest_over_ranks_and_servers_is_the_cpp_clients(feedbench, form):
+    feedbench("generate", "--out", "data", "--format", form, "--samples", 75, "--size", 64)
+    with feedbench.serve("--data", "data") as one, feedbench.serve("--data", "data") as other:
+        both = [one.address, other.address]
+        options = {**SMALL, "seed": 5, "world_size": 2, "connections": 2, "digest": True}
+        parts = [digest_of(RemoteLoader(both, rank=rank, **options)) for rank in (0, 1)]
+    total = sum(int(part, 16) for part in parts) % 2**64
+    assert f"{total:016x}" == audited(feedbench, "data", "--ranks", 2, "--seed", 5)
+
+
+def test_batches_hold_what_dump_writes_and_stay_valid(feedbench, images, server):
+    pixels, labels, _ = feedbench.dump(images, "--transform", "eval")
+    with RemoteLoader(server.address, batch_size=20, transform="eval", shuffle=False) as loader:
+        kept = [batch.images[1:] if batch.index == 0 else batch for batch in loader]
+        for _ in loader:
+            pass
+    assert (len(loader), loader.samples, loader.label_limit) == (6, 101, 3)
+    assert isinstance(kept[1].images, torch.Tensor)
+    assert np.array_equal(torch.cat([kept[0], *(it.images for it in kept[1:])]), pixels[1:])
+    assert np.array_equal(torch.cat([got for _, got in kept[1:]]), labels[20:])
+    assert (loader.stats.samples, loader.stats.batches) == (202, 12)
+    assert 0 < loader.stats.stall_percentile(50) <= loader.stats.longest_stall_seconds
+
+
+def test_normalize_gives_what_the_float32_payload_does(server):
+    with (
+        RemoteLoader(server.address, **SMALL) as pixels,
+        RemoteLoader(server.address, payload="float32", tensors="numpy", **SMALL) as floats,
+    ):
+        ours, theirs = normalize(next(iter(pixels)).images), next(iter(floats)).images
+    assert isinstance(theirs, np.ndarray)
+    assert np.allclose(ours.permute(0, 2, 3, 1), theirs, atol=1e-5)
+
+
+def test_boxes_are_split_by_sample(feedbench):
+    feedbench("generate", "--out", "data", "--format", "coco", "--samples", 5, "--size", 32)
+    arrays = feedbench.arrays("data", "--transform", "none")
+    with (
+        feedbench.serve("--data", "data") as server,
+        RemoteLoader(server.address, transform="none", shuffle=False) as loader,
+    ):
+        (batch,) = loader
+    expected = np.split(arrays["boxes"], arrays["box_splits"][1:-1])
+    assert [it.tolist() for it in batch.split("boxes")] == [it.tolist() for it in expected]
+    assert min(map(len, expected)) > 0
+
+
+def test_set_epoch_chooses_the_order_even_after_a_pass_that_broke_off(server):
+    def first_ids():
+        return next(iter(loader)).sample_ids
+
+    with RemoteLoader(server.address, classes=["class0", 2], **SMALL) as loader:
+        zero, one = first_ids(), first_ids()
+        loader.set_epoch(0)
+        assert first_ids() == zero != one
+        assert {label for _, labels in loader for label in labels.tolist()} == {0, 2}
+
+
+def test_a_lost_server_costs_no_batch_and_is_used_again_once_it_is_back(feedbench, images, server):
+    with feedbench.serve("--data", images) as doomed:
+        loader = RemoteLoader([server.address, doomed.address], digest=True, **SMALL)
+        for batch in itertools.chain(iter(loader), iter(loader)):
+            if (batch.epoch, batch.index) == (0, 6):
+                doomed.kill()
+                doomed.wait()
+    assert loader.stats.digest == audited(feedbench, images)
+    assert loader.stats.server_losses == {doomed.address: 1}
+    before = loader.stats.server_batches[doomed.address]
+    with feedbench.serve("--data", images, "--listen", doomed.address), loader:
+        eventually(lambda: list(loader) and loader.stats.server_batches[doomed.address] > before)
+
+
+def test_with_every_server_gone_it_gives_up_and_names_them(server):
+    with RemoteLoader(server.address, timeout=0.5, **SMALL) as loader:
+        server.send_signal(signal.SIGKILL)
+        server.wait()
+        with pytest.raises(LoaderError, match=f"no server came in 0.5 s.*{server.address}"):
+            list(loader)
+
+
+def test_tls_and_the_token(feedbench, images, tmp_path):
+    feedbench("certs", "--out", "certs")
+    certs = tmp_path / "certs"
+    guard = ["--tls-cert", certs / "server.pem", "--tls-key", certs / "server.key"]
+    guard += ["--token-file", certs / "token", "--tls-client-ca", certs / "ca.pem"]
+    tls = {"tls_ca": certs / "ca.pem", "tls_cert": certs / "client.pem"}
+    tls["tls_key"] = certs / "client.key"
+    with feedbench.serve("--data", images, *guard) as server:
+        with RemoteLoader(server.address, token_file=certs / "token", **tls, **SMALL) as loader:
+            assert sum(len(labels) for _, labels in loader) == 101
+        with pytest.raises(LoaderError, match="UNAUTHENTICATED"):
+            RemoteLoader(server.address, token="wrong", **tls)
+    with pytest.raises(ValueError, match="in the clear"):
+        RemoteLoader("192.0.2.1:1", token="secret", timeout=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"dataset": "other"}, LoaderError, "other"),
+        ({"transform": "blur"}, LoaderError, "blur"),
+        ({"classes": "zebra"}, LoaderError, "zebra"),
+        ({"batch_size": 0}, ValueError, "batch_size"),
+        ({"rank": 2, "world_size": 2}, ValueError, "rank 2"),
+        ({"payload": "half"}, ValueError, "payload"),
+    ],
+)
+def test_a_bad_argument_is_named(server, options, error, words):
+    with pytest.raises(error, match=words), RemoteLoader(server.address, **options) as loader:
+        list(loader)
+
+
+def test_a_bad_sample_fails_or_is_skipped_by_name(feedbench, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/empty.jpg").write_bytes(b"<html>")
+    with feedbench.serve("--data", "data") as server:
+        with RemoteLoader(server.address) as loader, pytest.raises(LoaderError, match=r"empty\.jpg"):
+            list(loader)
+        with RemoteLoader(server.address, on_bad_sample="skip") as loader:
+            (batch,) = loader
+    assert (batch.images.shape, len(batch.skipped)) == ((0, 224, 224, 3), 1)
+
+
+def test_a_forgotten_loader_leaves_its_server(server):
+    loader = RemoteLoader(server.address, **SMALL)
+    next(iter(loader))
+    assert metrics(server)["feedbench_sessions"] == 1
+    del loader
+    gc.collect()
+    eventually(lambda: metrics(server)["feedbench_sessions"] == 0)
+
+
+def test_the_example_trains(feedbench, images):
+    with feedbench.serve("--data", images, "--max-samples", 4) as server:
+        example = [sys.executable, ROOT / "trainer_client/python/examples/train.py"]
+        env = {**feedbench.env, "PYTHONPATH": PACKAGES}
+        out = subprocess.check_output([*example, server.address, "1"], env=env, text=True)
+    assert out.startswith("epoch 0: loss ")
+    assert "4 samples in 1 batches" in out

@@ -1,0 +1,147 @@
+"""The Python package's `measure` and converter, and its installation."""
+
+import io
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from feedbench import measure
+from harness import PACKAGES, ROOT, picture
+from pyarrow import parquet
+
+
+class Paced:
+    """A batch of 10 every 10 ms at most."""
+
+    def __init__(self):
+        self.epochs = []
+
+    def set_epoch(self, epoch):
+        self.epochs.append(epoch)
+
+    def __len__(self):
+        return 12
+
+    def __iter__(self):
+        for _ in range(len(self)):
+            time.sleep(0.01)
+            yield {"name": "x", "images": np.zeros((10, 4), np.float32)}
+
+
+def test_a_measured_iterable_is_read_by_report_and_compare(feedbench, tmp_path):
+    loader = Paced()
+    result = measure(loader, tmp_path / "a.json", epochs=3, step=0.01)
+    (run,) = result["runs"]
+    assert loader.epochs == list(range(9))
+    assert 100 < run["samples_per_second"]["high"] < 520
+    assert run["bytes_per_second"]["median"] == pytest.approx(16 * run["samples_per_second"]["median"])
+    assert run["accelerator_utilization"]["high"] < 0.52
+    assert run["stall_seconds"]["p50"] >= 0.01
+    assert (run["audit"]["delivered"], result["scenario"]["batch_size"]) == (360, 10)
+    assert run["reading"]["later_passes_samples_per_second"] < 520
+
+    feedbench("report", "a.json", "--markdown", "a.md", "--html", "a.html")
+    assert "| Paced |" in (tmp_path / "a.md").read_text()
+    assert "Paced delivers" in (tmp_path / "a.html").read_text()
+    for name, pause in [("fast", 0.001), ("slow", 0.05)]:
+        batches = iter(lambda pause=pause: time.sleep(pause) or [0] * 8, None)
+        measure(batches, tmp_path / f"{name}.json", name="mine", duration=0.1, count=len, repeats=5)
+    assert "regressed" in feedbench("compare", "fast.json", "slow.json", status=3)
+
+
+def test_measure_counts_the_cpu_time_of_children():
+    def batches():
+        for _ in range(14):
+            spin = "import time\nwhile time.process_time() < 0.05: pass"
+            subprocess.run([sys.executable, "-S", "-c", spin], check=True)
+            yield np.zeros(1)
+
+    (run,) = measure(batches(), epochs=1, repeats=1)["runs"]
+    assert run["trainer"]["cpu_seconds_per_sample"]["median"] >= 0.04
+
+
+def test_measure_says_what_it_cannot_measure():
+    assert measure([np.zeros(1)] * 3, epochs=1)["verdict"] == "Too short to measure."
+    with pytest.raises(ValueError, match="no batch"):
+        measure([])
+    with pytest.raises(TypeError, match="pass count="):
+        measure(["text"])
+    with pytest.raises(ZeroDivisionError):
+        measure((np.zeros(1 // n) for n in (1, 0)), device="cpu")
+
+
+def convert(feedbench, *args, status=0):
+    command = [sys.executable, "-m", "feedbench.convert", *map(str, args)]
+    env = {**feedbench.env, "PYTHONPATH": PACKAGES}
+    done = subprocess.run(command, env=env, cwd=feedbench.home, text=True, capture_output=True)
+    assert done.returncode == status, done.stderr
+    return done.stderr
+
+
+def test_hugging_face_parquet_becomes_shards_of_the_same_images(feedbench, tmp_path):
+    pictures = [picture(20, 20, seed) for seed in range(7)]
+    files = [io.BytesIO() for _ in pictures]
+    for image, file in zip(pictures, files, strict=True):
+        image.save(file, "PNG")
+    column = [{"bytes": file.getvalue(), "path": None} for file in files]
+    (tmp_path / "hub").mkdir()
+    table = pa.table({"caption": ["x"] * 7, "img": column, "label": range(7)})
+    parquet.write_table(table, tmp_path / "hub/train-00000-of-00001.parquet")
+    assert "feedbench-convert" in feedbench("inspect", "--data", "hub", status=1)
+
+    convert(feedbench, "hub", "--out", "shards", "--shard-megabytes", 0.005)
+    images, labels, _ = feedbench.dump("shards", "--transform", "none")
+    assert np.array_equal(images, np.stack(pictures))
+    assert labels.tolist() == list(range(7))
+    assert len(os.listdir(tmp_path / "shards")) > 1
+    assert "not empty" in convert(feedbench, "hub", "--out", "shards", status=1)
+    assert "no integers" in convert(feedbench, "hub", "--out", "x", "--label-field=caption", status=1)
+    parquet.write_table(table, tmp_path / "hub/test-00000-of-00001.parquet")
+    assert "test and train" in convert(feedbench, "hub", "--out", "x", status=1)
+
+
+def test_pickled_cifar_becomes_shards_and_no_other_pickle_runs(feedbench, tmp_path):
+    planes = np.random.default_rng(0).integers(0, 256, (6, 3072), np.uint8)
+    (tmp_path / "cifar").mkdir()
+    for name, part in {"data_batch_1": 0, "data_batch_2": 2, "test_batch": 4}.items():
+        batch = {b"data": planes[part : part + 2], b"labels": [part, part + 1]}
+        (tmp_path / "cifar" / name).write_bytes(pickle.dumps(batch, 2))
+    assert "feedbench-convert" in feedbench("inspect", "--data", "cifar", status=1)
+    convert(feedbench, "cifar", "--out", "shards")
+    images, labels, _ = feedbench.dump("shards", "--transform", "none")
+    assert np.array_equal(images, planes[:4].reshape(4, 3, 32, 32).transpose(0, 2, 3, 1))
+    assert labels.tolist() == [0, 1, 2, 3]
+
+    (tmp_path / "cifar/data_batch_2").write_bytes(b"\x80\x02cos\nmkdir\n(Vran\ntR.")
+    assert "os.mkdir" in convert(feedbench, "cifar", "--out", "more", status=1)
+    assert not [*tmp_path.glob("more*"), *tmp_path.glob("ran")]
+
+
+def test_pip_installs_it_from_a_git_url(feedbench, images, tmp_path):
+    clone = tmp_path / "clone"
+    for part in ("protos", "trainer_client/python", "docs"):
+        shutil.copytree(ROOT / part, clone / part)
+    for part in ("pyproject.toml", "CMakeLists.txt"):
+        shutil.copy(ROOT / part, clone)
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "test"]):
+        subprocess.run(["git", *command], cwd=clone, check=True, capture_output=True)
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", *offline, f"git+{clone.as_uri()}"]
+    subprocess.run(pip, check=True)
+    assert (tmp_path / "site/feedbench/py.typed").exists()
+    assert (tmp_path / "site/bin/feedbench-convert").exists()
+
+    script = "import sys; sys.modules['torch'] = None; import feedbench, importlib.metadata as m\n"
+    script += "images, labels = next(iter(feedbench.RemoteLoader(sys.argv[1])))\n"
+    script += "print(type(images).__name__, images.shape, 'feedbench', m.version('feedbench'))"
+    with feedbench.serve("--data", images) as server:
+        env = {**feedbench.env, "PYTHONPATH": tmp_path / "site"}
+        out = subprocess.check_output([sys.executable, "-c", script, server.address], env=env)
+    assert out.decode() == "ndarray (64, 224, 224, 3) " + feedbench("--version")

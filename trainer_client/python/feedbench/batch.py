@@ -1,0 +1,117 @@
+"""Batches, and the memory that they arrive in."""
+
+import math
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedbench.errors import LoaderError
+
+# By the values of Tensor.Type.
+_TYPES = ("uint8", "float32", "int64")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Unpacks as `images, labels`. Its tensors stay valid for as long as they are referred to."""
+
+    tensors: dict[str, Any]
+    """All of them, by the names that the wire protocol gives."""
+    row_splits: dict[str, list[int]]
+    """For each ragged tensor: sample i owns its rows from `splits[i]` to `splits[i + 1]`."""
+    sample_ids: list[int]
+    skipped: list[str]
+    """The samples that were left out, each with its cause."""
+    epoch: int
+    index: int
+
+    @property
+    def images(self) -> Any:
+        """N x height x width x 3. For opaque records or the `encoded` payload, their bytes."""
+        return next(self.tensors[n] for n in ("images", "records", "encoded") if n in self.tensors)
+
+    @property
+    def labels(self) -> Any:
+        return self.tensors["labels"]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.images, self.labels))
+
+    def split(self, name: str) -> list[Any]:
+        """A ragged tensor, such as `boxes`, as one tensor for each sample."""
+        splits = self.row_splits[name]
+        return [self.tensors[name][splits[i] : splits[i + 1]] for i in range(len(splits) - 1)]
+
+
+class Memory(Protocol):
+    def allocate(self, size: int) -> Any:
+        """Bytes in one dimension, which `np.asarray` views."""
+
+    def view(self, part: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        """A part of those as the tensor that a user gets."""
+
+
+class PooledMemory:
+    """Reuses a buffer once nothing views it, because faulting in a new one costs as much as a copy."""
+
+    def __init__(self, spare: int, torch: Any = None) -> None:
+        self._free: deque[memoryview] = deque(maxlen=spare)
+        self._torch = torch
+
+    def allocate(self, size: int) -> NDArray[np.uint8]:
+        try:
+            buffer = self._free.pop()
+        except IndexError:
+            buffer = memoryview(b"")
+        if len(buffer) <= size:
+            buffer = np.empty(size + size // 16 + 1, np.uint8).data
+        # Every view of this array keeps it alive, since what it is made from is no array.
+        payload = np.frombuffer(buffer, np.uint8, size)
+        weakref.finalize(payload, self._free.append, buffer).atexit = False
+        return payload
+
+    def view(self, part: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        array = part.view(dtype).reshape(shape)
+        return self._torch.from_numpy(array) if self._torch else array
+
+
+class PinnedMemory:
+    """PyTorch's own pool, which knows when a copy to the GPU has finished with a buffer."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+
+    def allocate(self, size: int) -> Any:
+        return self._torch.empty(size, dtype=self._torch.uint8, pin_memory=True)
+
+    def view(self, part: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        return part.view(getattr(self._torch, dtype)).view(shape)
+
+
+def parts_of(header: Any, payload: Any) -> Iterator[tuple[Any, Any]]:
+    """Each tensor's description, with its bytes."""
+    for tensor in header.tensors:
+        size = math.prod(tensor.shape) * np.dtype(_TYPES[tensor.type]).itemsize
+        if not 0 <= size <= len(payload) - tensor.offset:
+            raise LoaderError(f"a batch's tensor '{tensor.name}' lies outside its payload")
+        yield tensor, payload[tensor.offset : tensor.offset + size]
+
+
+def unpack(header: Any, payload: Any, memory: Memory, steps_per_epoch: int) -> Batch:
+    epoch, index = divmod(header.step, steps_per_epoch)
+    return Batch(
+        tensors={
+            tensor.name: memory.view(part, _TYPES[tensor.type], tuple(tensor.shape))
+            for tensor, part in parts_of(header, payload)
+        },
+        row_splits={t.name: list(t.row_splits) for t in header.tensors if t.row_splits},
+        sample_ids=list(header.sample_ids),
+        skipped=[sample.reason for sample in header.skipped],
+        epoch=epoch,
+        index=index,
+    )

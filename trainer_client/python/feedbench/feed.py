@@ -1,0 +1,52 @@
+"""From a host tensor to one that a model takes."""
+
+import queue
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def normalize(
+    images: Any,
+    device: Any = None,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> Any:
+    """Copies a uint8 N x H x W x 3 torch tensor to `device`, and there makes it float32 N x 3 x H x W."""
+    if images.ndim != 4 or images.shape[3] != 3 or images.element_size() != 1:
+        raise ValueError(f"expected uint8 N x H x W x 3, and got {images.dtype} {[*images.shape]}")
+    pixels = images.to(device, non_blocking=True).permute(0, 3, 1, 2).float()
+    scale = pixels.new_tensor([1 / (255 * each) for each in std])
+    shift = pixels.new_tensor([-m / s for m, s in zip(mean, std, strict=True)])
+    return pixels.mul_(scale.view(-1, 1, 1)).add_(shift.view(-1, 1, 1))
+
+
+def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Makes each item on another thread while the one before it is in use, as feedbench's feed does."""
+    wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
+    made: queue.SimpleQueue[tuple[Item] | BaseException] = queue.SimpleQueue()
+
+    def make() -> None:
+        try:
+            while wanted.get():
+                made.put((next(items),))
+        except BaseException as end:
+            made.put(end)
+
+    thread = threading.Thread(target=make, daemon=True)
+    thread.start()
+    wanted.put(True)
+    try:
+        while isinstance(outcome := made.get(), tuple):
+            wanted.put(True)
+            yield outcome[0]
+        if not isinstance(outcome, StopIteration):
+            raise outcome
+    except GeneratorExit:
+        wanted.put(False)
+        thread.join()

@@ -1,0 +1,107 @@
+"""Turns timings into the JSON form of protos/result.proto."""
+
+import datetime
+import importlib.metadata
+import os
+import platform
+import re
+import statistics
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from feedbench.timing import Timing
+
+FORMAT_VERSION = 1
+
+
+def make_result(name: str, scenario: dict[str, Any], timings: list[Timing]) -> dict[str, Any]:
+    """The first timing must have a turn."""
+    first = timings[0]
+    run: dict[str, Any] = {
+        "name": name,
+        "first_batch_seconds": first.turns[0].usable,
+        "audit": {"delivered": sum(turn.samples for turn in first.turns)},
+        "trainer": {"peak_resident_bytes": max(timing.peak_bytes for timing in timings)},
+        "series": [
+            dict(zip(("interval_seconds", "samples"), timing.series(), strict=True))
+            for timing in timings
+            if timing.turns
+        ],
+        "peer": {"loader": name},
+    }
+    if rates := first.pass_rates():
+        keys = ("first_pass_samples_per_second", "later_passes_samples_per_second")
+        run["reading"] = {"cache_state": "unknown", **dict(zip(keys, rates, strict=True))}
+    if measured := [timing for timing in timings if len(timing.window) >= 2]:
+        _add_windows(measured, run)
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": "measure",
+        "started_at": now.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "scenario": {"batch_size": max(turn.samples for turn in first.turns), **scenario},
+        "hosts": [_host()],
+        "runs": [run],
+        "verdict": _verdict(run, emulated="step_seconds" in scenario),
+    }
+
+
+def _range(figures: Iterable[float]) -> dict[str, Any]:
+    values = list(figures)
+    low, median, high = min(values), statistics.median(values), max(values)
+    return {"median": median, "low": low, "high": high, "values": values}
+
+
+def _add_windows(timings: list[Timing], run: dict[str, Any]) -> None:
+    def per_second(figure: str) -> list[float]:
+        return [sum(getattr(turn, figure) for turn in it.window) / it.elapsed for it in timings]
+
+    stalls = [[turn.usable - turn.asked for turn in it.window] for it in timings]
+    p50, p90, p99, longest = np.percentile(np.concatenate(stalls), [50, 90, 99, 100]).tolist()
+    run["samples_per_second"] = _range(per_second("samples"))
+    run["bytes_per_second"] = _range(per_second("payload_bytes"))
+    if any(work := per_second("work")):
+        run["accelerator_utilization"] = _range(min(share, 1.0) for share in work)
+    run["stall_seconds"] = {"p50": p50, "p90": p90, "p99": p99, "max": longest}
+    run["stalled"] = statistics.median(
+        sum(own) / it.elapsed for own, it in zip(stalls, timings, strict=True)
+    )
+    run["trainer"]["cpu_seconds_per_sample"] = _range(it.cpu_seconds_per_sample for it in timings)
+    run["measured_steps"] = min(len(it.window) for it in timings)
+    run["measured_seconds"] = min(it.elapsed for it in timings)
+
+
+def _verdict(run: dict[str, Any], emulated: bool) -> str:
+    if "samples_per_second" not in run:
+        return "Too short to measure."
+    verdict = f"{run['name']} delivers {run['samples_per_second']['median']:,.0f} samples/s"
+    if "accelerator_utilization" not in run:
+        return verdict + "."
+    step = "an emulated" if emulated else "the"
+    busy = run["accelerator_utilization"]["median"]
+    return f"{verdict}, and keeps {step} step busy for {busy:.0%} of the time."
+
+
+def _host() -> dict[str, Any]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpus = sorted(os.sched_getaffinity(0))
+    try:
+        version = importlib.metadata.version("feedbench")
+    except importlib.metadata.PackageNotFoundError:
+        version = ""
+    return {
+        "role": "trainer",
+        "name": platform.node(),
+        "cpu_model": model[1] if model else "",
+        "cpus": cpus,
+        "cores": len(cpus),
+        "online_cpus": os.cpu_count(),
+        "memory_bytes": psutil.virtual_memory().total,
+        "kernel": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "feedbench_version": version,
+        "optimized_build": True,
+    }

@@ -1,0 +1,115 @@
+"""One session with one server."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import grpc
+import numpy as np
+
+from feedbench import protos
+from feedbench.batch import Memory
+from feedbench.errors import LoaderError
+from feedbench.server import Server, ServerLostError
+
+_CHUNK_FIELD = 3
+_MOST_BATCH_BYTES = 4 << 30
+
+
+class Arrival(NamedTuple):
+    server: Server
+    header: Any
+    payload: Any
+
+
+class Session:
+    """Hands each batch, or what ended it, to `deliver`, on a thread for each connection."""
+
+    def __init__(
+        self,
+        server: Server,
+        opening: Any,
+        memory: Memory,
+        deliver: Callable[[Arrival | Exception], None],
+    ) -> None:
+        self._server = server
+        self._memory = memory
+        self._deliver = deliver
+        self._lock = threading.Lock()
+        self._closed = False
+        self._streams: list[tuple[Any, queue.SimpleQueue[Any]]] = []
+        self._start(server.channels[0], protos.LoadRequest(open=opening))
+
+    def send(self, steps: list[int], credit: int) -> None:
+        self._streams[0][1].put(protos.LoadRequest(steps=steps, credit=credit))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for call, requests in self._streams:
+            call.cancel()
+            requests.put(None)
+
+    def _start(self, channel: Any, first: Any) -> None:
+        requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        requests.put(first)
+        with self._lock:
+            if self._closed:
+                return
+            call = self._server.load(channel, iter(requests.get, None))
+            self._streams.append((call, requests))
+        opens = first.HasField("open")
+        threading.Thread(target=self._listen, args=(call, opens), daemon=True).start()
+
+    def _listen(self, call: Any, opens: bool) -> None:
+        try:
+            greeting = protos.LoadReply.FromString(next(call, b""))
+            for channel in self._server.channels[1:] if opens else []:
+                self._start(channel, protos.LoadRequest(join=greeting.session))
+            for arrival in self._receive(call):
+                self._deliver(arrival)
+                del arrival  # Its buffer is not to wait for the next batch.
+            self._deliver(ServerLostError(self._server, "it ended the session"))
+        except grpc.RpcError as error:
+            self._deliver(self._server.explain(error))
+        except Exception as error:
+            self._deliver(error)
+
+    def _receive(self, call: Any) -> Iterator[Arrival]:
+        header = payload = None
+        filled = 0
+        for wire in call:
+            reply, chunk = _parse(memoryview(wire))
+            if reply.HasField("header") and reply.header.payload_bytes <= _MOST_BATCH_BYTES:
+                header, filled = reply.header, 0
+                payload = self._memory.allocate(header.payload_bytes)
+            if header is None or filled + len(chunk) > header.payload_bytes:
+                raise LoaderError(f"the server at {self._server.address} sent a malformed batch")
+            np.asarray(payload)[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+            if filled == header.payload_bytes:
+                yield Arrival(self._server, header, payload)
+                header = payload = None
+
+
+def _parse(wire: memoryview) -> tuple[Any, memoryview]:
+    """A LoadReply without its chunk, and a view of that. Parsing it whole would copy it twice."""
+    at = 0
+    while at < len(wire):
+        field = at
+        tag, at = _varint(wire, at)
+        size, at = _varint(wire, at) if tag & 7 in (0, 2) else (8 if tag & 7 == 1 else 4, at)
+        end = at + (size if tag & 7 else 0)
+        if tag >> 3 == _CHUNK_FIELD:
+            return protos.LoadReply.FromString(b"".join((wire[:field], wire[end:]))), wire[at:end]
+        at = end
+    return protos.LoadReply.FromString(bytes(wire)), wire[:0]
+
+
+def _varint(wire: memoryview, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while wire[at] & 0x80:
+        value |= (wire[at] & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+    return value | wire[at] << shift, at + 1

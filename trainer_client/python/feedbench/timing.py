@@ -1,0 +1,196 @@
+"""The timed loop, by the method of trainer_client/training_loop.cc."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from feedbench import process_tree
+
+clock = time.perf_counter
+
+
+class Delivery(NamedTuple):
+    """A batch that is usable."""
+
+    epoch: int
+    samples: int
+    payload_bytes: int
+    batch: Any
+
+
+@dataclass(frozen=True)
+class Plan:
+    duration: float | None
+    """After warm-up. None measures until the deliveries end."""
+    workers: int = 1
+    """Their batches come in trains of one each, so the window starts and ends with whole trains."""
+    batches: int = 0
+    """That there will be, if that is known. Warm-up then takes at most a quarter of them."""
+
+    def is_warm(self, batches: int, seconds: float) -> bool:
+        least_seconds = min(0.5, self.duration / 3) if self.duration else 0.5
+        enough = seconds >= least_seconds or 0 < self.batches <= 4 * (batches + self.workers)
+        return enough and batches > max(4, 2 * self.workers) and batches % self.workers == 0
+
+    def is_over(self, batches: int, seconds: float) -> bool:
+        if self.duration is None:
+            return False
+        return seconds >= self.duration and batches >= 4 and batches % self.workers == 0
+
+
+class Standing(NamedTuple):
+    """A rank's, after its step. The job's is the greatest of each."""
+
+    has_batch: float
+    needs_more: float
+    stall: float
+
+
+class Step:
+    """Takes no time. Each method returns its work: its nominal or compute time."""
+
+    def compute(self, batch: Any, began: float) -> float:
+        return 0.0
+
+    def average(self) -> None:
+        """With other ranks, even where this one had no batch."""
+
+    def update(self) -> float:
+        return 0.0
+
+
+class EmulatedStep(Step):
+    """Sleeps to a deadline, which the last sleep's overshoot brings forward."""
+
+    def __init__(self, draw: Callable[[], float]) -> None:
+        self._draw = draw
+        self._overshoot = 0.0
+
+    def compute(self, batch: Any, began: float) -> float:
+        length = self._draw()
+        deadline = began + length - self._overshoot
+        time.sleep(max(deadline - clock(), 0))
+        self._overshoot = min(clock() - deadline, length)
+        return length
+
+
+class Turn(NamedTuple):
+    """In seconds since the first batch was asked for."""
+
+    epoch: int
+    samples: int
+    payload_bytes: int
+    asked: float
+    usable: float
+    stepped: float
+    work: float
+    job_stall: float
+    waited: float
+    averaging: float
+
+
+@dataclass
+class Timing:
+    turns: list[Turn] = field(default_factory=list)
+    warm_up: int | None = None
+    """The turns before the window, if that opened."""
+    cpu_seconds_per_sample: float = 0.0
+    peak_bytes: int = 0
+
+    @property
+    def window(self) -> list[Turn]:
+        return self.turns[self.warm_up :] if self.warm_up else []
+
+    @property
+    def elapsed(self) -> float:
+        return self.turns[-1].stepped - self.turns[self.warm_up - 1].stepped if self.warm_up else 0
+
+    def pass_rates(self) -> tuple[float, float] | None:
+        """Of the first epoch after its first batch, and of the later ones, if both are long enough."""
+        first = [turn for turn in self.turns if turn.epoch == self.turns[0].epoch]
+        samples, later = _samples(first), _samples(self.turns[len(first) :])
+        if not first or samples <= 4 * first[0].samples or 2 * later < samples:
+            return None
+        return (
+            _samples(first[1:]) / (first[-1].stepped - first[0].stepped),
+            later / (self.turns[-1].stepped - first[-1].stepped),
+        )
+
+    def series(self) -> tuple[float, list[int]]:
+        """An interval, and the samples that became usable in each."""
+        interval = 0.25
+        while self.turns[-1].usable >= 256 * interval:
+            interval *= 2
+        counts = [0] * (int(self.turns[-1].usable / interval) + 1)
+        for turn in self.turns:
+            counts[int(turn.usable / interval)] += turn.samples
+        return interval, counts
+
+
+def _samples(turns: list[Turn]) -> int:
+    return sum(turn.samples for turn in turns)
+
+
+def time_loop(
+    deliveries: Iterator[Delivery],
+    plan: Plan,
+    step: Step,
+    meet: Callable[[Standing], Standing] = lambda own: own,
+) -> Timing:
+    """Asks for a batch and takes a step, until the plan or every rank's deliveries end."""
+    timing = Timing()
+    cpu_seconds, counted_from = process_tree.cpu_seconds(), 0
+    with process_tree.MemoryWatch() as memory:
+        for _ in _take_turns(deliveries, plan, step, meet, timing):
+            # Work on the window's first batches precedes it, and work on those after its last makes
+            # up for that. Where there are none after it, the whole run is the only fair measure.
+            if plan.duration:
+                cpu_seconds, counted_from = process_tree.cpu_seconds(), len(timing.turns)
+        cpu_seconds = process_tree.cpu_seconds() - cpu_seconds
+    timing.cpu_seconds_per_sample = cpu_seconds / max(_samples(timing.turns[counted_from:]), 1)
+    timing.peak_bytes = memory.peak_bytes
+    return timing
+
+
+def _take_turns(
+    deliveries: Iterator[Delivery],
+    plan: Plan,
+    step: Step,
+    meet: Callable[[Standing], Standing],
+    timing: Timing,
+) -> Iterator[None]:
+    """Yields once, as the window opens."""
+    start = clock()
+    while True:
+        asked = clock()
+        delivery = next(deliveries, None)
+        usable = clock()
+        work = step.compute(delivery.batch, usable) if delivery else 0.0
+        computed = clock()
+        needs_more = delivery is not None and _needs_more(plan, timing, computed - start)
+        job = meet(Standing(delivery is not None, needs_more, usable - asked))
+        if not job.has_batch:
+            return
+        met = clock()
+        step.average()
+        averaged = clock()
+        work += step.update()
+        if delivery:
+            times = (asked - start, usable - start, clock() - start)
+            waits = (job.stall, met - computed, averaged - met)
+            timing.turns.append(Turn(*delivery[:3], *times, work, *waits))
+        if job.needs_more:
+            continue
+        if timing.warm_up is not None:
+            return
+        timing.warm_up = len(timing.turns)
+        yield
+
+
+def _needs_more(plan: Plan, timing: Timing, now: float) -> bool:
+    """Of warm-up, or once that is over, of the window. The turn under way counts."""
+    turns = timing.turns
+    if not timing.warm_up:
+        return not (turns and plan.is_warm(len(turns) + 1, now - turns[0].usable))
+    return not plan.is_over(len(turns) + 1 - timing.warm_up, now - turns[timing.warm_up - 1].stepped)
