@@ -74,7 +74,8 @@ Run SummarizePeer(const Observations& observed, const Run& row, const Scenario& 
   seen.set_read_bytes(run.reading().read_bytes());
   if (dataset.store() == "file") {
     for (const Measurement& repeat : observed.together)
-      seen.set_device_bytes(seen.device_bytes() + static_cast<double>(repeat.traffic().device_bytes()));
+      seen.set_device_bytes(seen.device_bytes() +
+                            static_cast<double>(repeat.traffic().device_bytes()));
   }
   if (run.reading().has_first_pass_samples_per_second()) {
     seen.set_first_pass_samples_per_second(run.reading().first_pass_samples_per_second());
@@ -114,11 +115,12 @@ std::vector<std::string> PeerSentences(const Result& result) {
         Against(*ours, FastestRival(*ours, result, unchecked), "whose pixels are unchecked"),
         KeepsUpWithStep(*ours) ? "Ours keeps up with the step, which caps every rate." : ""};
   }
-  sentences.insert(sentences.end(),
-                   {Naming(result, DeliversWrongly, "Wrong samples came from"),
-                    Naming(result, &Run::has_failure, "Failed"),
-                    Naming(result, [](const Run& run) { return run.peer().has_unsupported(); },
-                           "Not measured")});
+  sentences.insert(
+      sentences.end(),
+      {Naming(result, DeliversWrongly, "Wrong samples came from"),
+       Naming(result, &Run::has_failure, "Failed"),
+       Naming(
+           result, [](const Run& run) { return run.peer().has_unsupported(); }, "Not measured")});
   return sentences;
 }
 

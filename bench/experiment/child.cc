@@ -60,7 +60,8 @@ StatusOr<std::unique_ptr<Child>> Child::Spawn(Program program, int channel_fd) {
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (program.has_children ? POSIX_SPAWN_SETPGROUP : 0));
+  posix_spawnattr_setflags(
+      &attributes, POSIX_SPAWN_SETSIGMASK | (program.has_children ? POSIX_SPAWN_SETPGROUP : 0));
 
   // Its children become ours when it ends, so that they can be waited for.
   if (program.has_children) prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -68,7 +69,7 @@ StatusOr<std::unique_ptr<Child>> Child::Spawn(Program program, int channel_fd) {
   std::vector<std::string> variables = ChildEnvironment();
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, words.front().c_str(), &actions, &attributes,
-                                Pointers(words).data(), Pointers(variables).data());
+                                 Pointers(words).data(), Pointers(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return SystemError(error, "starting " + words.front());

@@ -35,7 +35,8 @@ class Comparison {
   // Returns its place.
   size_t Add(Arm arm);
 
-  // Adds the scenario, and a run for each peer, and each other arm that got anywhere. The result must have its hosts.
+  // Adds the scenario, and a run for each peer, and each other arm that got anywhere. The result
+  // must have its hosts.
   Status Run(Result& result);
 
  private:

@@ -73,7 +73,8 @@ StatusOr<std::unique_ptr<Testbed>> OpenTestbed(Scenario& scenario, Job& job,
 }
 
 // Ours in each of the scenario's modes, and its peers if it names any.
-Status CompareLoaders(std::string_view command, Scenario scenario, const Occasion& occasion, Result& result) {
+Status CompareLoaders(std::string_view command, Scenario scenario, const Occasion& occasion,
+                      Result& result) {
   Job& job = occasion.job;
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, OpenTestbed(scenario, job, progress));
@@ -90,7 +91,9 @@ Status CompareLoaders(std::string_view command, Scenario scenario, const Occasio
                      .server_workers = ServerWorkers(scenario, servers)}});
   }
   for (Peer& peer : peers)
-    comparison.Add({.trial = peer.trial(), .observed = {.name = peer.row().name(), .among_peers = true}, .peer = &peer});
+    comparison.Add({.trial = peer.trial(),
+                    .observed = {.name = peer.row().name(), .among_peers = true},
+                    .peer = &peer});
   BeginResult(command, job, result);
   for (const ServerDescription& server : servers) *result.add_hosts() = server.host();
   *result.mutable_dataset() = site.dataset;

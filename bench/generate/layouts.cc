@@ -51,8 +51,9 @@ GeneratedObject CocoAnnotations(const GenerateOptions& options,
   std::vector<std::string> categories;
   for (uint64_t sample = 0; sample < options.samples(); ++sample) {
     const auto [width, height] = size_of(sample);
-    images.push_back(fmt::format(R"({{"id":{0},"file_name":"{0:07}.jpg","width":{1},"height":{2}}})",
-                                 sample, width, height));
+    images.push_back(
+        fmt::format(R"({{"id":{0},"file_name":"{0:07}.jpg","width":{1},"height":{2}}})", sample,
+                    width, height));
     Random random(DeriveSeed({options.seed(), sample, kMostBoxes}));
     for (int left = 1 + random.Below(kMostBoxes); left > 0; --left) {
       const std::array corner = {random.Below(width), random.Below(height)};

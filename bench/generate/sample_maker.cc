@@ -98,7 +98,8 @@ std::string SampleMaker::Make(uint64_t sample) const {
   if (options_.kind() == "learnable")
     return LearnableImage(sample % options_.classes(), draw.seed, size);
   if (options_.kind() != "noise") return SyntheticPhoto(draw.seed, size);
-  return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, draw.random)), size, kNoiseStyle);
+  return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, draw.random)), size,
+                    kNoiseStyle);
 }
 
 uint64_t SampleMaker::mean_bytes() const {

@@ -53,7 +53,8 @@ Status PeersCommand(const std::string& command, const Arguments& arguments) {
   Status status;
   for (size_t i = 0; i < points.size() && status.ok(); ++i) {
     if (points.size() > 1)
-      Progress::Log(fmt::format("{} of {}: {}", i + 1, points.size(), Join(points[i].settings, " ")));
+      Progress::Log(
+          fmt::format("{} of {}: {}", i + 1, points.size(), Join(points[i].settings, " ")));
     Result measured;
     status = MeasurePoint(points[i].scenario, measured);
     AddPoint(points[i], std::move(measured), result);

@@ -15,8 +15,8 @@ class Peer {
   // `trial` has its task. The testbed must outlive it.
   Peer(Trial trial, Duration patience, const Testbed& testbed);
 
-  // Installs it in `environments` unless `python` names an interpreter, has it convert the data, and
-  // checks its pixels.
+  // Installs it in `environments` unless `python` names an interpreter, has it convert the data,
+  // and checks its pixels.
   void Prepare(std::string python, const std::string& environments, const Trial& dealt,
                const Trainers::Watcher& watch);
 

@@ -78,8 +78,8 @@ StatusOr<Trial> SharedTrial(const Scenario& scenario, Testbed& testbed,
   if (!site.servers.empty()) *task.mutable_route() = LoadingTrial(scenario, site, "remote").route();
   if (scenario.has_link())
     RETURN_IF_ERROR(AddServicePorts(std::max(scenario.ranks(), 1U), testbed, task));
-  RETURN_IF_ERROR(ListSamples(*testbed.dataset(), !scenario.classes().empty(), cache / "data",
-                              progress, task));
+  RETURN_IF_ERROR(
+      ListSamples(*testbed.dataset(), !scenario.classes().empty(), cache / "data", progress, task));
   return trial;
 }
 
@@ -112,8 +112,9 @@ StatusOr<std::vector<Peer>> PreparePeers(const Scenario& scenario, Testbed& test
   cache /= "peers";
   ASSIGN_OR_RETURN(const Trial shared, SharedTrial(scenario, testbed, cache, progress));
   RETURN_IF_ERROR(CreateFolder(cache / "logs"));
-  const Duration patience = FromSeconds(
-      scenario.has_peer_timeout_seconds() ? scenario.peer_timeout_seconds() : kUsualPeerTimeoutSeconds);
+  const Duration patience =
+      FromSeconds(scenario.has_peer_timeout_seconds() ? scenario.peer_timeout_seconds()
+                                                      : kUsualPeerTimeoutSeconds);
   for (const std::string& adapter : scenario.loaders()) {
     const std::string name = LoaderName(adapter);
     Trial trial = shared;

@@ -91,8 +91,9 @@ StatusOr<std::string> InstallPeer(const std::string& adapter, const std::string&
   ASSIGN_OR_RETURN(const std::string printed, AllThatItPrints(*child));
   const std::string_view answer = Trim(printed);
   if (answer.starts_with('/')) return std::string(answer);
-  return Error(StatusCode::kFailedPrecondition, "{}",
-               answer.empty() ? child->Fate().value_or("the installer said nothing") : std::string(answer));
+  return Error(
+      StatusCode::kFailedPrecondition, "{}",
+      answer.empty() ? child->Fate().value_or("the installer said nothing") : std::string(answer));
 }
 
 Program PeerWorker(const std::string& python, const std::string& adapter) {

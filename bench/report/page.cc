@@ -98,7 +98,9 @@ std::string Summary(const std::vector<NamedResult>& results) {
     const auto& [name, result] = results[i];
     html += fmt::format("<p class=verdict><a href=\"#result{}\">{}</a><br>{}</p>\n", i + 1,
                         HtmlText(Title(results[i])), HtmlText(result.verdict()));
-    if (result.command() != "run" && !ComparesLoaders(result) && (result.command() != "plan" || result.has_sizing())) continue;
+    if (result.command() != "run" && !ComparesLoaders(result) &&
+        (result.command() != "plan" || result.has_sizing()))
+      continue;
     for (const Run& run : result.runs()) {
       const Range& rate = run.samples_per_second();
       if (rate.median() > 0)

@@ -37,9 +37,9 @@ std::string EpochsCell(const Run& run, const Result& /*result*/) {
 std::string FetchedCell(const Run& run, const Result& result) {
   const Reading& reading = run.reading();
   const bool distant = result.dataset().store() == "s3" && reading.read_bytes() > 0;
-  return BytesIf(distant || reading.has_device_bytes(),
-                 (distant ? reading.read_bytes() : reading.device_bytes()) /
-                     std::max(run.series_size(), 1));
+  return BytesIf(
+      distant || reading.has_device_bytes(),
+      (distant ? reading.read_bytes() : reading.device_bytes()) / std::max(run.series_size(), 1));
 }
 
 std::string CopyCell(const Run& run, const Result& /*result*/) {
@@ -85,10 +85,8 @@ constexpr std::array<PeerColumn, 14> kPeerColumns = {{
      }},
     {"CPU/sample",
      [](const Run& run, const Result&) { return Seconds(CpuSeconds(run) > 0, CpuSeconds(run)); }},
-    {"set-up",
-     [](const Run& run, const Result&) {
-       return Seconds(run.has_setup_seconds(), run.setup_seconds());
-     }},
+    {"set-up", [](const Run& run,
+                  const Result&) { return Seconds(run.has_setup_seconds(), run.setup_seconds()); }},
     {"first batch",
      [](const Run& run, const Result&) {
        return Seconds(run.has_first_batch_seconds(), run.first_batch_seconds());

@@ -75,7 +75,8 @@ std::string Heading(const Result& result) {
   if (repeats > 0) facts.push_back("median (range) of " + Counted(repeats, "repeat"));
   std::erase(facts, "device ");
   return data + Paragraph(fmt::format("{}{}",
-                                      result.command() != "net" && !scenario.sweep().empty() ? "unless swept: "
+                                      result.command() != "net" && !scenario.sweep().empty()
+                                          ? "unless swept: "
                                       : result.command() == "plan" ? "predicted for "
                                                                    : "",
                                       Join(facts, ", ")));

@@ -24,10 +24,12 @@ constexpr std::array<std::pair<FileKind, std::string_view>, 4> kShardFormats = {
 
 constexpr std::array<std::pair<FileKind, std::string_view>, 3> kRefusals = {{
     {FileKind::kParquet,
-     "{} is Parquet or Arrow, which is not read\nThe Python package's feedbench-convert writes Parquet "
+     "{} is Parquet or Arrow, which is not read\nThe Python package's feedbench-convert writes "
+     "Parquet "
      "as shards. To measure reading its bytes alone, pass --format records."},
     {FileKind::kPickle,
-     "{} is pickled, and a pickle is never opened\nFor CIFAR, use its binary version, or write it as "
+     "{} is pickled, and a pickle is never opened\nFor CIFAR, use its binary version, or write it "
+     "as "
      "shards with the Python package's feedbench-convert."},
     {FileKind::kZip, "{} is a zip archive, which is not read\nUnpack it."},
 }};

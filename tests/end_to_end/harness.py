@@ -19,8 +19,8 @@ BIN = Path(os.environ.get("FEEDBENCH_BIN", ROOT / "build" / "bin"))
 PACKAGES = BIN.parent / "share" / "feedbench" / "python"
 VERSION_1 = ROOT / "tests" / "results" / "version-1.json"
 QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
-# For a test that bounds a rate from both sides: the machine may pause during any one repeat, and the
-# median of three is not moved by that.
+# For a test that bounds a rate from both sides: the machine may pause during any one repeat, and
+# the median of three is not moved by that.
 STEADY = ["--repeats", "3", *QUICK[2:]]
 HAS_GPU = Path("/dev/nvidiactl").exists()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 import yaml
-from harness import QUICK, STEADY, ROOT, eventually, write_folder
+from harness import QUICK, ROOT, STEADY, eventually, write_folder
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
 ENDLESS = ["--mode", "local", "--step", "20ms", "--duration", "60s", "--rank-timeout", "3s", *QUICK]

@@ -17,12 +17,15 @@ import numpy as np
 
 def batches(work, ids):
     for part in np.array_split(ids, len(ids) // 4):
-        yield np.zeros((len(part), *work.transform.size, 3), np.uint8), work.samples.labels[part], part
+        images = np.zeros((len(part), *work.transform.size, 3), np.uint8)
+        yield images, work.samples.labels[part], part
 """
 
 
 def peers(feedbench, data, loaders, *options):
-    result = feedbench.result("peers", "--data", data, "--loaders", loaders, *SMALL, *HERE, *options)
+    result = feedbench.result(
+        "peers", "--data", data, "--loaders", loaders, *SMALL, *HERE, *options
+    )
     return {run["name"]: run for run in result["runs"]}, result
 
 

@@ -9,8 +9,9 @@ import sys
 import numpy as np
 import pytest
 import torch
-from feedbench import LoaderError, RemoteLoader, normalize
 from harness import PACKAGES, QUICK, ROOT, eventually, metrics
+
+from feedbench import LoaderError, RemoteLoader, normalize
 
 SMALL = {"batch_size": 8, "transform": "random_resized_crop(16),flip"}
 SAME = ["--batch-size", 8, "--transform", SMALL["transform"]]
@@ -151,7 +152,10 @@ def test_a_bad_sample_fails_or_is_skipped_by_name(feedbench, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/empty.jpg").write_bytes(b"<html>")
     with feedbench.serve("--data", "data") as server:
-        with RemoteLoader(server.address) as loader, pytest.raises(LoaderError, match=r"empty\.jpg"):
+        with (
+            RemoteLoader(server.address) as loader,
+            pytest.raises(LoaderError, match=r"empty\.jpg"),
+        ):
             list(loader)
         with RemoteLoader(server.address, on_bad_sample="skip") as loader:
             (batch,) = loader

@@ -11,9 +11,10 @@ import time
 import numpy as np
 import pyarrow as pa
 import pytest
-from feedbench import measure
 from harness import PACKAGES, ROOT, picture
 from pyarrow import parquet
+
+from feedbench import measure
 
 
 class Paced:
@@ -40,7 +41,9 @@ def test_a_measured_iterable_is_read_by_report_and_compare(feedbench, tmp_path):
     (run,) = result["runs"]
     assert loader.epochs == list(range(9))
     assert 100 < run["samples_per_second"]["high"] < 520
-    assert run["bytes_per_second"]["median"] == pytest.approx(16 * run["samples_per_second"]["median"])
+    assert run["bytes_per_second"]["median"] == pytest.approx(
+        16 * run["samples_per_second"]["median"]
+    )
     assert run["accelerator_utilization"]["high"] < 0.52
     assert run["stall_seconds"]["p50"] >= 0.01
     assert (run["audit"]["delivered"], result["scenario"]["batch_size"]) == (360, 10)
@@ -101,7 +104,9 @@ def test_hugging_face_parquet_becomes_shards_of_the_same_images(feedbench, tmp_p
     assert labels.tolist() == list(range(7))
     assert len(os.listdir(tmp_path / "shards")) > 1
     assert "not empty" in convert(feedbench, "hub", "--out", "shards", status=1)
-    assert "no integers" in convert(feedbench, "hub", "--out", "x", "--label-field=caption", status=1)
+    assert "no integers" in convert(
+        feedbench, "hub", "--out", "x", "--label-field=caption", status=1
+    )
     parquet.write_table(table, tmp_path / "hub/test-00000-of-00001.parquet")
     assert "test and train" in convert(feedbench, "hub", "--out", "x", status=1)
 

@@ -59,7 +59,11 @@ def _with_given(defaults: dict[str, Any], given: Mapping[str, str]) -> dict[str,
             raise ValueError(f"it has no option {key}, only: {', '.join(defaults) or 'none'}")
         kind = type(defaults[key])
         try:
-            options[key] = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+            options[key] = (
+                {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+            )
         except (KeyError, ValueError):
-            raise ValueError(f"{key} takes a value like {defaults[key]}, and not '{text}'") from None
+            raise ValueError(
+                f"{key} takes a value like {defaults[key]}, and not '{text}'"
+            ) from None
     return options

@@ -64,7 +64,9 @@ def _client(bucket: Bucket, _process: int) -> Any:
     settings = config.Config(
         max_pool_connections=256, signature_version=UNSIGNED if bucket.anonymous else None
     )
-    return boto3.Session().client("s3", bucket.region, endpoint_url=bucket.endpoint, config=settings)
+    return boto3.Session().client(
+        "s3", bucket.region, endpoint_url=bucket.endpoint, config=settings
+    )
 
 
 def _place(url: str) -> dict[str, str]:

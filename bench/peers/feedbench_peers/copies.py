@@ -63,7 +63,13 @@ def ensure_copy(
     channel.say(f"converting {samples.stored_bytes / 1e6:,.1f} MB of samples into {url}")
     folder = Path(task.scratch, "copy") if bucket else Path(f"{url}.{os.getpid()}.partial")
     try:
-        copy = _convert(url, folder, lambda: convert(samples, folder, adapter.copy_options), samples.stored_bytes, channel)
+        copy = _convert(
+            url,
+            folder,
+            lambda: convert(samples, folder, adapter.copy_options),
+            samples.stored_bytes,
+            channel,
+        )
         _publish(copy, folder, bucket, channel)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -105,6 +111,8 @@ def _publish(copy: Copy, folder: Path, bucket: Bucket | None, channel: Channel) 
         folder.rename(copy.url)
         return
     with ThreadPoolExecutor(16) as uploaders:
-        for _ in uploaders.map(lambda it: bucket.upload(folder / it, f"{copy.url}/{it}"), copy.files):
+        for _ in uploaders.map(
+            lambda it: bucket.upload(folder / it, f"{copy.url}/{it}"), copy.files
+        ):
             channel.beat()
     bucket.upload(description, copy.url + ".json")

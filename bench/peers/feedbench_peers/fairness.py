@@ -86,7 +86,7 @@ def _joined(ranks: Iterable[list[NDArray[Any]]]) -> NDArray[np.int64]:
 
 
 def pixel_distance(batches: Iterable[Any], samples: Samples) -> Any:
-    """Of an `eval` epoch's first samples from torchvision's. None without ids, or the right shape."""
+    """Of an `eval` epoch's first samples from torchvision's. It needs ids and the right shape."""
     reference = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224)])
     means, most = [], 0
     for images, _, ids in map(HostBatch.of, batches):
@@ -99,4 +99,6 @@ def pixel_distance(batches: Iterable[Any], samples: Samples) -> Any:
             most = max(most, distance.max())
         if len(means) >= _CHECKED_SAMPLES:
             break
-    return protos.PixelDistance(samples=len(means), mean=np.mean(means), max=most) if means else None
+    return (
+        protos.PixelDistance(samples=len(means), mean=np.mean(means), max=most) if means else None
+    )

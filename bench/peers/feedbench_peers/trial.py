@@ -20,7 +20,7 @@ from feedbench_peers.work import Epochs, Work
 
 
 def run_trial(adapter: Adapter, work: Work, channel: Channel) -> Any:
-    """Returns a Measurement. Importing is no part of its set-up, as loading libtorch is not of ours."""
+    """Returns a Measurement. Imports are no part of its set-up, as libtorch's is not of ours."""
     trial = work.trial
     if work.device.startswith("cuda"):
         torch.cuda.set_device(work.device)

@@ -1,4 +1,4 @@
-"""Decoding and transforming one sample with torchvision, for the adapters that leave it to Python."""
+"""Decoding and transforming with torchvision, for the loaders that leave that to their user."""
 
 import io
 import random
@@ -36,7 +36,9 @@ class Vision:
             image = self.transform(Image.open(io.BytesIO(stored)).convert("RGB"))
             return ops.functional.pil_to_tensor(image)
         encoded = torch.frombuffer(stored, dtype=torch.uint8)
-        return self.transform(torchvision.io.decode_image(encoded, torchvision.io.ImageReadMode.RGB))
+        return self.transform(
+            torchvision.io.decode_image(encoded, torchvision.io.ImageReadMode.RGB)
+        )
 
 
 def _operation(it: Operation) -> Any:
@@ -54,7 +56,9 @@ def _operation(it: Operation) -> Any:
         case "flip":
             return ops.RandomHorizontalFlip(it.number("p"))
         case "color_jitter":
-            return ops.ColorJitter(**{k: v if len(v) > 1 else v[0] for k, v in it.arguments.items()})
+            return ops.ColorJitter(
+                **{k: v if len(v) > 1 else v[0] for k, v in it.arguments.items()}
+            )
         case "cutout":
             return partial(_cut_out, it)
     it.refuse()

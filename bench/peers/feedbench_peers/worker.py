@@ -52,7 +52,9 @@ def _work(trial: Any, adapter: Adapter, bucket: Bucket | None, copy: Copy | None
     cache.mkdir(exist_ok=True)
     if bucket:
         bucket.export()
-    workers = -(-task.workers // recipe.ranks) if task.HasField("workers") else trial.trainer_workers
+    workers = (
+        -(-task.workers // recipe.ranks) if task.HasField("workers") else trial.trainer_workers
+    )
     return Work(
         samples=samples,
         chosen=np.array(task.chosen or np.arange(len(samples)), np.int64),
@@ -86,7 +88,7 @@ def _recorded_copy(task: Any, bucket: Bucket | None) -> Copy | None:
 
 
 def prepare(trial: Any, channel: Channel) -> Any:
-    """Converts the data and checks the pixels, unless both have been done. Returns a Measurement."""
+    """Converts the data and checks the pixels, unless that is done. Returns a Measurement."""
     task, bucket = trial.peer, _bucket(trial, linked=False)
     record = _record(task)
     if record.exists():

@@ -57,7 +57,7 @@ class Memory(Protocol):
 
 
 class PooledMemory:
-    """Reuses a buffer once nothing views it, because faulting in a new one costs as much as a copy."""
+    """Reuses a buffer once nothing views it, since faulting one in costs as much as a copy."""
 
     def __init__(self, spare: int, torch: Any = None) -> None:
         self._free: deque[memoryview] = deque(maxlen=spare)

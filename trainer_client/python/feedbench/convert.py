@@ -117,7 +117,9 @@ def read_all(files: list[Path], image: str | None, label: str | None) -> Iterato
                 head = file.read(4)
             if head != b"PAR1" and not head.startswith(b"\x80"):
                 raise ConversionError("it is neither Parquet nor a pickle")
-            yield from read_parquet(path, image, label) if head == b"PAR1" else read_cifar(path, label)
+            yield from (
+                read_parquet(path, image, label) if head == b"PAR1" else read_cifar(path, label)
+            )
         except (ConversionError, OSError, ValueError, EOFError, pickle.UnpicklingError) as error:
             raise ConversionError(f"reading {path}: {error}") from None
 

@@ -17,7 +17,7 @@ def normalize(
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
 ) -> Any:
-    """Copies a uint8 N x H x W x 3 torch tensor to `device`, and there makes it float32 N x 3 x H x W."""
+    """Copies a uint8 NHWC torch tensor to `device`, and there makes it normalised float32 NCHW."""
     if images.ndim != 4 or images.shape[3] != 3 or images.element_size() != 1:
         raise ValueError(f"expected uint8 N x H x W x 3, and got {images.dtype} {[*images.shape]}")
     pixels = images.to(device, non_blocking=True).permute(0, 3, 1, 2).float()
@@ -27,7 +27,7 @@ def normalize(
 
 
 def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Makes each item on another thread while the one before it is in use, as feedbench's feed does."""
+    """Makes each item on another thread while the one before is in use, as our own feed does."""
     wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
     made: queue.SimpleQueue[tuple[Item] | BaseException] = queue.SimpleQueue()
 

@@ -69,7 +69,9 @@ class Fleet:
         while True:
             server = self.up()[0]
             try:
-                return server.call("Select", request, protos.DatasetSummary, _SELECT_SECONDS).result()
+                return server.call(
+                    "Select", request, protos.DatasetSummary, _SELECT_SECONDS
+                ).result()
             except grpc.RpcError as error:
                 self._fail(server, error)
 

@@ -27,8 +27,8 @@ class RemoteLoader:
     """Iterates over an epoch's batches from one or more `feedbench serve`.
 
     Each pass is the next epoch, unless `set_epoch` chooses. The next epoch's first batches load
-    during the last steps of this one. A batch that a lost server owed is asked of the others, and is
-    the same whoever makes it. One thread uses a loader, in the process that made it.
+    during the last steps of this one. A batch that a lost server owed is asked of the others, and
+    is the same whoever makes it. One thread uses a loader, in the process that made it.
 
     Args:
         servers: HOST:PORT, or several. A name stands for all of its addresses.
@@ -86,7 +86,10 @@ class RemoteLoader:
     ) -> None:
         self.rank, self.world_size = _place(rank, world_size)
         _check_counts(
-            batch_size=batch_size, prefetch=prefetch, connections=connections, max_samples=max_samples
+            batch_size=batch_size,
+            prefetch=prefetch,
+            connections=connections,
+            max_samples=max_samples,
         )
         _check_choice("payload", payload, "uint8", "float32", "encoded")
         _check_choice("on_bad_sample", on_bad_sample, "fail", "skip")

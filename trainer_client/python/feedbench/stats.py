@@ -6,7 +6,7 @@ import numpy as np
 
 @dataclass
 class Stats:
-    """What a RemoteLoader has delivered. A stall is the time from asking for a batch to having it."""
+    """What a RemoteLoader has delivered. A stall lasts from asking for a batch to having it."""
 
     batches: int = 0
     samples: int = 0

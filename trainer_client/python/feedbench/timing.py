@@ -107,7 +107,7 @@ class Timing:
         return self.turns[-1].stepped - self.turns[self.warm_up - 1].stepped if self.warm_up else 0
 
     def pass_rates(self) -> tuple[float, float] | None:
-        """Of the first epoch after its first batch, and of the later ones, if both are long enough."""
+        """Of the first epoch after its first batch, and of later ones, if both are long enough."""
         first = [turn for turn in self.turns if turn.epoch == self.turns[0].epoch]
         samples, later = _samples(first), _samples(self.turns[len(first) :])
         if not first or samples <= 4 * first[0].samples or 2 * later < samples:
@@ -144,8 +144,9 @@ def time_loop(
     with process_tree.MemoryWatch() as memory:
         for _ in _take_turns(deliveries, plan, step, meet, timing):
             # Work on the window's first batches precedes it, and work on those after its last makes
-            # up for that. Where there are none after it, the whole run is the only fair measure.
-            if plan.duration:
+            # up for that. Where there are none after it, the count starts as early as it can
+            # without taking in a loader's start, in which some compile.
+            if len(timing.turns) == 1 or plan.duration:
                 cpu_seconds, counted_from = process_tree.cpu_seconds(), len(timing.turns)
         cpu_seconds = process_tree.cpu_seconds() - cpu_seconds
     timing.cpu_seconds_per_sample = cpu_seconds / max(_samples(timing.turns[counted_from:]), 1)
@@ -160,7 +161,7 @@ def _take_turns(
     meet: Callable[[Standing], Standing],
     timing: Timing,
 ) -> Iterator[None]:
-    """Yields once, as the window opens."""
+    """Yields after the first turn, and as the window opens."""
     start = clock()
     while True:
         asked = clock()
@@ -180,6 +181,8 @@ def _take_turns(
             times = (asked - start, usable - start, clock() - start)
             waits = (job.stall, met - computed, averaged - met)
             timing.turns.append(Turn(*delivery[:3], *times, work, *waits))
+            if len(timing.turns) == 1:
+                yield
         if job.needs_more:
             continue
         if timing.warm_up is not None:
@@ -193,4 +196,6 @@ def _needs_more(plan: Plan, timing: Timing, now: float) -> bool:
     turns = timing.turns
     if not timing.warm_up:
         return not (turns and plan.is_warm(len(turns) + 1, now - turns[0].usable))
-    return not plan.is_over(len(turns) + 1 - timing.warm_up, now - turns[timing.warm_up - 1].stepped)
+    return not plan.is_over(
+        len(turns) + 1 - timing.warm_up, now - turns[timing.warm_up - 1].stepped
+    )

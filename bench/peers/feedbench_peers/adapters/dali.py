@@ -6,14 +6,17 @@
 import itertools
 from typing import Any
 
+import numpy as np
 import torch
-from nvidia.dali import Pipeline, fn, types
+from nvidia.dali import Pipeline, fn, math, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
 from feedbench_peers.transforms import Operation
 from feedbench_peers.work import Epochs, Work
 
 OPTIONS = {"prefetch_queue_depth": 2}
+
+_HW = {"axis_names": "HW"}
 
 
 def _decode(stored: Any, first: Operation, device: str) -> Any:
@@ -30,12 +33,19 @@ def _decode(stored: Any, first: Operation, device: str) -> Any:
 
 
 def _apply(images: Any, it: Operation) -> Any:
+    sides = images.shape(dtype=types.INT32, device="cpu")[:2]
     match it.name:
         case "resize":
-            size = {"resize_shorter": it.short_side} if it.short_side else {"size": it.size}
-            return fn.resize(images, interp_type=types.INTERP_LINEAR, **size)
+            size = it.size
+            if it.short_side:
+                short = math.min(sides[0], sides[1])
+                size = fn.cast(sides * it.short_side // short, dtype=types.FLOAT)
+            return fn.resize(images, size=size, interp_type=types.INTERP_LINEAR)
         case "center_crop":
-            return fn.crop(images, crop=it.size, out_of_bounds_policy="pad")
+            # Halves go to the even side, as in torchvision, so that the pixels can be compared.
+            spare = sides - np.array(it.size, np.int32)
+            start = (spare + (spare // 2 & 1)) // 2
+            return fn.slice(images, start=start, shape=it.size, out_of_bounds_policy="pad", **_HW)
         case "random_crop" if not it.number("padding"):
             place = {f"crop_pos_{axis}": fn.random.uniform(range=(0, 1)) for axis in "xy"}
             return fn.crop(images, crop=it.size, out_of_bounds_policy="pad", **place)
@@ -43,7 +53,7 @@ def _apply(images: Any, it: Operation) -> Any:
             return fn.flip(images, horizontal=fn.random.coin_flip(probability=it.number("p")))
         case "cutout":
             corner = fn.random.uniform(range=(0, 1), shape=2)
-            hole = {"shape": it.size, "axis_names": "HW", "fill_value": it.fill}
+            hole = {"shape": it.size, "fill_value": it.fill, **_HW}
             return fn.erase(images, anchor=corner, normalized_anchor=True, **hole)
     it.refuse()
 

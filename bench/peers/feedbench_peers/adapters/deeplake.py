@@ -1,14 +1,13 @@
 # /// script
 # dependencies = ["deeplake==4.7.4"]
 # ///
-"""Deep Lake, the successor of Hub: an image column that it decodes itself, in a DataLoader."""
+"""Deep Lake, the successor of Hub: read by row in a DataLoader, with torchvision's decoder."""
 
 from pathlib import Path
 from typing import Any
 
 import boto3
 import deeplake
-import torch
 
 from feedbench_peers import data_loader
 from feedbench_peers.samples import Samples
@@ -20,8 +19,8 @@ OPTIONS = data_loader.OPTIONS
 
 def convert(samples: Samples, folder: Path, options: dict[str, Any]) -> None:
     dataset = deeplake.create(str(folder))
-    is_png = samples.read(0).startswith(b"\x89PNG")
-    dataset.add_column("image", deeplake.types.Image(sample_compression="png" if is_png else "jpg"))
+    # An Image column, which it decodes itself, loads at half the rate.
+    dataset.add_column("image", deeplake.types.Bytes())
     dataset.add_column("label", deeplake.types.Int64())
     for first in range(0, len(samples), 1024):
         rows = [samples[id] for id in range(first, min(first + 1024, len(samples)))]
@@ -43,11 +42,10 @@ def _credentials(work: Work) -> dict[str, str] | None:
 
 def load(work: Work) -> Epochs:
     rows = deeplake.open_read_only(work.copy, creds=_credentials(work))
-    transform = Vision(work.transform).transform
+    vision = Vision(work.transform)
 
     def load_sample(id: int) -> tuple[Any, int, int]:
         row = rows[id]
-        pixels = torch.from_numpy(row["image"]).permute(2, 0, 1)
-        return transform(pixels[:3].expand(3, -1, -1)), row["label"], id
+        return vision(row["image"]), row["label"], id
 
     return data_loader.by_id(work, load_sample)

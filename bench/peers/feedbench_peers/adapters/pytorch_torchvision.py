@@ -1,4 +1,4 @@
-"""PyTorch's DataLoader over files, with torchvision's decoder and its transforms on uint8 tensors."""
+"""PyTorch's DataLoader over files, with torchvision's decoder and its uint8 transforms."""
 
 from feedbench_peers.adapters import pytorch
 from feedbench_peers.work import Epochs, Work

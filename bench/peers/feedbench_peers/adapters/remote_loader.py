@@ -1,7 +1,7 @@
 # /// script
 # dependencies = ["grpcio==1.86.1", "xxhash==4.1.0"]
 # ///
-"""feedbench's own Python client, on the remote run's servers, whose CPU and memory it leaves out."""
+"""Our Python client, on the remote run's servers. Its figures leave out their CPU and memory."""
 
 import itertools
 from pathlib import Path

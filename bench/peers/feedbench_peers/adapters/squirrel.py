@@ -49,4 +49,6 @@ class _Stream(IterableDataset):
 
 
 def load(work: Work) -> Epochs:
-    return itertools.repeat(DataLoader(_Stream(work), work.batch_size, **data_loader.settings(work)))
+    return itertools.repeat(
+        DataLoader(_Stream(work), work.batch_size, **data_loader.settings(work))
+    )

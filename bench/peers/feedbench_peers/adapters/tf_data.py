@@ -95,7 +95,7 @@ def _load_sample(operations: list[Operation], antialias: bool, example: Any) -> 
 
 
 def dataset_of(work: Work) -> Any:
-    """One epoch of this rank's batches."""
+    """This rank's batches, each with its epoch. It has no end, since an iterator starts slowly."""
     fields = {
         "image": tf.io.FixedLenFeature([], tf.string),
         "numbers": tf.io.FixedLenFeature([2], tf.int64),
@@ -118,16 +118,18 @@ def dataset_of(work: Work) -> Any:
     options = tf.data.Options()
     options.threading.private_threadpool_size = work.threads
     options.threading.max_intra_op_parallelism = 1
-    return dataset.map(plain, **parallel).batch(work.batch_size).with_options(options)
+    batches = dataset.map(plain, **parallel).batch(work.batch_size)
+    epochs = tf.data.Dataset.counter()
+    return epochs.flat_map(lambda at: batches.map(lambda *it: (at, it))).with_options(options)
 
 
 def epochs_of(dataset: Any) -> Epochs:
-    def batches() -> Iterator[Any]:
-        for batch in prefetched:
+    def next_epoch() -> Iterator[Any]:
+        for _, batch in next(epochs)[1]:
             yield [torch.from_dlpack(tf.experimental.dlpack.to_dlpack(part)) for part in batch]
 
-    prefetched = dataset.prefetch(tf.data.AUTOTUNE)
-    return (batches() for _ in itertools.count())
+    epochs = itertools.groupby(dataset.prefetch(tf.data.AUTOTUNE), lambda item: item[0].numpy())
+    return (next_epoch() for _ in itertools.count())
 
 
 def load(work: Work) -> Epochs:
