@@ -39,6 +39,7 @@ add_subdirectory(pipeline)
 add_subdirectory(loader_server)
 add_subdirectory(trainer_client)
 add_subdirectory(bench)
+include(cmake/Packaging.cmake)
 
 if(FEEDBENCH_TESTS)
   add_subdirectory(tests)

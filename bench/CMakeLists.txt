@@ -96,6 +96,7 @@ add_library(feedbench_bench
   scenario.cc
   scenario_file.cc
   scenario_training.cc
+  schema.cc
   study/grid.cc
   study/runner.cc
   study/tune.cc

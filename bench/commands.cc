@@ -19,6 +19,7 @@
 #include "bench/report/layout.h"
 #include "bench/scenario.h"
 #include "bench/scenario_file.h"
+#include "bench/schema.h"
 #include "common/command_line.h"
 #include "common/machine.h"
 #include "common/program.h"
@@ -213,6 +214,9 @@ std::vector<Command> Commands() {
         "feedbench certs --out certs --hosts loader,10.0.0.7",
         {OutputOptions::descriptor(), CertsOptions::descriptor()}},
        CertsCommand},
+      {{"schema", "Prints a JSON Schema of scenario files, for editors.",
+        "feedbench schema > scenario.schema.json"},
+       [](const std::string&, const Arguments&) { return Print(ScenarioSchema()); }},
   };
 }
 

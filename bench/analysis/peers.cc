@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <functional>
 #include <set>
+#include <tuple>
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/range.h"
+#include "bench/analysis/warnings.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -27,27 +29,26 @@ const Run* FastestRival(const Run& ours, const Result& result, const RunTest& ad
   return fastest;
 }
 
-std::string Against(const Run& ours, const Run* rival, std::string_view which) {
-  if (rival == nullptr) return "";
-  return fmt::format("Our {} run has {:.2f} times the rate of {}, the fastest peer {}{}.",
-                     ours.name(), SampleRate(ours) / SampleRate(*rival), rival->name(), which,
-                     NoiseRemark(ours.samples_per_second(), rival->samples_per_second()));
-}
-
-std::string OverTheSweep(const Result& result) {
-  std::vector<std::pair<double, const Run*>> leads;
+// Over every point that has both ours and such a peer.
+std::string Against(const Result& result, const RunTest& admits, std::string_view which) {
+  std::vector<std::tuple<double, const Run*, const Run*>> leads;
   for (const Run& run : result.runs()) {
-    const Run* rival = FastestRival(run, result, [](const Run&) { return true; });
+    const Run* rival = FastestRival(run, result, admits);
     if (OursBeside(run, result) == &run && rival != nullptr)
-      leads.emplace_back(SampleRate(run) / SampleRate(*rival), rival);
+      leads.emplace_back(SampleRate(run) / SampleRate(*rival), &run, rival);
   }
   if (leads.empty()) return "";
-  const auto [least, most] = std::ranges::minmax(leads);
+  const auto [least, ours, rival] = std::ranges::min(leads);
+  const std::string noise = NoiseRemark(ours->samples_per_second(), rival->samples_per_second());
+  if (ours->settings().empty()) {
+    return fmt::format("Our {} run has {:.2f} times the rate of {}, the fastest peer {}{}.",
+                       ours->name(), least, rival->name(), which, noise);
+  }
   return fmt::format(
-      "Over {}, ours has {:.2f} to {:.2f} times the rate of the fastest peer, and the least "
-      "against {}.",
-      Counted(static_cast<double>(leads.size()), "point"), least.first, most.first,
-      least.second->name());
+      "Over {}, ours has {:.2f} to {:.2f} times the rate of the fastest peer {}; the least is "
+      "against {}{}.",
+      Counted(static_cast<double>(leads.size()), "point"), least,
+      std::get<0>(std::ranges::max(leads)), which, rival->name(), noise);
 }
 
 std::string Naming(const Result& result, const RunTest& holds, std::string_view what) {
@@ -103,25 +104,18 @@ const Run* OursBeside(const Run& run, const Result& result) {
 }
 
 std::vector<std::string> PeerSentences(const Result& result) {
-  std::vector<std::string> sentences;
-  if (!result.runs(0).settings().empty()) {
-    sentences = {OverTheSweep(result)};
-  } else if (const Run* ours = OursBeside(result.runs(0), result)) {
-    const auto same = [](const Run& run) { return run.peer().has_pixels() && !DoesOtherWork(run); };
-    const auto unchecked = [&](const Run& run) { return !same(run) && !DoesOtherWork(run); };
-    sentences = {
-        Against(*ours, FastestRival(*ours, result, same), "that makes the same pixels"),
-        Against(*ours, FastestRival(*ours, result, DoesOtherWork), "that does other work"),
-        Against(*ours, FastestRival(*ours, result, unchecked), "whose pixels are unchecked"),
-        KeepsUpWithStep(*ours) ? "Ours keeps up with the step, which caps every rate." : ""};
-  }
-  sentences.insert(
-      sentences.end(),
-      {Naming(result, DeliversWrongly, "Wrong samples came from"),
-       Naming(result, &Run::has_failure, "Failed"),
-       Naming(
-           result, [](const Run& run) { return run.peer().has_unsupported(); }, "Not measured")});
-  return sentences;
+  const auto same = [](const Run& run) { return run.peer().has_pixels() && !DoesOtherWork(run); };
+  const auto unchecked = [&](const Run& run) { return !same(run) && !DoesOtherWork(run); };
+  const auto brief = [](const Run& run) { return run.has_audit() && !MeasuredLongEnough(run); };
+  const auto unsupported = [](const Run& run) { return run.peer().has_unsupported(); };
+  return {Against(result, same, "that makes the same pixels"),
+          Against(result, DoesOtherWork, "that does other work"),
+          Against(result, unchecked, "whose pixels are unchecked"),
+          std::ranges::any_of(result.runs(), KeepsUpWithStep) ? "The step caps the rates." : "",
+          Naming(result, DeliversWrongly, "Wrong samples came from"),
+          Naming(result, brief, "Measured for under 10 batches or half a second"),
+          Naming(result, &Run::has_failure, "Failed"),
+          Naming(result, unsupported, "Not measured")};
 }
 
 }  // namespace feedbench

@@ -117,9 +117,7 @@ Evidence TooShort(const Run& run, const Result& /*result*/) {
   if (const int lost = run.series_size() - run.samples_per_second().values_size(); lost > 0) {
     return fmt::format("{} of the {} run's repeats ended during warm-up", lost, run.name());
   }
-  if (run.measured_steps() >= kFewSteps && run.measured_seconds() >= kFewSeconds) {
-    return std::nullopt;
-  }
+  if (MeasuredLongEnough(run)) return std::nullopt;
   return fmt::format("a repeat of the {} run measured only {}", run.name(),
                      run.measured_steps() < kFewSteps ? Counted(run.measured_steps(), "batch")
                                                       : FormatSeconds(run.measured_seconds()));
@@ -324,6 +322,10 @@ constexpr std::array<Rule, 27> kRules = {{
 }};
 
 }  // namespace
+
+bool MeasuredLongEnough(const Run& run) {
+  return run.measured_steps() >= kFewSteps && run.measured_seconds() >= kFewSeconds;
+}
 
 std::vector<Warning> Warnings(const Result& result) {
   // Of a sweep's many runs, those that the verdict names.

@@ -72,6 +72,10 @@ StatusOr<std::unique_ptr<Child>> Child::Spawn(Program program, int channel_fd) {
                                  Pointers(words).data(), Pointers(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
+  if (error == ENOENT && program.name == kTrainerProgram) {
+    return Error(StatusCode::kNotFound, "there is no {}\nInstall the package feedbench-trainer.",
+                 words.front());
+  }
   if (error != 0) return SystemError(error, "starting " + words.front());
   return std::unique_ptr<Child>(new Child(std::move(program), pid, std::move(ours)));
 }

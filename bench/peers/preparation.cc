@@ -7,6 +7,7 @@
 #include "bench/peers/python.h"
 #include "bench/peers/samples.h"
 #include "common/interrupt.h"
+#include "common/link/settings.h"
 #include "common/machine.h"
 #include "common/text.h"
 #include "pipeline/transform/transform.h"
@@ -36,6 +37,9 @@ Status CheckSharedWork(const Scenario& scenario) {
   if (!transform.fixed_size)
     return UsageError("peers need images of one size\nEnd --transform with a crop.");
   if (transform.emulated) return UsageError("cpu_time is only in feedbench's own transforms");
+  if (HasFaults(scenario.link()) || HasFaults(scenario.storage_link()))
+    return UsageError(
+        "a link's faults would strike only feedbench's own runs, so peers takes none");
   if (scenario.payload() == "float32")
     return UsageError("every peer delivers uint8, so --payload is uint8 or encoded");
   if (scenario.data().empty() && !scenario.server().empty())

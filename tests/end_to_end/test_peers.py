@@ -128,7 +128,7 @@ def test_a_peer_that_fails_crashes_or_hangs_is_a_row(feedbench, images, tmp_path
         crashes="subprocess.Popen(['sleep', '60']); os.kill(os.getpid(), signal.SIGSEGV)",
         hangs="yield batches(work, work.chosen); time.sleep(600)",
     )
-    options = ["--peer-timeout", "20s", "--peer-option", "pytorch.prefetch=1"]
+    options = ["--peer-timeout", "15s", "--peer-option", "pytorch.prefetch=1"]
     runs, result = peers(feedbench, images, f"{files},pytorch", *options)
     assert "KeyError: 'no such shard'" in runs["fails"]["failure"]
     assert "signal 11" in runs["crashes"]["failure"]
@@ -178,6 +178,7 @@ def test_a_grid_has_a_row_for_each_loader_at_each_point(feedbench, images):
         (["--peer-option", "dali.x=1"], "not among --loaders"),
         (["--peer-option", "x"], "NAME.KEY=VALUE"),
         (["--peer-data", "s3://bucket"], "on a disk"),
+        (["--link", "reset=1s"], "faults"),
         (["--throttle", "decode=5"], "--throttle"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import signal
 import subprocess
 import sys
 
@@ -108,12 +107,25 @@ def test_a_lost_server_costs_no_batch_and_is_used_again_once_it_is_back(feedbenc
         eventually(lambda: list(loader) and loader.stats.server_batches[doomed.address] > before)
 
 
-def test_with_every_server_gone_it_gives_up_and_names_them(server):
-    with RemoteLoader(server.address, timeout=0.5, **SMALL) as loader:
-        server.send_signal(signal.SIGKILL)
+def test_with_every_server_gone_it_gives_up_and_can_go_on_later(feedbench, images, server):
+    with RemoteLoader(server.address, timeout=2, **SMALL) as loader:
+        batches = iter(loader)
+        server.kill()
         server.wait()
-        with pytest.raises(LoaderError, match=f"no server came in 0.5 s.*{server.address}"):
-            list(loader)
+        with pytest.raises(LoaderError, match=f"no server came in 2 s.*{server.address}"):
+            next(batches)
+        with feedbench.serve("--data", images, "--listen", server.address):
+            assert [batch.index for batch in batches] == list(range(13))
+
+
+def test_a_server_that_comes_back_with_other_data_does_not_end_the_run(feedbench, images, server):
+    with feedbench.serve("--data", images) as doomed:
+        pass
+    with RemoteLoader([server.address, doomed.address], **SMALL) as loader:
+        list(loader)
+        with feedbench.serve("--data", images, "--max-samples", 9, "--listen", doomed.address):
+            eventually(lambda: len(list(loader)) == 13 and loader.stats.server_losses)
+    assert list(loader.stats.server_batches) == [server.address]
 
 
 def test_tls_and_the_token(feedbench, images, tmp_path):

@@ -69,12 +69,33 @@ def test_measure_counts_the_cpu_time_of_children():
     assert run["trainer"]["cpu_seconds_per_sample"]["median"] >= 0.04
 
 
+def test_a_window_holds_whole_trains_of_the_workers_batches():
+    class Trains:
+        num_workers = 8
+
+        def __len__(self):
+            return 16
+
+        def __iter__(self):
+            for index in range(16):
+                time.sleep(0 if index % 8 else 0.05)
+                yield np.zeros(1)
+
+    (run,) = measure(Trains(), epochs=3, repeats=1)["runs"]
+    assert run["measured_steps"] % 8 == 0
+    assert run["samples_per_second"]["median"] <= 160
+    assert measure(Trains(), epochs=1)["verdict"] == "Too short to measure."
+
+
 def test_measure_says_what_it_cannot_measure():
     assert measure([np.zeros(1)] * 3, epochs=1)["verdict"] == "Too short to measure."
     with pytest.raises(ValueError, match="no batch"):
         measure([])
     with pytest.raises(TypeError, match="pass count="):
         measure(["text"])
+    with pytest.raises(TypeError, match="pass count="):
+        measure([([np.zeros((3, 8, 8))] * 2, [{}, {}])])
+    assert measure(iter([np.zeros(1)]), epochs=1)["scenario"]["repeats"] == 1
     with pytest.raises(ZeroDivisionError):
         measure((np.zeros(1 // n) for n in (1, 0)), device="cpu")
 
@@ -107,7 +128,7 @@ def test_hugging_face_parquet_becomes_shards_of_the_same_images(feedbench, tmp_p
     assert "no integers" in convert(
         feedbench, "hub", "--out", "x", "--label-field=caption", status=1
     )
-    parquet.write_table(table, tmp_path / "hub/test-00000-of-00001.parquet")
+    parquet.write_table(table, tmp_path / "hub/test.parquet")
     assert "test and train" in convert(feedbench, "hub", "--out", "x", status=1)
 
 

@@ -17,7 +17,6 @@ from feedbench_peers.work import Epochs, Work
 
 class Adapter:
     def __init__(self, name: str, given: Mapping[str, str]) -> None:
-        self._name = name
         module = _import(name)
         if not hasattr(module, "load"):
             raise TypeError(f"{adapter_file(name)} has no function load(work)")
@@ -30,13 +29,15 @@ class Adapter:
         self.options = _with_given(getattr(module, "OPTIONS", {}) | of_copy, given)
         self.copy_options = {key: self.options[key] for key in of_copy}
 
-    def versions(self) -> list[str]:
-        names = [re.split(r"[^\w.-]", line)[0] for line in requirements_of(self._name)]
-        found = []
-        for name in dict.fromkeys([*names, "torch", "torchvision", "pillow"]):
-            distribution = next(iter(importlib.metadata.distributions(name=name)), None)
-            found += [f"{name}=={distribution.version}"] if distribution else []
-        return [*found, f"python=={platform.python_version()}"]
+
+def versions_for(adapter: str) -> list[str]:
+    """Of what it runs on, as this interpreter has them."""
+    names = [re.split(r"[^\w.-]", line)[0] for line in requirements_of(adapter)]
+    found = []
+    for name in dict.fromkeys([*names, "torch", "torchvision", "pillow"]):
+        distribution = next(iter(importlib.metadata.distributions(name=name)), None)
+        found += [f"{name}=={distribution.version}"] if distribution else []
+    return [*found, f"python=={platform.python_version()}"]
 
 
 def _import(name: str) -> ModuleType:

@@ -32,7 +32,8 @@ class Bucket:
         return Bucket(endpoint, region, scenario.anonymous or not session.get_credentials())
 
     def export(self) -> None:
-        """Sets the variables that the peers' own clients read."""
+        """Sets the variables that the peers' own clients read, and makes ours before threads do."""
+        self._client()
         os.environ["AWS_REGION"] = os.environ["AWS_DEFAULT_REGION"] = self.region
         if self.endpoint:
             names = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT_URL")

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from feedbench_peers.adapter import Adapter
+from feedbench_peers.adapter import Adapter, versions_for
 from feedbench_peers.bucket import Bucket
 from feedbench_peers.channel import Channel
 from feedbench_peers.errors import UnsupportedError
@@ -54,7 +54,9 @@ def ensure_copy(
     if bucket and not task.copies:
         raise UnsupportedError("needs a copy of the data on S3; name a prefix with --peer-data")
     name = convert.__module__.rpartition(".")[2].strip("_")
-    recipe = (Path(task.folder).name, inspect.getsource(convert), adapter.copy_options)
+    code = inspect.getsource(convert), inspect.getsource(Samples)
+    versions = [] if convert is as_files else versions_for(task.adapter)
+    recipe = (Path(task.folder).name, code, versions, adapter.copy_options)
     identity = hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]
     place = task.copies if bucket else os.path.abspath(task.copies or task.folder)
     url = f"{place.rstrip('/')}/{name}-{identity}"

@@ -82,7 +82,7 @@ def audit(ranks: list[Receipts], work: Work) -> tuple[Any, Any]:
 
 
 def _joined(ranks: Iterable[list[NDArray[Any]]]) -> NDArray[np.int64]:
-    return np.concatenate([np.empty(0), *itertools.chain(*ranks)]).astype(np.int64)
+    return np.array(np.concatenate([np.empty(0), *itertools.chain(*ranks)]), np.int64)
 
 
 def pixel_distance(batches: Iterable[Any], samples: Samples) -> Any:

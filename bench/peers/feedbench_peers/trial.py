@@ -25,12 +25,12 @@ def run_trial(adapter: Adapter, work: Work, channel: Channel) -> Any:
     if work.device.startswith("cuda"):
         torch.cuda.set_device(work.device)
     ranks = Ranks(work)
-    step = step_of(work, ranks)
-    feed = None if work.device == "none" else Feed(work)
     ranks.meet(Standing(0, 0, 0))
     received, read = _received_bytes(), process_tree.device_bytes()
 
     began = clock()
+    step = step_of(work, ranks)
+    feed = None if work.device == "none" else Feed(work)
     epochs = iter(adapter.load(work))
     epochs = itertools.chain([next(epochs)], epochs)
     setup_seconds = clock() - began
@@ -40,11 +40,17 @@ def run_trial(adapter: Adapter, work: Work, channel: Channel) -> Any:
     steps = trial.open.order.steps.count
     per_epoch = math.ceil(len(work.chosen) / (work.ranks * work.batch_size))
     receipts = Receipts(work.transform.size)
-    deliveries = _deliver(epochs, steps // per_epoch or None, receipts, feed, channel)
+    deliveries = _deliver(epochs, steps // per_epoch or None, receipts, feed)
     if feed:
         deliveries = one_ahead(deliveries)
     plan = Plan(trial.duration_seconds or None, work.threads, steps)
-    timing = time_loop(deliveries, plan, step, ranks.meet)
+    turns = itertools.count(1)
+
+    def meet(own: Standing) -> Standing:
+        channel.beat(next(turns))
+        return ranks.meet(own)
+
+    timing = time_loop(deliveries, plan, step, meet)
     traffic = protos.Traffic(device_bytes=max(process_tree.device_bytes() - read, 0))
     if work.bucket and work.rank == 0 and not trial.data.connect_to:
         traffic.read_bytes = _received_bytes() - received
@@ -67,13 +73,11 @@ def _received_bytes() -> int:
 
 
 def _deliver(
-    epochs: Epochs, count: int | None, receipts: Receipts, feed: Feed | None, channel: Channel
+    epochs: Epochs, count: int | None, receipts: Receipts, feed: Feed | None
 ) -> Generator[Delivery, None, None]:
-    steps = 0
     for epoch, batches in enumerate(itertools.islice(epochs, count)):
         for batch in map(HostBatch.of, batches):
             receipts.add(epoch, batch)
-            channel.beat(steps := steps + 1)
             size = batch.images.numel() * batch.images.element_size()
             yield Delivery(epoch, len(batch.labels), size, feed(batch) if feed else batch)
         receipts.ended.add(epoch)

@@ -6,6 +6,7 @@ import faulthandler
 import gc
 import hashlib
 import os
+import re
 import sys
 import threading
 import traceback
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from feedbench import protos
-from feedbench_peers.adapter import Adapter
+from feedbench_peers.adapter import Adapter, versions_for
 from feedbench_peers.bucket import Bucket
 from feedbench_peers.channel import Channel
 from feedbench_peers.copies import Copy, as_files, ensure_copy
@@ -77,7 +78,7 @@ def _work(trial: Any, adapter: Adapter, bucket: Bucket | None, copy: Copy | None
 def _record(task: Any) -> Path:
     """Where the outcome of preparing is kept: a PeerReport, and beside it the copy's URL."""
     code = [adapter_file(task.adapter), *sorted(Path(__file__).parent.rglob("*.py"))]
-    facts = (sys.executable, task.adapter, sorted(task.options.items()), task.copies)
+    facts = (versions_for(task.adapter), task.adapter, sorted(task.options.items()), task.copies)
     identity = hashlib.sha256(repr(facts).encode() + b"".join(map(Path.read_bytes, code)))
     return Path(task.folder, "prepared", identity.hexdigest()[:16])
 
@@ -109,7 +110,7 @@ def prepare(trial: Any, channel: Channel) -> Any:
     epochs = iter(adapter.load(work))
     report = protos.PeerReport(
         description=adapter.description,
-        versions=adapter.versions(),
+        versions=versions_for(task.adapter),
         cheaper=adapter.cheaper,
         pixels=pixel_distance(next(epochs), source.samples),
     )
@@ -143,7 +144,8 @@ def _outcome(trial: Any, channel: Channel) -> dict[str, Any]:
         traceback.print_exc()
         # A worker's error comes with its whole traceback, which ends with the cause.
         lines = f"{type(error).__name__}: {error}".strip().splitlines()
-        code, message = _INTERNAL, lines[-1 if "Traceback" in str(error) else 0][:300]
+        causes = [line for line in lines if re.match(r"[\w.]+(Error|Exception): ", line)]
+        code, message = _INTERNAL, (causes[-1] if causes else lines[0])[:300]
     return {"failure": protos.Failure(code=code, message=message.encode(errors="replace"))}
 
 

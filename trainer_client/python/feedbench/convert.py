@@ -99,8 +99,8 @@ def find_files(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]
     files = sorted(it for it in source.rglob("*.parquet") if not it.name.startswith("."))
-    splits = {"train", "test", "validation", "val"}
-    found = {word for it in files for word in (it.parent.name, it.name.split("-")[0])} & splits
+    splits = {"train", "test", "validation", "valid", "val", "dev"}
+    found = {word for it in files for word in (it.parent.name, it.stem.split("-")[0])} & splits
     if len(found) > 1:
         names = " and ".join(sorted(found))
         raise ConversionError(f"{source} holds the splits {names}; name the files of one")

@@ -56,10 +56,11 @@ def measure(
         deliveries = _deliver(loader, itertools.islice(numbers, epochs), count or _count, device)
         with contextlib.closing(one_ahead(deliveries) if device else deliveries) as usable:
             timings.append(time_loop(usable, plan, _step(step)))
-    if not timings[0].turns:
+    timings = [timing for timing in timings if timing.turns]
+    if not timings:
         raise ValueError("the loader gave no batch")
 
-    scenario = {"repeats": repeats, "device": str(device or "none")}
+    scenario: dict[str, Any] = {"repeats": len(timings), "device": str(device or "none")}
     scenario |= {"epochs": epochs} if epochs else {"duration_seconds": plan.duration}
     if step:
         scenario |= {"model": "the caller's"} if callable(step) else {"step_seconds": step}
@@ -134,6 +135,9 @@ def _bytes(array: Any) -> int:
 def _count(batch: Any) -> int:
     if hasattr(batch, "sample_ids"):
         return len(batch.sample_ids)
+    # A list of images, as detection has them, and not an array of them.
+    if isinstance(batch, list | tuple) and batch and isinstance(batch[0], list | tuple):
+        raise TypeError("a batch that starts with a list cannot be counted; pass count=")
     for array in _arrays(batch):
         if len(array.shape) > 0:
             return int(array.shape[0])

@@ -52,7 +52,7 @@ class MemoryWatch:
         self.peak_bytes = max(self.peak_bytes, held)
 
     def _watch(self) -> None:
-        pause = 1.0
+        pause = 0.25
         while not self._done.wait(pause):
             began = time.thread_time()
             self._sample()

@@ -20,10 +20,14 @@ def _pool() -> Any:
     return pool
 
 
-@cache
 def __getattr__(name: str) -> Any:
     if not name[0].isupper():
         raise AttributeError(name)
+    return _message(name)
+
+
+@cache
+def _message(name: str) -> Any:
     descriptor = _pool().FindMessageTypeByName(f"feedbench.{name}")
     if hasattr(message_factory, "GetMessageClass"):
         return message_factory.GetMessageClass(descriptor)

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -147,7 +147,7 @@ class RemoteLoader:
     def __iter__(self) -> Iterator[Batch]:
         first = self._epoch * len(self)
         self._epoch += 1
-        return map(self._load, range(first, first + len(self)))
+        return _Pass(self._load, range(first, first + len(self)))
 
     def close(self) -> None:
         self._close()
@@ -193,7 +193,7 @@ class RemoteLoader:
                 raise
             else:
                 self._fleet.note_delivery(arrival.server)
-                self._opening.order.resumed = True
+                self._opening.order.resumed = self._fleet.under_way = True
                 return arrival
 
     def _open(self, step: int) -> Stream:
@@ -204,6 +204,21 @@ class RemoteLoader:
             return first_lane + (step % steps % _LANES if sharded else step)
 
         return Stream(self._fleet.up(), self._opening, self._memory, lane_of, step, self._prefetch)
+
+
+class _Pass(Iterator[Batch]):
+    """After an error it is still at the same step, where a generator would have ended."""
+
+    def __init__(self, load: Callable[[int], Batch], steps: range) -> None:
+        self._load = load
+        self._steps = steps
+
+    def __next__(self) -> Batch:
+        if not self._steps:
+            raise StopIteration
+        batch = self._load(self._steps[0])
+        self._steps = self._steps[1:]
+        return batch
 
 
 def _close(streams: list[Stream], fleet: Fleet | None = None) -> None:

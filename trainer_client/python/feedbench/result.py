@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 def make_result(name: str, scenario: dict[str, Any], timings: list[Timing]) -> dict[str, Any]:
-    """The first timing must have a turn."""
+    """Each timing must have a turn."""
     first = timings[0]
     run: dict[str, Any] = {
         "name": name,
@@ -29,14 +29,13 @@ def make_result(name: str, scenario: dict[str, Any], timings: list[Timing]) -> d
         "series": [
             dict(zip(("interval_seconds", "samples"), timing.series(), strict=True))
             for timing in timings
-            if timing.turns
         ],
         "peer": {"loader": name},
     }
     if rates := first.pass_rates():
         keys = ("first_pass_samples_per_second", "later_passes_samples_per_second")
         run["reading"] = {"cache_state": "unknown", **dict(zip(keys, rates, strict=True))}
-    if measured := [timing for timing in timings if len(timing.window) >= 2]:
+    if measured := [timing for timing in timings if timing.window]:
         _add_windows(measured, run)
     now = datetime.datetime.now(datetime.timezone.utc)
     return {

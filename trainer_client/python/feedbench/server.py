@@ -14,6 +14,8 @@ from feedbench.errors import LoaderError
 _SERVICE = "/feedbench.Loader/"
 # gRPC has several codes for a connection that broke.
 _BROKEN = {"UNAVAILABLE", "CANCELLED", "UNKNOWN", "INTERNAL", "DEADLINE_EXCEEDED"}
+# These concern one server, and not the request or the data.
+_REFUSALS = {"FAILED_PRECONDITION", "NOT_FOUND", "RESOURCE_EXHAUSTED", "UNAUTHENTICATED"}
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,23 @@ class Server:
         self._metadata = [("authorization", f"Bearer {access.token}")] if access.token else []
         self.channels = [_channel(address, access.name or host, access) for _ in range(connections)]
 
-    def call(self, method: str, request: Any, reply: Any, timeout: float) -> Any:
-        """Returns a future."""
+    def call(
+        self, method: str, request: Any, reply: Any, timeout: float, wait: bool = False
+    ) -> Any:
+        """Returns a future. With `wait`, it keeps trying to connect until the timeout."""
         stub = self.channels[0].unary_unary(
             _SERVICE + method, type(request).SerializeToString, reply.FromString
         )
-        return stub.future(request, timeout=timeout, metadata=self._metadata)
+        return stub.future(request, timeout=timeout, metadata=self._metadata, wait_for_ready=wait)
 
     def load(self, channel: Any, requests: Iterable[Any]) -> Any:
         """Returns the stream of replies, each as its bytes."""
         stub = channel.stream_stream(_SERVICE + "Load", protos.LoadRequest.SerializeToString)
         return stub(iter(requests), metadata=self._metadata)
 
-    def explain(self, error: Any) -> LoaderError:
+    def explain(self, error: Any, refusal_is_loss: bool) -> LoaderError:
         code = error.code().name
-        if code in _BROKEN:
+        if code in _BROKEN or (refusal_is_loss and code in _REFUSALS):
             return ServerLostError(self, error.details() or code)
         return LoaderError(f"the server at {self.address}: {error.details()} ({code})")
 

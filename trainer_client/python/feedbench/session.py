@@ -36,6 +36,7 @@ class Session:
         self._server = server
         self._memory = memory
         self._deliver = deliver
+        self._resumed = opening.order.resumed
         self._lock = threading.Lock()
         self._closed = False
         self._streams: list[tuple[Any, queue.SimpleQueue[Any]]] = []
@@ -72,7 +73,7 @@ class Session:
                 del arrival  # Its buffer is not to wait for the next batch.
             self._deliver(ServerLostError(self._server, "it ended the session"))
         except grpc.RpcError as error:
-            self._deliver(self._server.explain(error))
+            self._deliver(self._server.explain(error, self._resumed))
         except Exception as error:
             self._deliver(error)
 

@@ -33,7 +33,7 @@ class Stats:
 
     def stall_percentile(self, percent: float) -> float:
         """In seconds, over the latest 10,000 batches."""
-        return float(np.percentile(self._stalls, percent)) if self._stalls else 0.0
+        return float(np.percentile([*self._stalls], percent)) if self._stalls else 0.0
 
     def add_stall(self, asked: float, usable: float) -> None:
         self.batches += 1

@@ -1,6 +1,7 @@
 """The timed loop, by the method of trainer_client/training_loop.cc."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -24,19 +25,18 @@ class Plan:
     duration: float | None
     """After warm-up. None measures until the deliveries end."""
     workers: int = 1
-    """Their batches come in trains of one each, so the window starts and ends with whole trains."""
+    """From an epoch's start their batches come in trains of one each. A window holds whole ones."""
     batches: int = 0
-    """That there will be, if that is known. Warm-up then takes at most a quarter of them."""
+    """That there will be, if that is known. Time may then claim only a quarter for warm-up."""
 
     def is_warm(self, batches: int, seconds: float) -> bool:
         least_seconds = min(0.5, self.duration / 3) if self.duration else 0.5
         enough = seconds >= least_seconds or 0 < self.batches <= 4 * (batches + self.workers)
-        return enough and batches > max(4, 2 * self.workers) and batches % self.workers == 0
+        return enough and batches > max(4, self.workers)
 
     def is_over(self, batches: int, seconds: float) -> bool:
-        if self.duration is None:
-            return False
-        return seconds >= self.duration and batches >= 4 and batches % self.workers == 0
+        long_enough = self.duration is not None and seconds >= self.duration
+        return long_enough and batches >= max(4, 2 * self.workers)
 
 
 class Standing(NamedTuple):
@@ -94,7 +94,7 @@ class Turn(NamedTuple):
 class Timing:
     turns: list[Turn] = field(default_factory=list)
     warm_up: int | None = None
-    """The turns before the window, if that opened."""
+    """The turns before the window, unless it was too short to measure."""
     cpu_seconds_per_sample: float = 0.0
     peak_bytes: int = 0
 
@@ -144,13 +144,15 @@ def time_loop(
     with process_tree.MemoryWatch() as memory:
         for _ in _take_turns(deliveries, plan, step, meet, timing):
             # Work on the window's first batches precedes it, and work on those after its last makes
-            # up for that. Where there are none after it, the count starts as early as it can
-            # without taking in a loader's start, in which some compile.
-            if len(timing.turns) == 1 or plan.duration:
+            # up for that. Where there are none after it, the count starts with the second train,
+            # which leaves out only the loader's start, in which some compile.
+            if timing.warm_up is None or plan.duration:
                 cpu_seconds, counted_from = process_tree.cpu_seconds(), len(timing.turns)
         cpu_seconds = process_tree.cpu_seconds() - cpu_seconds
     timing.cpu_seconds_per_sample = cpu_seconds / max(_samples(timing.turns[counted_from:]), 1)
     timing.peak_bytes = memory.peak_bytes
+    if len(timing.window) < 2 * plan.workers:
+        timing.warm_up = None
     return timing
 
 
@@ -161,15 +163,22 @@ def _take_turns(
     meet: Callable[[Standing], Standing],
     timing: Timing,
 ) -> Iterator[None]:
-    """Yields after the first turn, and as the window opens."""
+    """Yields after the first train, and as the window opens."""
     start = clock()
+    in_epoch: Counter[int] = Counter()
     while True:
         asked = clock()
         delivery = next(deliveries, None)
         usable = clock()
         work = step.compute(delivery.batch, usable) if delivery else 0.0
         computed = clock()
-        needs_more = delivery is not None and _needs_more(plan, timing, computed - start)
+        needs_more = False
+        if delivery:
+            in_epoch[delivery.epoch] += 1
+            in_train = in_epoch[delivery.epoch] % plan.workers > 0
+            # An epoch may be shorter than a train.
+            in_train &= in_epoch[delivery.epoch] != in_epoch.get(delivery.epoch - 1)
+            needs_more = in_train or _needs_more(plan, timing, computed - start)
         job = meet(Standing(delivery is not None, needs_more, usable - asked))
         if not job.has_batch:
             return
@@ -181,7 +190,7 @@ def _take_turns(
             times = (asked - start, usable - start, clock() - start)
             waits = (job.stall, met - computed, averaged - met)
             timing.turns.append(Turn(*delivery[:3], *times, work, *waits))
-            if len(timing.turns) == 1:
+            if len(timing.turns) == plan.workers:
                 yield
         if job.needs_more:
             continue

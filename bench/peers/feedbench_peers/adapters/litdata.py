@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import litdata
+from litdata.streaming import downloader
 from litdata.streaming.cache import Cache
 
 from feedbench_peers import data_loader
@@ -31,6 +32,9 @@ def convert(samples: Samples, folder: Path, options: dict[str, Any]) -> None:
 
 
 def load(work: Work) -> Epochs:
+    # Its fast downloader refuses an http:// endpoint, and has no public setting for that.
+    if work.bucket and (work.bucket.endpoint or "").startswith("http:"):
+        downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = "true"
     transform = Vision(work.transform).transform
     dataset = litdata.StreamingDataset(
         work.copy,

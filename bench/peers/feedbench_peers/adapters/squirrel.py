@@ -45,7 +45,7 @@ class _Stream(IterableDataset):
         if work.filtered:
             samples = samples.filter(lambda it: work.wanted[it["id"]])
         vision = Vision(work.transform)
-        return iter(samples.map(lambda it: (vision(it["image"]), it["label"], it["id"])))
+        yield from samples.map(lambda it: (vision(it["image"]), it["label"], it["id"]))
 
 
 def load(work: Work) -> Epochs:

@@ -20,7 +20,7 @@ OPTIONS = {"antialias": True, "shuffle": 1000}
 
 
 def check(work: Work) -> None:
-    work.refuse_s3("reads S3 only through tensorflow-io, which has no release for its version")
+    work.refuse_s3("reads S3 only through tensorflow-io, which its adapter does not install")
 
 
 def convert(samples: Samples, folder: Path, options: dict[str, Any]) -> None:
