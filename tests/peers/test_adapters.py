@@ -11,6 +11,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 FILES = (ROOT / "bench/peers/feedbench_peers/adapters").glob("[a-z]*.py")
 LOADERS = sorted(file.stem.replace("_", "-") for file in FILES)
+PACKAGES = ROOT / "build/share/feedbench/python"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+INSTALL_INTO = [CACHE / "feedbench/peers/environments", os.devnull]
 NO_GPU = set() if Path("/dev/nvidiactl").exists() else {"dali-gpu"}
 OTHER_PIXELS = {"dali-gpu", "ffcv", "tf-data-aliased"}
 SAMPLES = 192
@@ -38,6 +41,26 @@ def row(loader, lacking, *options):
     assert run["samples_per_second"]["median"] > 0
     assert peer["pixels"]["mean"] < (15 if loader in OTHER_PIXELS else 1)
     return run
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_importing_it_reaches_for_no_other_host(loader):
+    """In a network namespace with nothing but loopback, where the kernel counts each attempt."""
+    python = subprocess.check_output(
+        [
+            "python3",
+            "-c",
+            "from feedbench_peers.install import main; main()",
+            loader,
+            *INSTALL_INTO,
+        ],
+        cwd=PACKAGES,
+        text=True,
+    ).strip()
+    script = f"import feedbench_peers.adapters.{loader.replace('-', '_')}, time; time.sleep(1)"
+    inside = f'ip link set lo up && "$0" -c "{script}" && nstat -asz IpOutNoRoutes'
+    counts = subprocess.check_output(["unshare", "-rn", "sh", "-c", inside, python], cwd=PACKAGES)
+    assert counts.split()[-2] == b"0"
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 from feedbench_peers.errors import UnsupportedError
+
+# As the user had it, before any adapter changed the variables.
+_HAS_PROXY = bool(getproxies())
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,9 @@ def _client(bucket: Bucket, _process: int) -> Any:
     from botocore import UNSIGNED, config
 
     settings = config.Config(
-        max_pool_connections=256, signature_version=UNSIGNED if bucket.anonymous else None
+        max_pool_connections=256,
+        proxies=None if _HAS_PROXY else {},
+        signature_version=UNSIGNED if bucket.anonymous else None,
     )
     return boto3.Session().client(
         "s3", bucket.region, endpoint_url=bucket.endpoint, config=settings

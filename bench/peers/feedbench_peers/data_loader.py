@@ -4,11 +4,14 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import DataLoader
+from torch.utils.data import BatchSampler, DataLoader, default_collate
 
 from feedbench_peers.work import Epochs, Work
 
 OPTIONS: dict[str, Any] = {"prefetch_factor": 2}
+
+Loaded = tuple[Any, int, int]
+"""An image, its label and its id."""
 
 
 def settings(work: Work) -> dict[str, Any]:
@@ -23,20 +26,24 @@ def settings(work: Work) -> dict[str, Any]:
     }
 
 
-def by_id(work: Work, load_sample: Callable[[int], tuple[Any, int, int]]) -> Epochs:
-    """For data that can be read in any order. `load_sample` returns an image, a label and an id."""
-    loader = DataLoader(
-        _Mapped(load_sample), work.batch_size, sampler=_Shares(work), **settings(work)
-    )
+def by_id(work: Work, load_sample: Callable[[int], Loaded]) -> Epochs:
+    """For data that can be read in any order."""
+    return by_ids(work, lambda ids: [load_sample(id) for id in ids])
+
+
+def by_ids(work: Work, load_samples: Callable[[list[int]], list[Loaded]]) -> Epochs:
+    """The same, for a loader that can ask for a batch's samples at once."""
+    batches = BatchSampler(_Shares(work), work.batch_size, drop_last=False)
+    loader = DataLoader(_Batches(load_samples), None, sampler=batches, **settings(work))
     return itertools.repeat(loader)
 
 
-class _Mapped:
-    def __init__(self, load_sample: Callable[[int], Any]) -> None:
-        self._load_sample = load_sample
+class _Batches:
+    def __init__(self, load_samples: Callable[[list[int]], list[Loaded]]) -> None:
+        self._load_samples = load_samples
 
-    def __getitem__(self, id: int) -> Any:
-        return self._load_sample(id)
+    def __getitem__(self, ids: list[int]) -> Any:
+        return default_collate(self._load_samples(ids))
 
 
 class _Shares:

@@ -147,10 +147,10 @@ def _network(name: str, classes: int) -> Any:
 
 def step_of(work: Work, ranks: Ranks) -> Step:
     trial = work.trial
-    if trial.HasField("model"):
-        torch.set_num_threads(max(round(trial.placement.cores), 1))
-        return ModelStep(work, ranks)
+    # As ours has, so that the other cores are the loader's.
     torch.set_num_threads(1)
+    if trial.HasField("model"):
+        return ModelStep(work, ranks)
     if not trial.HasField("step"):
         return Step()
     mean, deviation = trial.step.mean_seconds, trial.step.deviation_seconds

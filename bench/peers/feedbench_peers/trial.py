@@ -40,7 +40,7 @@ def run_trial(adapter: Adapter, work: Work, channel: Channel) -> Any:
     steps = trial.open.order.steps.count
     per_epoch = math.ceil(len(work.chosen) / (work.ranks * work.batch_size))
     receipts = Receipts(work.transform.size)
-    deliveries = _deliver(epochs, steps // per_epoch or None, receipts, feed)
+    deliveries = deliver(epochs, steps // per_epoch or None, receipts, feed)
     if feed:
         deliveries = one_ahead(deliveries)
     plan = Plan(trial.duration_seconds or None, work.threads, steps)
@@ -72,7 +72,7 @@ def _received_bytes() -> int:
     return int(psutil.net_io_counters().bytes_recv)
 
 
-def _deliver(
+def deliver(
     epochs: Epochs, count: int | None, receipts: Receipts, feed: Feed | None
 ) -> Generator[Delivery, None, None]:
     for epoch, batches in enumerate(itertools.islice(epochs, count)):

@@ -3,11 +3,12 @@
 # ///
 """Deep Lake, the successor of Hub: read by row in a DataLoader, with torchvision's decoder."""
 
+import importlib
+import os
 from pathlib import Path
 from typing import Any
 
 import boto3
-import deeplake
 
 from feedbench_peers import data_loader
 from feedbench_peers.samples import Samples
@@ -15,6 +16,11 @@ from feedbench_peers.vision import Vision
 from feedbench_peers.work import Epochs, Work
 
 OPTIONS = data_loader.OPTIONS
+
+# From its import on it reports to Sentry, and has no setting against that. Given a proxy of no known
+# kind, the libcurl that carries the reports opens no connection.
+os.environ.update(https_proxy="nowhere://127.0.0.1")
+deeplake = importlib.import_module("deeplake")
 
 
 def convert(samples: Samples, folder: Path, options: dict[str, Any]) -> None:
@@ -44,8 +50,17 @@ def load(work: Work) -> Epochs:
     rows = deeplake.open_read_only(work.copy, creds=_credentials(work))
     vision = Vision(work.transform)
 
-    def load_sample(id: int) -> tuple[Any, int, int]:
+    def load_sample(id: int) -> data_loader.Loaded:
         row = rows[id]
         return vision(row["image"]), row["label"], id
 
-    return data_loader.by_id(work, load_sample)
+    def load_samples(ids: list[int]) -> list[data_loader.Loaded]:
+        # On S3 each row is a request, so they are all made before any is waited for.
+        asked = [(rows[id].get_async("image"), rows[id].get_async("label"), id) for id in ids]
+        return [(vision(image.result()), label.result(), id) for image, label, id in asked]
+
+    return (
+        data_loader.by_ids(work, load_samples)
+        if work.bucket
+        else data_loader.by_id(work, load_sample)
+    )
