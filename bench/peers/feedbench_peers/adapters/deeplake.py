@@ -17,8 +17,8 @@ from feedbench_peers.work import Epochs, Work
 
 OPTIONS = data_loader.OPTIONS
 
-# From its import on it reports to Sentry, and has no setting against that. Given a proxy of no known
-# kind, the libcurl that carries the reports opens no connection.
+# From its import on it reports to Sentry, and has no setting against that. Given a proxy of no
+# known kind, the libcurl that carries the reports opens no connection.
 os.environ.update(https_proxy="nowhere://127.0.0.1")
 deeplake = importlib.import_module("deeplake")
 
