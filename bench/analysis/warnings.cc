@@ -54,6 +54,8 @@ double Total(const Result& result, double (Reading::*figure)() const) {
 }
 
 Evidence PageCache(const Run& run, const Result& result) {
+  // `peers` has no --cache, and its table says what each loader read from the disk.
+  if (result.command() == "peers") return std::nullopt;
   if (!run.reading().has_device_bytes() || run.reading().cache_state() == "cold" ||
       result.dataset().cache() == "cold") {
     return std::nullopt;

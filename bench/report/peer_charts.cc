@@ -35,7 +35,8 @@ std::string PeerCharts(const Result& result) {
         result,
         [figure](const Run& run) {
           Range range;
-          range.set_median(figure(run));
+          // Much of our Python client's cost is in its servers, which are not counted.
+          if (run.peer().loader() != kPythonClient) range.set_median(figure(run));
           return range;
         },
         format, false);

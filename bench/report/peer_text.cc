@@ -16,6 +16,11 @@ std::string BytesIf(bool measured, double bytes) {
   return measured ? FormatBytes(bytes) : kNotMeasured;
 }
 
+// The servers of our Python client are no part of its process tree.
+const char* Uncounted(const Run& run) {
+  return run.peer().loader() == kPythonClient && run.has_samples_per_second() ? " + server" : "";
+}
+
 std::string RateCell(const Run& run, const Result& /*result*/) {
   if (run.has_samples_per_second()) return Spread(run.samples_per_second());
   return run.has_failure() ? "failed" : run.has_audit() ? "too short" : "not measured";
@@ -84,7 +89,9 @@ constexpr std::array<PeerColumn, 14> kPeerColumns = {{
        return Seconds(run.has_stall_seconds(), run.stall_seconds().p99());
      }},
     {"CPU/sample",
-     [](const Run& run, const Result&) { return Seconds(CpuSeconds(run) > 0, CpuSeconds(run)); }},
+     [](const Run& run, const Result&) {
+       return Seconds(CpuSeconds(run) > 0, CpuSeconds(run)) + Uncounted(run);
+     }},
     {"set-up", [](const Run& run,
                   const Result&) { return Seconds(run.has_setup_seconds(), run.setup_seconds()); }},
     {"first batch",
@@ -92,7 +99,9 @@ constexpr std::array<PeerColumn, 14> kPeerColumns = {{
        return Seconds(run.has_first_batch_seconds(), run.first_batch_seconds());
      }},
     {"memory",
-     [](const Run& run, const Result&) { return BytesIf(PeakBytes(run) > 0, PeakBytes(run)); }},
+     [](const Run& run, const Result&) {
+       return BytesIf(PeakBytes(run) > 0, PeakBytes(run)) + Uncounted(run);
+     }},
     {"fetched", FetchedCell},
     {"disk cache",
      [](const Run& run, const Result&) {

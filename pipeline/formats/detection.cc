@@ -28,9 +28,9 @@ constexpr std::array<std::pair<FileKind, std::string_view>, 3> kRefusals = {{
      "Parquet "
      "as shards. To measure reading its bytes alone, pass --format records."},
     {FileKind::kPickle,
-     "{} is pickled, and a pickle is never opened\nFor CIFAR, use its binary version, or write it "
-     "as "
-     "shards with the Python package's feedbench-convert."},
+     "{} is pickled, and a pickle is never opened\nFor CIFAR, unpack its binary version, "
+     "cifar-10-binary.tar.gz or cifar-100-binary.tar.gz, or write it as shards with the Python "
+     "package's feedbench-convert."},
     {FileKind::kZip, "{} is a zip archive, which is not read\nUnpack it."},
 }};
 

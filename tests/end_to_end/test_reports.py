@@ -5,6 +5,7 @@ import csv
 import itertools
 import json
 import shutil
+import sys
 
 import pytest
 from harness import QUICK, VERSION_1, write_folder
@@ -77,6 +78,16 @@ def test_every_kind_of_result_is_readable_in_light_and_dark_and_on_a_phone(
         "net": ["net", *BRIEF, "--batch-size", "1,2"],
         "storage": ["storage", *data, "--concurrency", "1,2", "--read-bytes", "1kB,1MB"],
         "stress": ["stress", *data, "--clients", "1,2", "--batch-size", 2],
+        "peers": [
+            "peers",
+            *data,
+            "--device",
+            "none",
+            "--batch-size",
+            2,
+            "--peer-python",
+            sys.executable,
+        ],
         "plan": [
             "plan",
             VERSION_1,
