@@ -15,6 +15,7 @@ add_library(feedbench_pipeline
   formats/cifar.cc
   formats/coco.cc
   formats/coco_json.cc
+  formats/dataset_format.cc
   formats/detection.cc
   formats/file_kind.cc
   formats/formats.cc

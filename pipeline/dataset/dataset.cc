@@ -43,7 +43,7 @@ void Summarize(Dataset& dataset) {
     fingerprint = DeriveSeed({fingerprint, HashSample(dataset, id)});
     if (index.sharded && (id == 0 || dataset.sample(id - 1).object != sample.object)) {
       ++shards;
-      const std::string_view name = Split(index.objects[sample.object].key, '/').back();
+      const std::string_view name = LastPart(index.objects[sample.object].key);
       if (const std::string_view word = name.substr(0, name.find_first_of("-_.")); IsSplit(word))
         splits.emplace(word);
       compressed += index.IsCompressed(sample.object) ? 1 : 0;

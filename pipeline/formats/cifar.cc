@@ -12,20 +12,29 @@ namespace {
 constexpr size_t kImageBytes = size_t{3} * 32 * 32;
 constexpr size_t kMaxNamesBytes = 1 << 20;
 
-bool IsTestSplit(std::string_view key) {
-  return key.substr(key.rfind('/') + 1).starts_with("test");
+// train.bin is also what token shards are called, so CIFAR-100 is known by its sizes.
+bool IsNamedLikeCifar(const FileName& file) {
+  if (file.name == "train.bin" || file.name == "test.bin") {
+    constexpr size_t kRecordBytes = kImageBytes + 2;
+    return file.size > 0 && file.size % kRecordBytes == 0 && file.size <= kRecordBytes * 50'000;
+  }
+  return (file.name.starts_with("data_batch_") && file.name.ends_with(".bin")) ||
+         file.name == "test_batch.bin";
 }
 
 // The test batch lies beside the training ones, and is read only if it is alone or was asked for.
 std::vector<uint32_t> FindBatches(const Survey& survey) {
   std::vector<uint32_t> batches;
-  for (const FileKind kind : {FileKind::kCifar, FileKind::kArray}) {
-    for (const uint32_t id : survey.objects.ids()) {
-      if (KindOf(survey.objects[id]) == kind) batches.push_back(id);
-    }
-    if (!batches.empty()) break;
+  std::vector<uint32_t> others;
+  for (const uint32_t id : survey.objects.ids()) {
+    const Object object = survey.objects[id];
+    if (KindOf(object) != FileKind::kArray) continue;
+    (IsNamedLikeCifar(FileNameOf(object)) ? batches : others).push_back(id);
   }
-  const auto test = [&](uint32_t id) { return IsTestSplit(survey.objects[id].key); };
+  if (batches.empty()) batches = std::move(others);
+  const auto test = [&](uint32_t id) {
+    return LastPart(survey.objects[id].key).starts_with("test");
+  };
   if (survey.choice.empty() && !std::ranges::all_of(batches, test)) std::erase_if(batches, test);
   return batches;
 }
@@ -41,8 +50,6 @@ Status NameClasses(Survey& survey, const std::string& key, Index& index) {
   }
   return {};
 }
-
-}  // namespace
 
 StatusOr<Index> IndexCifar(Survey& survey) {
   const std::vector<uint32_t> batches = FindBatches(survey);
@@ -68,10 +75,21 @@ StatusOr<Index> IndexCifar(Survey& survey) {
                                     survey, batches, [](Bytes) { return true; }, scanner));
   index.encoding = CIFAR_PLANES;
   if (field == "none") return index;
-  const std::string folder(first.key.substr(0, first.key.rfind('/') + 1));
+  const std::string folder(FoldersOf(first.key));
   RETURN_IF_ERROR(NameClasses(
       survey, folder + (hundred ? field + "_label_names.txt" : "batches.meta.txt"), index));
   return index;
+}
+
+}  // namespace
+
+DatasetFormat CifarFormat() {
+  return {.name = "cifar",
+          .index = IndexCifar,
+          .is_shard_name = IsNamedLikeCifar,
+          // Its batches lie beside the archive that they came in, which is about as large.
+          .weight = 2,
+          .has_label_field = true};
 }
 
 }  // namespace feedbench

@@ -6,8 +6,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "pipeline/formats/coco_json.h"
-#include "pipeline/formats/file_kind.h"
-#include "pipeline/formats/survey.h"
+#include "pipeline/formats/dataset_format.h"
 #include "pipeline/storage/object_stream.h"
 
 namespace feedbench {
@@ -30,6 +29,23 @@ StatusOr<bool> LooksLikeCoco(const Store& store, const Object& object) {
   };
   return (has("\"images\"") && has("\"file_name\"")) ||
          (has("\"image_id\"") && has("\"category_id\"") && has("\"annotations\""));
+}
+
+// The objects that are likeliest to be the dataset's annotations.
+StatusOr<std::vector<uint32_t>> FindCocoFiles(const Survey& survey) {
+  std::vector<uint32_t> named;
+  std::vector<uint32_t> others;
+  for (const uint32_t id : survey.objects.ids()) {
+    const Object object = survey.objects[id];
+    if (!object.key.ends_with(".json") || KindOf(object) == FileKind::kClutter) continue;
+    (IsNamedLikeCoco(object.key) ? named : others).push_back(id);
+  }
+  if (!named.empty() || others.size() > kMostCandidates) return named;
+  for (const uint32_t id : others) {
+    ASSIGN_OR_RETURN(const bool coco, LooksLikeCoco(*survey.store, survey.objects[id]));
+    if (coco) named.push_back(id);
+  }
+  return named;
 }
 
 StatusOr<uint32_t> ChooseFile(const Survey& survey) {
@@ -104,24 +120,6 @@ StatusOr<Index> IndexFile(const Survey& survey, const Object& json) {
   return index;
 }
 
-}  // namespace
-
-StatusOr<std::vector<uint32_t>> FindCocoFiles(const Survey& survey) {
-  std::vector<uint32_t> named;
-  std::vector<uint32_t> others;
-  for (const uint32_t id : survey.objects.ids()) {
-    const Object object = survey.objects[id];
-    if (!object.key.ends_with(".json") || KindOf(object) == FileKind::kClutter) continue;
-    (IsNamedLikeCoco(object.key) ? named : others).push_back(id);
-  }
-  if (!named.empty() || others.size() > kMostCandidates) return named;
-  for (const uint32_t id : others) {
-    ASSIGN_OR_RETURN(const bool coco, LooksLikeCoco(*survey.store, survey.objects[id]));
-    if (coco) named.push_back(id);
-  }
-  return named;
-}
-
 StatusOr<Index> IndexCoco(Survey& survey) {
   ASSIGN_OR_RETURN(const uint32_t id, ChooseFile(survey));
   survey.consulted.push_back(id);
@@ -129,5 +127,15 @@ StatusOr<Index> IndexCoco(Survey& survey) {
   if (index.ok()) return index;
   return Annotate(index.status(), Printable(survey.objects[id].key));
 }
+
+StatusOr<bool> AcceptsCoco(const Survey& survey, Clue clue) {
+  if (clue != Clue::kImages) return clue == Clue::kDescription;
+  ASSIGN_OR_RETURN(const std::vector<uint32_t> annotations, FindCocoFiles(survey));
+  return !annotations.empty();
+}
+
+}  // namespace
+
+DatasetFormat CocoFormat() { return {.name = "coco", .index = IndexCoco, .accepts = AcceptsCoco}; }
 
 }  // namespace feedbench

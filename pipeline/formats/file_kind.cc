@@ -4,18 +4,13 @@
 #include <array>
 
 #include "common/text.h"
-#include "pipeline/formats/crc32c.h"
-#include "pipeline/storage/object_stream.h"
 
 namespace feedbench {
 namespace {
 
 // Each word has a space on both sides.
-constexpr std::array<std::pair<FileKind, std::string_view>, 9> kExtensions = {{
+constexpr std::array<std::pair<FileKind, std::string_view>, 6> kExtensions = {{
     {FileKind::kImage, " jpg jpeg png ppm bmp pgm pbm pnm tif tiff webp "},
-    {FileKind::kTar, " tar tgz "},
-    {FileKind::kTfRecord, " tfrecord tfrecords tfrec tfr record "},
-    {FileKind::kMds, " mds "},
     {FileKind::kArray, " bin npy npz raw dat nii h5 hdf5 pt safetensors "},
     {FileKind::kParquet, " parquet arrow "},
     {FileKind::kPickle, " pkl pickle "},
@@ -37,8 +32,6 @@ bool Among(std::string_view word, std::string_view words) {
   return false;
 }
 
-std::string_view LastPart(std::string_view key) { return key.substr(key.rfind('/') + 1); }
-
 bool IsHidden(std::string_view key) {
   return key.starts_with('.') || key.ends_with('/') || key.find("/.") != std::string_view::npos ||
          key.starts_with("__MACOSX/") || key.find("/__MACOSX/") != std::string_view::npos;
@@ -54,53 +47,32 @@ bool IsPickledCifar(std::string_view name) {
          (name.starts_with("data_batch_") && Extension(name).empty());
 }
 
-// train.bin is also what token shards are called, so CIFAR-100 is known by its sizes.
-bool IsCifar(std::string_view name, uint64_t size) {
-  return (name.starts_with("data_batch_") && name.ends_with(".bin")) || name == "test_batch.bin" ||
-         ((name == "train.bin" || name == "test.bin") && size > 0 && size % 3074 == 0 &&
-          size <= 3074 * 50'000);
-}
-
 }  // namespace
+
+FileName FileNameOf(const Object& object) {
+  FileName file{Lowercase(LastPart(object.key)), Extension(object.key), object.size};
+  if (Among(file.extension, kCompressions)) {
+    file.extension = Extension(file.name.substr(0, file.name.rfind('.')));
+  }
+  return file;
+}
 
 FileKind KindOf(const Object& object) {
   if (IsHidden(object.key)) return FileKind::kClutter;
-  std::string extension = Extension(object.key);
+  const std::string extension = Extension(object.key);
   if (Among(extension, kExtensions.front().second)) return FileKind::kImage;
-  const std::string name = Lowercase(LastPart(object.key));
-  if (IsLeftover(name) && extension != "cls") return FileKind::kClutter;
-  if (IsPickledCifar(name)) return FileKind::kPickle;
-  if (IsCifar(name, object.size)) return FileKind::kCifar;
-  if (Among(extension, kCompressions)) extension = Extension(name.substr(0, name.rfind('.')));
+  const FileName file = FileNameOf(object);
+  if (IsLeftover(file.name) && extension != "cls") return FileKind::kClutter;
+  if (IsPickledCifar(file.name)) return FileKind::kPickle;
   for (const auto& [kind, extensions] : std::span(kExtensions).subspan(1)) {
-    if (Among(extension, extensions)) return kind;
+    if (Among(file.extension, extensions)) return kind;
   }
-  const bool numbered = name.find("-of-0") != std::string::npos &&
-                        (extension.empty() || extension.starts_with("tfrec"));
-  return numbered ? FileKind::kTfRecord : FileKind::kUnknown;
+  return FileKind::kUnknown;
 }
 
-StatusOr<FileKind> Sniff(const Store& store, const Object& object) {
-  if (object.size == 0) return FileKind::kUnknown;
-  ObjectStream stream(store, object);
-  ASSIGN_OR_RETURN(Bytes head, stream.Peek(512));
-  if (AsText(head).starts_with("PAR1")) return FileKind::kParquet;
-  if (AsText(head).starts_with("PK\x03\x04")) return FileKind::kZip;
-  if (!stream.Unpack([](Bytes first) { return IsTar(first) || IsTfRecord(first); }).ok()) {
-    return FileKind::kUnknown;
-  }
-  head = stream.Peek(512).value_or(Bytes());
-  if (IsTar(head)) return FileKind::kTar;
-  if (IsTfRecord(head)) return FileKind::kTfRecord;
-  const bool pickle = head.size() > 2 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5;
-  return pickle ? FileKind::kPickle : FileKind::kUnknown;
-}
+std::string_view FoldersOf(std::string_view key) { return key.substr(0, key.rfind('/') + 1); }
 
-bool IsTar(Bytes head) { return head.size() >= 512 && AsText(head).substr(257, 5) == "ustar"; }
-
-bool IsTfRecord(Bytes head) {
-  return head.size() >= 12 && MaskedCrc32c(head.first(8)) == Load<uint32_t>(head, 8);
-}
+std::string_view LastPart(std::string_view key) { return key.substr(key.rfind('/') + 1); }
 
 std::string Extension(std::string_view key) {
   const std::string_view name = LastPart(key);

@@ -1,4 +1,4 @@
-// What a file is, by its name or by its first bytes.
+// What a file's or a folder's name says of it, whatever the dataset's format.
 
 #pragma once
 
@@ -17,10 +17,6 @@ enum class FileKind {
   // Text and metadata.
   kNote,
   kImage,
-  kTar,
-  kTfRecord,
-  kMds,
-  kCifar,
   // Volumes, tokens and the like.
   kArray,
   kParquet,
@@ -29,14 +25,22 @@ enum class FileKind {
   kUnknown,
 };
 
-// By its name. The extension of a compressed file is the one before `.gz`.
+// In lower case.
+struct FileName {
+  // The last part of the key.
+  std::string name;
+  // Of a compressed file, the one before `.gz`.
+  std::string extension;
+  uint64_t size = 0;
+};
+
+FileName FileNameOf(const Object& object);
+
 FileKind KindOf(const Object& object);
 
-// By its first bytes, once decompressed.
-StatusOr<FileKind> Sniff(const Store& store, const Object& object);
-
-bool IsTar(Bytes head);
-bool IsTfRecord(Bytes head);
+// A key is its folders, each with its slash, and then its last part.
+std::string_view FoldersOf(std::string_view key);
+std::string_view LastPart(std::string_view key);
 
 // In lower case, without the dot. Empty if the last part of the key has none.
 std::string Extension(std::string_view key);

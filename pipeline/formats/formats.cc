@@ -1,7 +1,6 @@
 #include "pipeline/formats/formats.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <set>
 
@@ -12,21 +11,6 @@
 
 namespace feedbench {
 namespace {
-
-struct Format {
-  std::string_view name;
-  StatusOr<Index> (*index)(Survey& survey);
-};
-
-constexpr std::array<Format, 7> kFormats = {{
-    {"image-folder", IndexImageFolder},
-    {"webdataset", IndexWebDataset},
-    {"tfrecord", IndexTfRecord},
-    {"mds", IndexMds},
-    {"coco", IndexCoco},
-    {"cifar", IndexCifar},
-    {"records", IndexRecords},
-}};
 
 bool NamesDescription(const Scenario& scenario) {
   return Lowercase(scenario.data()).ends_with(".json") && !WantsRecords(scenario) &&
@@ -44,14 +28,13 @@ std::pair<std::string, std::string> SplitAtRoot(const std::string& url) {
   return {above, name + "/" + key};
 }
 
-Status CheckSettings(const Scenario& scenario, std::string_view format) {
-  if (scenario.has_record_bytes() && format != "records") {
-    return UsageError("--record-bytes is only for the format records, and this is {}", format);
+Status CheckSettings(const Scenario& scenario, const DatasetFormat& format) {
+  if (scenario.has_record_bytes() && !WantsRecords(scenario)) {
+    return UsageError("--record-bytes is only for the format records, and this is {}", format.name);
   }
-  const bool has_fields = format == "webdataset" || format == "tfrecord" || format == "mds";
-  if ((scenario.has_image_field() && !has_fields) ||
-      (scenario.has_label_field() && !has_fields && format != "cifar")) {
-    return UsageError("the format {} has no such fields to choose from", format);
+  if ((scenario.has_image_field() && !format.has_image_field) ||
+      (scenario.has_label_field() && !format.has_label_field)) {
+    return UsageError("the format {} has no such fields to choose from", format.name);
   }
   return {};
 }
@@ -102,13 +85,13 @@ StatusOr<Index> IndexData(Survey survey) {
   if (!survey.description.empty() && !survey.objects.Find(survey.description)) {
     return Error(StatusCode::kNotFound, "there is no such file");
   }
-  ASSIGN_OR_RETURN(const std::string_view name, DetectFormat(survey));
-  RETURN_IF_ERROR(CheckSettings(survey.scenario, name));
-  ASSIGN_OR_RETURN(Index index, std::ranges::find(kFormats, name, &Format::name)->index(survey));
+  ASSIGN_OR_RETURN(const DatasetFormat* format, DetectFormat(survey));
+  RETURN_IF_ERROR(CheckSettings(survey.scenario, *format));
+  ASSIGN_OR_RETURN(Index index, format->index(survey));
   if (index.samples.empty()) {
-    return Error(StatusCode::kNotFound, "it holds no samples of the format {}", name);
+    return Error(StatusCode::kNotFound, "it holds no samples of the format {}", format->name);
   }
-  index.format = name;
+  index.format = format->name;
   index.objects = std::move(survey.objects);
   index.partial = survey.partial;
   for (const Sample& sample : index.samples) {

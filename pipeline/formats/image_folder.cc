@@ -1,10 +1,11 @@
+// CLASS/.../IMAGE in torchvision's order, or a flat folder as unlabelled samples.
+
 #include <algorithm>
 #include <set>
 #include <tuple>
 
 #include "common/text.h"
-#include "pipeline/formats/file_kind.h"
-#include "pipeline/formats/survey.h"
+#include "pipeline/formats/dataset_format.h"
 
 namespace feedbench {
 namespace {
@@ -30,7 +31,14 @@ size_t ClassLevel(const Survey& survey, const Index& index) {
   return !varies(level) && varies(0) ? 0 : level;
 }
 
-}  // namespace
+// As in `images/train` and `images/val`.
+Status RefuseSplitsWithin(const Survey& survey, const Index& index) {
+  std::set<std::string> within;
+  for (const Sample& sample : index.samples) {
+    within.emplace(FolderAt(survey.objects[sample.object].key, 1));
+  }
+  return within.size() > 1 ? RefuseSplits({within.begin(), within.end()}) : Status();
+}
 
 StatusOr<Index> IndexImageFolder(Survey& survey) {
   Index index;
@@ -61,16 +69,18 @@ StatusOr<Index> IndexImageFolder(Survey& survey) {
     sample.label = static_cast<int32_t>(classes.size()) - 1;
   }
   RETURN_IF_ERROR(RefuseSplits(classes));
-  // As in `images/train` and `images/val`.
-  std::set<std::string> within;
-  for (size_t i = 0; classes.size() == 1 && survey.choice.empty() && i < index.samples.size();
-       ++i) {
-    within.emplace(FolderAt(key(index.samples[i]), 1));
+  if (classes.size() == 1 && survey.choice.empty()) {
+    RETURN_IF_ERROR(Annotate(RefuseSplitsWithin(survey, index), Printable(classes.front())));
   }
-  if (within.size() > 1)
-    RETURN_IF_ERROR(
-        Annotate(RefuseSplits({within.begin(), within.end()}), Printable(classes.front())));
   return index;
+}
+
+StatusOr<bool> AcceptsImages(const Survey& /*survey*/, Clue clue) { return clue == Clue::kImages; }
+
+}  // namespace
+
+DatasetFormat ImageFolderFormat() {
+  return {.name = "image-folder", .index = IndexImageFolder, .accepts = AcceptsImages};
 }
 
 }  // namespace feedbench

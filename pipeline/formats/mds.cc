@@ -107,7 +107,7 @@ Status ParseDescription(const Survey& survey, const Object& description,
   ASSIGN_OR_RETURN(const std::string text,
                    ReadWhole(*survey.store, description, kMaxDescriptionBytes));
   ASSIGN_OR_RETURN(const Json json, Json::Parse(text));
-  const std::string folder(description.key.substr(0, description.key.rfind('/') + 1));
+  const std::string folder(FoldersOf(description.key));
   for (const Json& shard : json["shards"].items) {
     ASSIGN_OR_RETURN(Layout layout, ParseLayout(shard, survey.scenario));
     const std::string& name = shard["raw_data"]["basename"].text;
@@ -183,15 +183,13 @@ Status ScanShard(ObjectStream& stream, const Layout& layout, ShardScan& scan) {
   return {};
 }
 
-}  // namespace
-
 StatusOr<Index> IndexMds(Survey& survey) {
   // One at the root has merged those in the folders.
   const bool merged = survey.objects.Find("index.json").has_value();
   std::map<uint32_t, Layout> layouts;
   for (const uint32_t id : survey.objects.ids()) {
     const Object object = survey.objects[id];
-    if (object.key != "index.json" && !object.key.ends_with("/index.json")) continue;
+    if (LastPart(object.key) != "index.json") continue;
     survey.consulted.push_back(id);
     if (merged && object.key != "index.json") continue;
     RETURN_IF_ERROR(Annotate(ParseDescription(survey, object, layouts), Printable(object.key)));
@@ -216,6 +214,23 @@ StatusOr<Index> IndexMds(Survey& survey) {
                                     }));
   if (encodings.contains(PILLOW_PIXELS)) index.encoding = PILLOW_PIXELS;
   return index;
+}
+
+bool IsNamedLikeMds(const FileName& file) { return file.extension == "mds"; }
+
+StatusOr<bool> AcceptsMds(const Survey& survey, Clue clue) {
+  return clue == Clue::kDescription && survey.description == "index.json";
+}
+
+}  // namespace
+
+DatasetFormat MdsFormat() {
+  return {.name = "mds",
+          .index = IndexMds,
+          .is_shard_name = IsNamedLikeMds,
+          .accepts = AcceptsMds,
+          .has_image_field = true,
+          .has_label_field = true};
 }
 
 }  // namespace feedbench

@@ -1,8 +1,9 @@
+// Bytes that are never decoded: whole files, or slices of `record_bytes`.
+
 #include <algorithm>
 
 #include "common/units.h"
-#include "pipeline/formats/file_kind.h"
-#include "pipeline/formats/survey.h"
+#include "pipeline/formats/dataset_format.h"
 
 namespace feedbench {
 namespace {
@@ -49,8 +50,6 @@ Status Slice(Survey& survey, const std::vector<uint32_t>& files, Index& index) {
   return {};
 }
 
-}  // namespace
-
 StatusOr<Index> IndexRecords(Survey& survey) {
   Index index{.encoding = OPAQUE};
   const std::vector<uint32_t> files = DataFiles(survey.objects);
@@ -67,6 +66,14 @@ StatusOr<Index> IndexRecords(Survey& survey) {
     index.samples.push_back(*sample);
   }
   return index;
+}
+
+StatusOr<bool> AcceptsArrays(const Survey& /*survey*/, Clue clue) { return clue == Clue::kArrays; }
+
+}  // namespace
+
+DatasetFormat RecordsFormat() {
+  return {.name = "records", .index = IndexRecords, .accepts = AcceptsArrays};
 }
 
 }  // namespace feedbench

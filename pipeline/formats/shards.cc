@@ -6,6 +6,7 @@
 #include "common/parallel.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "pipeline/formats/detection.h"
 
 namespace feedbench {
 namespace {
@@ -110,22 +111,25 @@ StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
   return index;
 }
 
-StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, FileKind kind) {
+StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, std::string_view format_name) {
+  ASSIGN_OR_RETURN(const DatasetFormat* format, FindFormat(format_name));
   std::vector<uint32_t> named;
   std::vector<uint32_t> others;
   for (const uint32_t id : survey.objects.ids()) {
-    const FileKind own = KindOf(survey.objects[id]);
-    if (own == kind) named.push_back(id);
-    if (own == FileKind::kUnknown || own == FileKind::kArray) others.push_back(id);
+    const auto [kind, shard_of] = TypeByName(survey.objects[id]);
+    if (shard_of == format) named.push_back(id);
+    if (shard_of == nullptr && (kind == FileKind::kUnknown || kind == FileKind::kArray)) {
+      others.push_back(id);
+    }
   }
   if (!named.empty()) return named;
-  std::vector<FileKind> found(others.size());
+  std::vector<FileType> found(others.size());
   RETURN_IF_ERROR(InParallel(others.size(), ThreadsFor(*survey.store), [&](size_t item) -> Status {
-    ASSIGN_OR_RETURN(found[item], Sniff(*survey.store, survey.objects[others[item]]));
+    ASSIGN_OR_RETURN(found[item], TypeByHead(*survey.store, survey.objects[others[item]]));
     return {};
   }));
   for (size_t item = 0; item < others.size(); ++item) {
-    if (found[item] == kind) named.push_back(others[item]);
+    if (found[item].shard_of == format) named.push_back(others[item]);
   }
   return named;
 }

@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/formats/file_kind.h"
-#include "pipeline/formats/survey.h"
+#include "pipeline/formats/dataset_format.h"
 #include "pipeline/storage/object_stream.h"
 
 namespace feedbench {
@@ -48,8 +47,8 @@ StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
                             const std::function<bool(Bytes head)>& is_plain, const Scanner& scanner,
                             std::optional<Quota> instead = std::nullopt);
 
-// The objects named like `kind`, or if there is none, those that start like it.
-StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, FileKind kind);
+// The objects named like the format's shards, or if there is none, those that start like them.
+StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, std::string_view format_name);
 
 // Lower is likelier. Empty if `name` is not what the user chose, or else not among `usual`.
 std::optional<size_t> FieldRank(std::string_view name, const std::string& chosen,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "pipeline/formats/file_kind.h"
+#include "pipeline/formats/detection.h"
 
 namespace feedbench {
 namespace {
@@ -17,7 +17,7 @@ class Counter {
   explicit Counter(const Scenario& scenario) : scenario_(scenario) {}
 
   bool Enough(const Object& object) {
-    const FileKind kind = KindOf(object);
+    const auto [kind, shard_of] = TypeByName(object);
     const auto& classes = scenario_.classes();
     if (WantsRecords(scenario_)) {
       samples_ += kind != FileKind::kClutter && kind != FileKind::kNote &&
@@ -25,8 +25,8 @@ class Counter {
     } else if (kind == FileKind::kImage) {
       samples_ += classes.empty() || std::ranges::count(classes, TopFolder(object.key)) > 0;
     } else if (samples_ == 0 && classes.empty()) {
-      others_ += kind == FileKind::kTar || kind == FileKind::kTfRecord ||
-                 (kind == FileKind::kArray && !scenario_.has_format());
+      others_ += shard_of != nullptr ? shard_of->is_shard_head != nullptr
+                                     : kind == FileKind::kArray && !scenario_.has_format();
     }
     return samples_ >= scenario_.max_samples() ||
            others_ >= std::max<uint64_t>(scenario_.max_samples(), kManyFiles);

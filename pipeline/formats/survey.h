@@ -1,4 +1,4 @@
-// What a format is given to index, and the formats.
+// What a format is given to index.
 
 #pragma once
 
@@ -32,21 +32,5 @@ struct Survey {
 inline bool WantsRecords(const Scenario& scenario) {
   return scenario.has_format() ? scenario.format() == "records" : scenario.has_record_bytes();
 }
-
-// Each fills in the samples, and whatever else its format knows. The objects stay in the survey.
-
-// CLASS/.../IMAGE in torchvision's order, or a flat folder as unlabelled samples.
-StatusOr<Index> IndexImageFolder(Survey& survey);
-// Also a tar of an image folder.
-StatusOr<Index> IndexWebDataset(Survey& survey);
-StatusOr<Index> IndexTfRecord(Survey& survey);
-StatusOr<Index> IndexMds(Survey& survey);
-StatusOr<Index> IndexCoco(Survey& survey);
-StatusOr<Index> IndexCifar(Survey& survey);
-// Whole files, or slices of `record_bytes`.
-StatusOr<Index> IndexRecords(Survey& survey);
-
-// The objects that are likeliest to be the dataset's COCO annotations.
-StatusOr<std::vector<uint32_t>> FindCocoFiles(const Survey& survey);
 
 }  // namespace feedbench

@@ -1,14 +1,18 @@
 // TFRecord: each record is a 64-bit length, its checksum, a tf.train.Example, and its checksum.
 // The Example is walked and not parsed, so that the image's place is learnt without reading it.
 
+#include <algorithm>
 #include <array>
 
 #include "common/text.h"
+#include "pipeline/formats/crc32c.h"
 #include "pipeline/formats/shards.h"
 
 namespace feedbench {
 namespace {
 
+constexpr std::array<std::string_view, 5> kTfRecordExtensions = {"tfrecord", "tfrecords", "tfrec",
+                                                                 "tfr", "record"};
 constexpr std::array<std::string_view, 6> kImageFeatures = {
     "image/encoded", "image", "image_raw", "img_raw", "image/data", "jpg"};
 constexpr std::array<std::string_view, 5> kLabelFeatures = {"image/class/label", "label", "class",
@@ -17,6 +21,18 @@ constexpr size_t kHeadBytes = 12;
 constexpr size_t kChecksumBytes = 4;
 constexpr size_t kMaxNameBytes = 1024;
 constexpr size_t kMaxDigits = 20;
+
+// Also `train-00000-of-01024` and `train.tfrecord-00000-of-01024`.
+bool IsNamedLikeTfRecord(const FileName& file) {
+  const std::string_view extension = file.extension;
+  return std::ranges::count(kTfRecordExtensions, extension) > 0 ||
+         (file.name.find("-of-0") != std::string::npos &&
+          (extension.empty() || extension.starts_with("tfrec")));
+}
+
+bool IsTfRecord(Bytes head) {
+  return head.size() >= kHeadBytes && MaskedCrc32c(head.first(8)) == Load<uint32_t>(head, 8);
+}
 
 bool WantsWholeRecords(const Scenario& scenario) { return scenario.image_field() == "none"; }
 
@@ -195,10 +211,8 @@ Status ScanRecord(ObjectStream& stream, const Scenario& scenario, ShardScan& sca
   return AddExample(features, scenario, scan);
 }
 
-}  // namespace
-
 StatusOr<Index> IndexTfRecord(Survey& survey) {
-  ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, FileKind::kTfRecord));
+  ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, "tfrecord"));
   ASSIGN_OR_RETURN(
       Index index,
       IndexShards(survey, shards, IsTfRecord, [&](ObjectStream& stream, ShardScan& scan) -> Status {
@@ -215,6 +229,17 @@ StatusOr<Index> IndexTfRecord(Survey& survey) {
       }));
   if (WantsWholeRecords(survey.scenario)) index.encoding = OPAQUE;
   return index;
+}
+
+}  // namespace
+
+DatasetFormat TfRecordFormat() {
+  return {.name = "tfrecord",
+          .index = IndexTfRecord,
+          .is_shard_name = IsNamedLikeTfRecord,
+          .is_shard_head = IsTfRecord,
+          .has_image_field = true,
+          .has_label_field = true};
 }
 
 }  // namespace feedbench

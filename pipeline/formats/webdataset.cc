@@ -3,6 +3,8 @@
 // Members are paired wherever in the shard they lie. They are gathered by their names up to the
 // last dot, so that `img.1.jpg` and `img.2.jpg` stay two images. An image with nothing beside it
 // under that name then joins its key's other fields, or is a sample by itself if there are none.
+//
+// A tar of an image folder is read too, and labelled by its folders.
 
 #include <algorithm>
 #include <array>
@@ -18,6 +20,12 @@ namespace {
 constexpr std::array<std::string_view, 3> kLabelFields = {"cls", "label", "class"};
 constexpr size_t kMaxLabelBytes = 64;
 constexpr size_t kMostFieldsKept = 64;
+
+bool IsNamedLikeTar(const FileName& file) {
+  return file.extension == "tar" || file.extension == "tgz";
+}
+
+bool IsTar(Bytes head) { return head.size() >= 512 && AsText(head).substr(257, 5) == "ustar"; }
 
 std::string_view KeyOf(std::string_view name) {
   return name.substr(0, name.find('.', name.rfind('/') + 1));
@@ -191,7 +199,7 @@ class Pairing {
   std::set<std::string> fields_;
 };
 
-// And no labels.
+// Whether some samples are in folders, and none has a label.
 bool HasOnlyFolders(const Index& index) {
   bool folders = false;
   for (size_t i = 0; i < index.names.size(); ++i) {
@@ -226,10 +234,8 @@ Status LabelByFolder(Index& index) {
       JoinWords(classes, "and"));
 }
 
-}  // namespace
-
 StatusOr<Index> IndexWebDataset(Survey& survey) {
-  ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, FileKind::kTar));
+  ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, "webdataset"));
   const auto scanner = [&](ObjectStream& stream, ShardScan& scan) {
     TarReader tar(stream);
     return Pairing(survey.scenario, scan).Read(tar);
@@ -241,6 +247,17 @@ StatusOr<Index> IndexWebDataset(Survey& survey) {
   }
   if (HasOnlyFolders(index)) RETURN_IF_ERROR(LabelByFolder(index));
   return index;
+}
+
+}  // namespace
+
+DatasetFormat WebDatasetFormat() {
+  return {.name = "webdataset",
+          .index = IndexWebDataset,
+          .is_shard_name = IsNamedLikeTar,
+          .is_shard_head = IsTar,
+          .has_image_field = true,
+          .has_label_field = true};
 }
 
 }  // namespace feedbench

@@ -1,5 +1,8 @@
 #include "pipeline/dataset/open.h"
+#include "pipeline/formats/detection.h"
+#include "pipeline/formats/tar.h"
 #include "pipeline/storage/pattern.h"
+#include "protos/setting.pb.h"
 #include "tests/fixtures.h"
 
 namespace feedbench {
@@ -83,6 +86,52 @@ TEST(SelectTest, ASampleLimitChangesNeitherTheFormatNorALabelNorARefusal) {
               ElementsAre("0 images/1.jpg"));
   EXPECT_THAT(Open({"test/a/1.jpg", "train/a/1.jpg"}, "max_samples: 1"),
               FailsWith("test and train"));
+}
+
+std::string DetectedIn(const Files& files, const std::string& description = "") {
+  const Scenario scenario;
+  const Progress progress;
+  Survey survey{NewMemoryStore(files), scenario, progress};
+  for (const auto& [key, contents] : files) survey.objects.Add({key, contents.size()});
+  survey.description = description;
+  return std::string(Must(DetectFormat(survey))->name);
+}
+
+TEST(FormatListTest, TheChoicesOfTheSettingAreTheFormats) {
+  std::vector<std::string> names;
+  for (const DatasetFormat& format : DatasetFormats()) names.emplace_back(format.name);
+  const Setting& rules =
+      Scenario::descriptor()->FindFieldByName("format")->options().GetExtension(setting);
+  const std::vector<std::string> choices(rules.choices().begin(), rules.choices().end());
+  EXPECT_THAT(choices, testing::UnorderedElementsAreArray(names))
+      << "List each format in the choices of `format` in protos/scenario.proto.";
+}
+
+TEST(FormatListTest, AnUnknownFormatIsBadUsage) {
+  EXPECT_EQ(Open({"a.jpg"}, "format: 'lmdb'").status().code(), StatusCode::kInvalidArgument);
+}
+
+TEST(DetectionTest, EachFormatKnowsItsFilesByName) {
+  EXPECT_EQ(DetectedIn({{"a.TAR.gz", "x"}}), "webdataset");
+  EXPECT_EQ(DetectedIn({{"train-00000-of-00002", "x"}}), "tfrecord");
+  EXPECT_EQ(DetectedIn({{"shard.00000.mds.zstd", "x"}}), "mds");
+  EXPECT_EQ(DetectedIn({{"train.bin", std::string(3074, 'x')}}), "cifar");
+  EXPECT_EQ(DetectedIn({{"train.bin", "x"}}), "records");
+  EXPECT_EQ(DetectedIn({{"a.jpg", "x"}}), "image-folder");
+  EXPECT_EQ(DetectedIn({{"a.jpg", "x"}, {"instances.json", "x"}}), "coco");
+  EXPECT_EQ(DetectedIn({{"index.json", "x"}}, "index.json"), "mds");
+  EXPECT_EQ(DetectedIn({{"boxes.json", "x"}}, "boxes.json"), "coco");
+}
+
+TEST(DetectionTest, AShardWhoseNameSaysNothingIsKnownByItsHead) {
+  std::string tar;
+  TarWriter(tar).Add("a.jpg", "x");
+  EXPECT_EQ(Must(InMemory({{"part0", tar}})).summary.format(), "webdataset");
+}
+
+TEST(DetectionTest, CifarIsNotTheArchiveThatItCameIn) {
+  EXPECT_EQ(DetectedIn({{"cifar-10-binary.tar.gz", "xxx"}, {"data_batch_1.bin", "xx"}}), "cifar");
+  EXPECT_THAT(Open({"cifar-10-python.tar.gz"}), FailsWith("is pickled"));
 }
 
 TEST(DetectionTest, PicturesBesideAShardAreNotTheData) {
