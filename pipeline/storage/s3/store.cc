@@ -20,6 +20,7 @@ struct Place {
   size_t range_bytes;
 };
 
+// `location` is BUCKET or BUCKET/PREFIX.
 StatusOr<Place> Locate(std::string_view location, const StoreOptions& options) {
   if (options.evict || options.direct) {
     return UsageError("--cache and --direct-io are for files; a bucket's caches are out of reach");

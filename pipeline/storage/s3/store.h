@@ -1,18 +1,13 @@
-// The objects under a prefix in an S3 bucket. `location` is BUCKET or BUCKET/PREFIX.
+// The objects under a prefix in an S3 bucket, which OpenStore and OpenWriter reach as s3://.
 
 #pragma once
 
-#include <memory>
+#include <string>
 #include <string_view>
 
 #include "pipeline/storage/store.h"
 
 namespace feedbench {
-
-StatusOr<std::unique_ptr<Store>> OpenS3Store(std::string_view location,
-                                             const StoreOptions& options);
-StatusOr<std::unique_ptr<Writer>> OpenS3Writer(std::string_view location,
-                                               const StoreOptions& options);
 
 struct ListingPage {
   // With whole keys, and without the markers of folders.
