@@ -73,7 +73,7 @@ class Opener {
 
   StatusOr<Index> FromListing() {
     ASSIGN_OR_RETURN(Survey survey, SurveyData(*location_, scenario_, progress_));
-    const uint64_t stamp = Stamp(survey.objects);
+    uint64_t stamp = Stamp(survey.objects);
     const StatusOr<std::filesystem::path> path = CachePath();
     if (StatusOr<IndexFile> cached =
             path.ok() ? IndexFile::Open(path->native(), {}) : path.status();
@@ -86,11 +86,12 @@ class Opener {
       }
       ASSIGN_OR_RETURN(Survey again, SurveyData(*location_, scenario_, progress_));
       survey.objects = std::move(again.objects);
+      stamp = Stamp(survey.objects);
     }
     source_ = "scan";
     ASSIGN_OR_RETURN(Index index, IndexData(std::move(survey)));
     // A cache that cannot be written costs only time.
-    if (path.ok()) Save(index, Stamp(index.objects), *path).IgnoreError();
+    if (path.ok()) Save(index, stamp, *path).IgnoreError();
     return index;
   }
 
