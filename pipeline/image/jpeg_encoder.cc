@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "common/file.h"
+#include "common/bytes.h"
 
 // It needs FILE.
 #include <jpeglib.h>
