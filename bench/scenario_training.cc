@@ -1,8 +1,9 @@
 #include "bench/scenario_training.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include "common/text.h"
 #include "pipeline/transform/transform.h"
@@ -54,6 +55,14 @@ Status CheckOneSize(const std::string& text, std::string_view option) {
       option);
 }
 
+std::vector<std::string> BuiltInNetworks() {
+  return {
+#define FEEDBENCH_NETWORK(name, function) name,
+#include "trainer_client/learning/networks.inc"
+#undef FEEDBENCH_NETWORK
+  };
+}
+
 Status ResolveModel(Scenario& scenario) {
   RETURN_IF_ERROR(Need(scenario.has_model(), "--model",
                        {{scenario.forward_only(), "--forward-only"},
@@ -61,7 +70,7 @@ Status ResolveModel(Scenario& scenario) {
                         {scenario.has_learning_rate(), "--learning-rate"},
                         {scenario.has_until_accuracy(), "--until-accuracy"}}));
   if (!scenario.has_model()) return {};
-  const std::array<std::string, 3> ours = {"cnn", "resnet18", "resnet50"};
+  const std::vector<std::string> ours = BuiltInNetworks();
   std::string name = NormalKey(scenario.model());
   std::erase(name, '_');
   if (std::error_code error; std::ranges::count(ours, name) > 0) {

@@ -47,7 +47,7 @@ TEST(ScenarioTest, AModelOverridesTheFilesStepAndGetsItsDefaults) {
 TEST(ScenarioTest, TrainingSettingsThatContradictAreRefused) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {
       {{"--model", "cnn", "--step", "5ms"}, "conflicts with --step"},
-      {{"--model", "resnet34"}, "no TorchScript file, and not cnn, resnet18 or resnet50"},
+      {{"--model", "resnet34"}, "no TorchScript file, and not cnn, "},
       {{"--model", "cnn", "--transform", "none"}, "images of one size"},
       {{"--model", "cnn", "--device", "none"}, "nowhere to run --model"},
       {{"--until-accuracy", "0.9"}, "--until-accuracy needs --model"},

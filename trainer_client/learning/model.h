@@ -12,7 +12,7 @@ namespace feedbench {
 class RankGroup;
 
 struct ModelOptions {
-  // "cnn", "resnet18", "resnet50", or the path of a TorchScript file.
+  // A name in networks.inc, or the path of a TorchScript file.
   std::string network;
   // "cpu" or "cuda:N".
   std::string device;
