@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 #include <thread>
-#include <utility>
 
+#include "bench/experiment/timetable.h"
 #include "common/histogram.h"
 #include "trainer_client/source/auditor.h"
 #include "trainer_client/source/trial_source.h"
@@ -18,14 +18,13 @@ constexpr std::chrono::seconds kLongestWaitForArrival(1);
 
 class Crowd::Client {
  public:
-  // `phase` spreads the clients' schedules over the interval between two requests.
+  // `phase` spreads the clients' timetables over the interval between two requests.
   Client(Crowd& crowd, const Trial& trial, double phase)
       : crowd_(crowd),
         trial_(trial),
         schedule_(trial.dataset().samples(), trial.open().order().recipe()),
         auditor_(schedule_),
-        interval_(crowd.arrival_rate_ > 0 ? FromSeconds(1 / crowd.arrival_rate_) : Duration()),
-        next_due_(Now() + FromSeconds(phase * ToSeconds(interval_))) {}
+        timetable_(crowd.arrival_rate_, phase, Now()) {}
 
   void Start() {
     const Status started = StartingThreads([this] {
@@ -48,8 +47,7 @@ class Crowd::Client {
   void OpenWindow(Instant now) {
     batches_ = samples_ = 0;
     counted_from_ = last_arrival_.value_or(now);
-    SkipTo(now);
-    first_due_ = next_due_;
+    timetable_.OpenWindow(now);
   }
 
   void CloseWindow(Instant now, CrowdMeasurement& measured) {
@@ -61,7 +59,7 @@ class Crowd::Client {
       mine.servers.push_back(server.use);
       mine.connections = std::max(mine.connections, server.connections);
     }
-    if (interval_ > Duration()) DropBacklog(now, measured);
+    DropBacklog(timetable_.DueInWindow(now), measured);
     if (batches_ > 0) {
       // A wait at the end counts as far as it is longer than usual.
       const Duration span = *last_arrival_ - counted_from_;
@@ -73,8 +71,8 @@ class Crowd::Client {
     if (end_) return;
     if (!due_.empty()) crowd_.faults_.Add(WaitingSince(), now, 0);
     for (const Instant due : due_) RecordLatency(due, now);
-    for (Instant due = next_due_; interval_ > Duration() && due < now; due += interval_)
-      RecordLatency(due, now);
+    for (Timetable unasked = timetable_; unasked.Next(now) < now; unasked.Advance())
+      RecordLatency(unasked.Next(now), now);
   }
 
  private:
@@ -98,15 +96,17 @@ class Crowd::Client {
 
   void Ask(TrialSource& source, const std::stop_token& stop) {
     std::unique_lock lock(crowd_.mutex_);
-    SkipTo(Now());
+    timetable_.SkipTo(Now());
     while (has_room_.wait(lock, stop, [this] { return due_.size() < trial_.prefetch(); }) &&
            !stop.stop_requested()) {
-      if (const Instant due = next_due_; interval_ > Duration() && due > Now()) {
+      const Instant now = Now();
+      const Instant due = timetable_.Next(now);
+      if (due > now) {
         has_room_.wait_until(lock, stop, due, [] { return false; });
         continue;
       }
-      due_.push_back(interval_ > Duration() ? std::exchange(next_due_, next_due_ + interval_)
-                                            : Now());
+      due_.push_back(due);
+      timetable_.Advance();
       source.Grant(1);
     }
   }
@@ -148,8 +148,7 @@ class Crowd::Client {
   }
 
   // Catching up on what warm-up left is not throughput: no more counts than was scheduled.
-  void DropBacklog(Instant now, CrowdMeasurement& measured) {
-    const uint64_t scheduled = (now - first_due_ + interval_) / interval_;
+  void DropBacklog(uint64_t scheduled, CrowdMeasurement& measured) {
     if (batches_ <= scheduled) return;
     const uint64_t excess = batches_ - scheduled;
     const uint64_t samples = samples_ * excess / batches_;
@@ -168,11 +167,6 @@ class Crowd::Client {
     if (due >= *crowd_.opened_) Record(now - due, crowd_.measured_.latency);
   }
 
-  void SkipTo(Instant now) {
-    if (interval_ > Duration() && next_due_ < now)
-      next_due_ += ((now - next_due_) / interval_ + 1) * interval_;
-  }
-
   void End(const Status& status) {
     const std::scoped_lock lock(crowd_.mutex_);
     end_ = status;
@@ -182,16 +176,13 @@ class Crowd::Client {
   const Trial trial_;
   const Schedule schedule_;
   Auditor auditor_;
-  // 0 in a closed loop.
-  const Duration interval_;
 
   std::condition_variable_any has_room_;
-  Instant next_due_;
+  Timetable timetable_;
   // Of the batches that it has asked for and not had.
   std::deque<Instant> due_;
   std::optional<Instant> last_arrival_;
-  // These four are of the window.
-  Instant first_due_;
+  // These three are of the window.
   Instant counted_from_;
   uint64_t batches_ = 0;
   uint64_t samples_ = 0;
