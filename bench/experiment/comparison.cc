@@ -8,6 +8,7 @@
 #include "common/interrupt.h"
 
 namespace feedbench {
+
 size_t Comparison::Add(Arm arm) {
   arms_.push_back(std::move(arm));
   return arms_.size() - 1;
@@ -146,7 +147,8 @@ void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {
     testbed_.CancelFaults();
   }
   const bool link_on_servers =
-      arm.trial.has_route() && testbed_.site().servers.front().has_storage_link();
+      arm.trial.has_route() &&
+      std::ranges::any_of(testbed_.site().servers, &ServerDescription::has_storage_link);
   Snapshot& snapshot = opened ? window.opened : window.closed;
   snapshot = arm.observed.transport || link_on_servers ? testbed_.LookAtEverything()
                                                        : testbed_.LookAtLinks();
