@@ -110,8 +110,7 @@ Status ResolveStress(Scenario& scenario) {
     return UsageError("--soak holds one count of clients once\nGive one, such as --clients 16.");
   }
   if (clients.empty()) clients.Add(kUsualClients.begin(), kUsualClients.end());
-  std::sort(clients.begin(), clients.end());
-  clients.erase(std::unique(clients.begin(), clients.end()), clients.end());
+  SortUnique(clients);
   if (!scenario.has_prefetch()) scenario.set_prefetch(scenario.has_arrival_rate() ? 4 : 2);
   if (!scenario.has_connections()) scenario.set_connections(1);
   scenario.set_device("none");
@@ -230,6 +229,11 @@ StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments) {
   if (Gives(arguments.For(options), "samples") && !Gives(arguments.For(scenario), "scale"))
     return options;
   return scenario.has_scale() ? Scaled(options, scenario.scale()) : options;
+}
+
+void SortUnique(google::protobuf::RepeatedField<uint32_t>& values) {
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
 }
 
 bool UsesTls(const Scenario& scenario) {

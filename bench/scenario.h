@@ -30,6 +30,9 @@ void ClearCredentials(Scenario& scenario);
 // For `feedbench generate`: the defaults, the scenario's `generate` and the options, then scaled.
 StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments);
 
+// For a setting whose values are stepped through from the least.
+void SortUnique(google::protobuf::RepeatedField<uint32_t>& values);
+
 // At any point of its sweep.
 bool UsesTls(const Scenario& scenario);
 

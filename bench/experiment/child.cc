@@ -1,5 +1,6 @@
 #include "bench/experiment/child.h"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -85,6 +86,11 @@ Child::~Child() {
   const pid_t whom = program_.has_children ? -pid_ : pid_;
   kill(whom, SIGKILL);
   while (waitpid(whom, nullptr, 0) > 0) continue;
+}
+
+bool Child::Readable(Duration wait) const {
+  pollfd watched{channel_.fd(), POLLIN};
+  return poll(&watched, 1, static_cast<int>(wait / std::chrono::milliseconds(1))) > 0;
 }
 
 std::optional<std::string> Child::Fate() const {

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/clock.h"
 #include "common/socket.h"
 #include "common/status.h"
 
@@ -41,6 +42,8 @@ class Child {
   ~Child();
 
   const Socket& channel() const { return channel_; }
+  // Whether the channel has something to read, or has closed, within `wait`.
+  bool Readable(Duration wait) const;
 
   // How it ended, such as "feedbench-server was killed by signal 9 (Killed)", if it does so within
   // a moment.

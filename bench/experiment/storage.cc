@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <deque>
 
 #include "bench/experiment/experiment.h"
 #include "bench/experiment/read_load.h"
+#include "bench/scenario.h"
 #include "common/interrupt.h"
 #include "common/machine.h"
 #include "common/text.h"
@@ -51,11 +53,6 @@ StatusOr<Dataset> OpenObjects(const Scenario& scenario, const Progress& progress
   dataset.summary.set_cache(scenario.cache());
   dataset.summary.set_direct_io(scenario.direct_io());
   return dataset;
-}
-
-void SortUnique(google::protobuf::RepeatedField<uint32_t>& values) {
-  std::sort(values.begin(), values.end());
-  values.erase(std::unique(values.begin(), values.end()), values.end());
 }
 
 struct Point {

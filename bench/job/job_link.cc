@@ -1,6 +1,5 @@
 #include "bench/job/job_link.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include "common/interrupt.h"
@@ -10,11 +9,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kHeartbeat(200);
 constexpr std::chrono::seconds kLiaisonPatience(5);
-
-bool Readable(const Socket& socket, Duration wait) {
-  pollfd watched{socket.fd(), POLLIN};
-  return poll(&watched, 1, static_cast<int>(wait / std::chrono::milliseconds(1))) > 0;
-}
 
 }  // namespace
 
@@ -40,9 +34,7 @@ JobLink::~JobLink() {
   // The liaison ends when it may, and by a deadline of its own.
   const Instant deadline = Now() + 4 * kLiaisonPatience;
   for (Tidings tidings; Now() < deadline;) {
-    if (Readable(liaison_->channel(), kHeartbeat) &&
-        !liaison_->channel().ReceiveMessage(tidings).ok())
-      break;
+    if (liaison_->Readable(kHeartbeat) && !liaison_->channel().ReceiveMessage(tidings).ok()) break;
   }
 }
 
@@ -83,7 +75,7 @@ void JobLink::Send(const Errand& errand) {
 }
 
 std::optional<Tidings> JobLink::Hear(Duration wait) {
-  if (!ended_.ok() || !Readable(liaison_->channel(), wait)) return std::nullopt;
+  if (!ended_.ok() || !liaison_->Readable(wait)) return std::nullopt;
   Tidings tidings;
   if (!liaison_->channel().ReceiveMessage(tidings, kMostJobMessageBytes).ok()) {
     ended_ = Error(StatusCode::kInternal, "lost the link to the other ranks: {}",

@@ -1,6 +1,5 @@
 #include "bench/peers/python.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,12 +39,11 @@ StatusOr<std::vector<std::string>> ShippedAdapters() {
 }
 
 StatusOr<std::string> AllThatItPrints(const Child& child) {
-  constexpr int kLookMilliseconds = 100;
+  constexpr std::chrono::milliseconds kLook(100);
   std::string text;
   while (true) {
     RETURN_IF_ERROR(CheckInterrupt());
-    pollfd channel{child.channel().fd(), POLLIN};
-    if (poll(&channel, 1, kLookMilliseconds) <= 0) continue;
+    if (!child.Readable(kLook)) continue;
     std::array<uint8_t, 4096> part{};
     const size_t size = child.channel().ReceiveSome(part);
     if (size == 0) return text;
