@@ -6,8 +6,8 @@
 
 namespace feedbench {
 
-// For "run", "net", "stress" or "storage". If this process reports for the job and has measured
-// anything, even before a failure, the result has its verdict and warnings.
+// For "run", "peers", "net", "stress" or "storage". If this process reports for the job and has
+// measured anything, even before a failure, the result has its verdict and warnings.
 Status MeasureAndJudge(std::string_view command, const Scenario& scenario, const Occasion& occasion,
                        Result& result);
 

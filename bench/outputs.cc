@@ -56,19 +56,11 @@ Status Outputs::CheckWritable(const std::vector<std::string>& inputs) const {
 }
 
 Status Outputs::Publish(const Result& result, const std::vector<RankTrace>& traces) const {
+  const std::vector<NamedResult> unnamed = {{"", result}};
   Status status = Publish({{options_.json(), [&] { return RenderJson(result); }},
-                           {options_.html(),
-                            [&] {
-                              return RenderPage({{"", result}});
-                            }},
-                           {options_.csv(),
-                            [&] {
-                              return RenderCsv({{"", result}});
-                            }},
-                           {options_.markdown(),
-                            [&] {
-                              return RenderMarkdown({{"", result}});
-                            }},
+                           {options_.html(), [&] { return RenderPage(unnamed); }},
+                           {options_.csv(), [&] { return RenderCsv(unnamed); }},
+                           {options_.markdown(), [&] { return RenderMarkdown(unnamed); }},
                            {options_.trace(), [&] { return RenderTrace(traces); }}},
                           RenderText(result));
   // What was not delivered counts for more than any figure.

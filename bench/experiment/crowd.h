@@ -38,7 +38,6 @@ class Crowd {
   // Once it has started, both wait a moment for a batch to arrive, so that the window holds a whole
   // number of them.
   Instant OpenWindow();
-
   CrowdMeasurement CloseWindow();
 
  private:

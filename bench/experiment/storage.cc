@@ -85,13 +85,14 @@ class Sweep {
     }
     SortUnique(*scenario_.mutable_concurrency());
     SortUnique(*scenario_.mutable_read_bytes());
+    const double memory_bytes = DescribeHost("").memory_bytes();
     for (const uint32_t size : scenario_.read_bytes()) {
       ReadOrder& order = orders_.emplace_back(dataset_.index->objects, size,
                                               job_.own().front().rank(), job_.placement().size());
       for (const uint32_t reads : scenario_.concurrency()) {
         const uint64_t in_flight = reads * order.longest_bytes();
         if (defaults && reads > 1 && in_flight > kUsualBytesInFlight) break;
-        if (static_cast<double>(in_flight) > DescribeHost("").memory_bytes() / 2) {
+        if (static_cast<double>(in_flight) > memory_bytes / 2) {
           return UsageError("{} reads of {} would take over half of memory", reads,
                             FormatBytes(size));
         }

@@ -37,7 +37,7 @@ class Testbed {
 
   // Of the links in this process.
   Snapshot LookAtLinks() const;
-  // Of the hosts as well. A server that takes over a second to answer is left out.
+  // Of the hosts as well. A server that takes over a second to answer has an empty description.
   Snapshot LookAtEverything() const;
 
   // Adds to a trial's failure what is known here of its cause.

@@ -272,7 +272,6 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
   order.set_blank_bytes(std::llround(bytes_per_sample * batch_size));
   order.set_blank_records(trial.dataset().opaque());
   if (stage == "step") MakeStepAlone(scenario, trial);
-
   return trial;
 }
 

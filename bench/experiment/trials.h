@@ -35,7 +35,7 @@ struct Site {
 // Without steps or workers.
 Order OrderOf(const Scenario& scenario);
 
-// The first several thousand.
+// In order of time, and at most 10,000, since a schedule may repeat for ever.
 std::vector<Fault> FaultsOf(const Link& link, bool storage);
 
 // Summed over the servers.

@@ -61,7 +61,6 @@ Status CheckRoom(const GenerateOptions& options, const fs::path& folder) {
 // The default set is named by its count, and another by a hash of its options.
 std::string CachedName(const GenerateOptions& options) {
   const std::string recipe = options.SerializeAsString();
-
   const bool usual = recipe == WithPresets(GenerateOptions()).SerializeAsString();
   return fmt::format("generated-v{}-{}{}", kSyntheticPhotoVersion, options.samples(),
                      usual ? "" : fmt::format("-{:016x}", HashText(recipe)));

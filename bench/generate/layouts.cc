@@ -74,10 +74,10 @@ GeneratedObject CocoAnnotations(const GenerateOptions& options,
 
 GeneratedObject LayOutObject(const GenerateOptions& options, uint64_t object, uint64_t first,
                              uint64_t end, const std::function<std::string(uint64_t)>& make) {
-  // The zeros make the order of the names that of the numbers.
   const auto label = [&](uint64_t sample) {
     return static_cast<uint32_t>(sample % options.classes());
   };
+  // The zeros make the order of the names that of the numbers.
   if (options.format() == "image-folder") {
     return {fmt::format("class{:0{}}/{:07}.jpg", label(first),
                         std::to_string(options.classes() - 1).size(), first),

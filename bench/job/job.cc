@@ -1,6 +1,7 @@
 #include "bench/job/job.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <set>
@@ -22,9 +23,11 @@ constexpr double kUsualTimeoutSeconds = 60;
 constexpr double kTimeoutsToJoin = 5;
 
 // Each rank may have its own way to the data and the servers, and its own resources.
-constexpr std::string_view kOwnSettings =
-    " data index endpoints addressing anonymous dataset server tls_ca tls_cert tls_key tls_name "
-    "token_file held_out_data model rendezvous workers server_workers reserve_cores bind throttle ";
+constexpr auto kOwnSettings = std::to_array<std::string_view>(
+    {"data",     "index",          "endpoints",     "addressing", "anonymous",
+     "dataset",  "server",         "tls_ca",        "tls_cert",   "tls_key",
+     "tls_name", "token_file",     "held_out_data", "model",      "rendezvous",
+     "workers",  "server_workers", "reserve_cores", "bind",       "throttle"});
 
 Status CheckSameWork(const Seat& first, const Seat& other, size_t rank) {
   const auto differs = [rank](std::string_view what) {
@@ -36,7 +39,7 @@ Status CheckSameWork(const Seat& first, const Seat& other, size_t rank) {
   if (first.command() != other.command()) return differs("their commands");
   if (first.scenario().has_model() != other.scenario().has_model()) return differs("model");
   for (const std::string& key : DifferingKeys(first.scenario(), other.scenario())) {
-    if (kOwnSettings.find(" " + key + " ") == std::string_view::npos) return differs(key);
+    if (std::ranges::count(kOwnSettings, std::string_view(key)) == 0) return differs(key);
   }
   return {};
 }
