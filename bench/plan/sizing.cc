@@ -62,8 +62,11 @@ class Sizer {
   Choice Size(const std::string& mode, const std::string& payload) const {
     const bool remote = mode == "remote";
     CoreShares seconds = CoreSecondsOf(known_, mode, payload);
-    (remote && payload != "encoded" ? seconds.loader : seconds.trainer) /=
-        Efficiency(remote ? loader_node_ : gpu_node_);
+    if (remote && payload != "encoded") {
+      seconds.loader /= Efficiency(loader_node_);
+    } else {
+      seconds.trainer /= Efficiency(gpu_node_);
+    }
     const double wire_bytes = remote ? PayloadBytes(known_, payload) : fetched_bytes_;
     const double doubt = kDoubt + known_.For(mode).noise;
     const Bound supply = Supply(remote, payload, seconds.trainer, wire_bytes);

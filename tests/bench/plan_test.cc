@@ -159,6 +159,19 @@ TEST_F(PlanTest, TakesOtherResultsAsLimits) {
   EXPECT_EQ(Predicted("server_workers=8"), "4500 decode");
 }
 
+TEST_F(PlanTest, DecodingScalesByTheSizeOfTheNodeThatDecodes) {
+  // A core keeps its speed among 4, and half of it among 16.
+  others = {
+      R"(command: "sweep" runs { settings: "workers=1" bottleneck: "decode" samples_per_second { median: 1000 } }
+               runs { settings: "workers=4" bottleneck: "decode" samples_per_second { median: 4000 } }
+               runs { settings: "workers=16" bottleneck: "decode" samples_per_second { median: 8000 } })"};
+  const Sizing sizing =
+      Must(Planned("step=64ms", kCluster + std::string("loader_node { cores: 16 }"))).sizing();
+  EXPECT_NEAR(sizing.choices(1).cores().median(), 64, 0.01);
+  EXPECT_EQ(sizing.choices(3).name(), "remote encoded");
+  EXPECT_NEAR(sizing.choices(3).utilization(), 0.5, 1e-3);
+}
+
 TEST_F(PlanTest, AnotherLoaderCanStandForLocalLoading) {
   Calibration known = Known();
   ASSERT_TRUE(
