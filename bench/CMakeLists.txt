@@ -20,6 +20,7 @@ add_library(feedbench_bench
   analysis/bottleneck.cc
   analysis/diff.cc
   analysis/figures.cc
+  analysis/hosts.cc
   analysis/knee.cc
   analysis/network.cc
   analysis/peers.cc

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
 #include <string>
 
-#include "bench/analysis/ranks.h"
+#include "bench/analysis/hosts.h"
 
 namespace feedbench {
 namespace {
@@ -52,11 +50,6 @@ std::string Bottleneck(const Run& run, const Result& result) {
   return blamed.stall_share() > run.harness_stall_share() ? blamed.name() : "harness";
 }
 
-bool Overlap(const Host& a, const Host& b) {
-  return a.machine_id() == b.machine_id() &&
-         std::ranges::find_first_of(a.cpus(), b.cpus()) != a.cpus().end();
-}
-
 bool Tied(const Stage& a, const Stage& b) {
   if (!a.has_alone_samples_per_second() || !b.has_alone_samples_per_second()) return false;
   const Range& x = a.alone_samples_per_second();
@@ -82,25 +75,6 @@ void NameBottlenecks(Result& result) {
       }
     }
   }
-}
-
-bool SharesCores(const Result& result) {
-  return result.hosts_size() > 1 &&
-         std::any_of(result.hosts().begin() + 1, result.hosts().end(),
-                     [&](const Host& server) { return Overlap(result.hosts(0), server); });
-}
-
-double ServerCores(const Result& result) {
-  double cores = 0;
-  std::map<std::string, std::set<uint32_t>> cpus;
-  for (int i = 1; i < result.hosts_size(); ++i) {
-    const Host& server = result.hosts(i);
-    cores += server.cores();
-    cpus[server.machine_id()].insert(server.cpus().begin(), server.cpus().end());
-  }
-  double distinct = 0;
-  for (const auto& [machine, own] : cpus) distinct += static_cast<double>(own.size());
-  return distinct > 0 ? std::min(cores, distinct) : cores;
 }
 
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result) {

@@ -1,4 +1,4 @@
-// Pure functions of a result's figures.
+// What limits a run, and whether two figures differ. Pure functions.
 
 #pragma once
 
@@ -15,12 +15,6 @@ void NameBottlenecks(Result& result);
 
 // Whether the run has a step, and its loading hardly ever stalls that.
 bool KeepsUpWithStep(const Run& run);
-
-// Whether a server and the trainer could run on the same CPUs.
-bool SharesCores(const Result& result);
-
-// Of all servers. Those that share a CPU count it once.
-double ServerCores(const Result& result);
 
 // The stages of the run that compete for cores which were kept full, the costliest alone first.
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result);

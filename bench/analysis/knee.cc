@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "bench/analysis/bottleneck.h"
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/network.h"
 #include "bench/analysis/range.h"
 #include "common/text.h"

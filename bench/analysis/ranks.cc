@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdlib>
 #include <map>
-#include <set>
 
 #include <fmt/core.h>
 
@@ -15,8 +14,6 @@ namespace feedbench {
 namespace {
 
 using OfRanks = std::vector<Measurement>;
-
-constexpr double kNotableLoss = 0.01;
 
 template <typename Figure>
 auto Total(const OfRanks& ranks, const Figure& figure) {
@@ -305,37 +302,6 @@ JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats) {
         RangeOf(repeats, [rank](const auto& ranks) { return ranks[rank].bytes_per_second(); });
   }
   return job;
-}
-
-uint32_t RankCount(const Result& result) { return std::max(result.placement_size(), 1); }
-
-uint32_t TrainerHostCount(const Result& result) {
-  std::set<std::string> hosts;
-  for (const Placement& place : result.placement()) hosts.insert(place.host());
-  return std::max<size_t>(hosts.size(), 1);
-}
-
-double TrainerCores(const Result& result) {
-  double cores = 0;
-  for (const Placement& place : result.placement()) cores += place.cores();
-  return cores > 0 ? cores : result.hosts().empty() ? 1 : result.hosts(0).cores();
-}
-
-std::string JobSentence(const Run& run) {
-  const JobReport& job = run.job();
-  const double slowest = job.lost_to_slowest().median();
-  const double communication = job.lost_to_communication().median();
-  if (slowest + communication < kNotableLoss) return "";
-  // It is the slowest at most steps only if it waits far less than the others.
-  const bool straggler =
-      job.ranks(static_cast<int>(job.slowest_rank())).waited().median() < slowest / 4 &&
-      slowest >= kNotableLoss;
-  return fmt::format("In the {} run, ranks lose {:.1f}% of their time to {}, and {:.1f}% to {}.",
-                     run.name(), 100 * slowest,
-                     straggler ? fmt::format("rank {}, the slowest", job.slowest_rank())
-                               : "whichever is the slowest",
-                     100 * communication,
-                     job.has_backend() ? "averaging gradients" : "the barrier");
 }
 
 }  // namespace feedbench

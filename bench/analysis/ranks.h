@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "protos/result.pb.h"
@@ -18,15 +17,5 @@ ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks);
 // By repeat, and then by rank.
 JobReport ReportJob(const std::vector<std::vector<Measurement>>& repeats);
 JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats);
-
-// Each is at least 1.
-uint32_t RankCount(const Result& result);
-uint32_t TrainerHostCount(const Result& result);
-
-// Of all ranks.
-double TrainerCores(const Result& result);
-
-// What keeping in step cost the run. Empty if that was next to nothing.
-std::string JobSentence(const Run& run);
 
 }  // namespace feedbench

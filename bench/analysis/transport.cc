@@ -6,9 +6,9 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/network.h"
 #include "bench/analysis/range.h"
-#include "bench/analysis/ranks.h"
 #include "common/text.h"
 #include "common/units.h"
 

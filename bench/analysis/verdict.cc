@@ -7,11 +7,11 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/knee.h"
 #include "bench/analysis/network.h"
 #include "bench/analysis/peers.h"
 #include "bench/analysis/range.h"
-#include "bench/analysis/ranks.h"
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/training.h"
 #include "bench/analysis/transport.h"
@@ -25,6 +25,8 @@ namespace {
 
 // Stages with less of the CPU time than this go unmentioned.
 constexpr double kNotableCpuShare = 0.1;
+// So does a smaller share of the time that ranks lose to one another.
+constexpr double kNotableLoss = 0.01;
 
 std::string Subject(const Run& run, const std::string& name, const Result& result) {
   const Stage* stage = FindStage(run, name);
@@ -93,6 +95,24 @@ std::string CoreShares(const Run& run, const Result& result) {
   if (shares.size() < 2) return "";
   return fmt::format("In the {} run, stages fill the cores together: {}.", run.name(),
                      Join(shares, ", "));
+}
+
+// What keeping in step cost the run. Empty if that was next to nothing.
+std::string JobSentence(const Run& run) {
+  const JobReport& job = run.job();
+  const double slowest = job.lost_to_slowest().median();
+  const double communication = job.lost_to_communication().median();
+  if (slowest + communication < kNotableLoss) return "";
+  // It is the slowest at most steps only if it waits far less than the others.
+  const bool straggler =
+      job.ranks(static_cast<int>(job.slowest_rank())).waited().median() < slowest / 4 &&
+      slowest >= kNotableLoss;
+  return fmt::format("In the {} run, ranks lose {:.1f}% of their time to {}, and {:.1f}% to {}.",
+                     run.name(), 100 * slowest,
+                     straggler ? fmt::format("rank {}, the slowest", job.slowest_rank())
+                               : "whichever is the slowest",
+                     100 * communication,
+                     job.has_backend() ? "averaging gradients" : "the barrier");
 }
 
 // Empty unless the stages alone point to another stage than the stalls do.

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/network.h"
-#include "bench/analysis/ranks.h"
 #include "bench/analysis/reading.h"
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/transport.h"

@@ -5,9 +5,9 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/figures.h"
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/peers.h"
 #include "bench/analysis/range.h"
-#include "bench/analysis/ranks.h"
 #include "bench/analysis/transport.h"
 #include "bench/plan/forecast.h"
 #include "common/text.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/range.h"
-#include "bench/analysis/ranks.h"
 #include "common/machine.h"
 #include "common/text.h"
 #include "common/units.h"

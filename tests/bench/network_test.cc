@@ -1,6 +1,7 @@
 // Judging `net`, `stress` and links, on fixed numbers.
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/hosts.h"
 #include "bench/analysis/knee.h"
 #include "bench/analysis/stress.h"
 #include "bench/analysis/transport.h"
