@@ -5,14 +5,11 @@
 #include <string>
 
 #include "bench/analysis/hosts.h"
+#include "bench/analysis/range.h"
 
 namespace feedbench {
 namespace {
 
-// Loading keeps up if the trainer is stalled for less than this share of the time.
-constexpr double kKeepingUp = 0.03;
-// Below this without stalls, the time went to oversleeping.
-constexpr double kFullUtilization = 0.9;
 // At this share of the harness's ceiling, the harness hides whatever else might limit the run.
 constexpr double kNearHarness = 0.7;
 constexpr double kFullCores = 0.85;
@@ -26,9 +23,7 @@ constexpr double kTie = 0.05;
 std::string BeyondLoading(const Run& run) {
   const double lost = 1 - run.accelerator_utilization().median();
   if (lost <= 1 - kFullUtilization) return "step";
-  const JobReport& job = run.job();
-  if (job.lost_to_slowest().median() + job.lost_to_communication().median() >= lost / 2)
-    return "ranks";
+  if (LostToRanks(run) >= lost / 2) return "ranks";
   return run.has_model() ? "step" : "harness";
 }
 
@@ -78,11 +73,8 @@ void NameBottlenecks(Result& result) {
 }
 
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result) {
-  const auto busy = [&run](const Process& side) {
-    return side.cpu_seconds_per_sample().median() * run.samples_per_second().median();
-  };
-  double trainer_busy = busy(run.trainer()) + run.link_emulator_cores();
-  double server_busy = busy(run.server());
+  double trainer_busy = BusyCores(run, run.trainer()) + run.link_emulator_cores();
+  double server_busy = BusyCores(run, run.server());
   double trainer_cores = TrainerCores(result);
   double server_cores = run.has_server() ? ServerCores(result) : 1;
   if (run.has_server() && SharesCores(result)) {

@@ -10,6 +10,11 @@
 
 namespace feedbench {
 
+// Loading keeps up if the trainer is stalled for less than this share of the time.
+inline constexpr double kKeepingUp = 0.03;
+// Below this without stalls, the time went to oversleeping.
+inline constexpr double kFullUtilization = 0.9;
+
 // Sets each measured run's `bottleneck` and `also_limiting`.
 void NameBottlenecks(Result& result);
 

@@ -64,8 +64,7 @@ std::string CrowdSentence(const Run& run, const Result& result) {
         fmt::format("the slowest gets {:.2f} of the mean", point.slowest_share().median()));
   }
   if (run.server().has_cpu_seconds_per_sample()) {
-    facts.push_back(fmt::format("serving takes {:.1f} of {} cores",
-                                run.server().cpu_seconds_per_sample().median() * SampleRate(run),
+    facts.push_back(fmt::format("serving takes {:.1f} of {} cores", BusyCores(run, run.server()),
                                 ServerCores(result)));
   }
   return facts.empty() ? "" : fmt::format("With {}, {}.", run.name(), JoinWords(facts, "and"));

@@ -1,6 +1,9 @@
+// Figures that follow from a run or a repeat, and their range over repeats.
+
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "protos/result.pb.h"
@@ -15,6 +18,26 @@ inline double ByteRate(const Run& run) { return run.bytes_per_second().median();
 inline double CpuSeconds(const Run& run) {
   return run.trainer().cpu_seconds_per_sample().median() +
          run.server().cpu_seconds_per_sample().median();
+}
+
+// Of trainer and servers together.
+inline double PeakBytes(const Run& run) {
+  return run.trainer().peak_resident_bytes() + run.server().peak_resident_bytes();
+}
+
+// The cores that `side`, the run's trainer or its servers, kept busy.
+inline double BusyCores(const Run& run, const Process& side) {
+  return side.cpu_seconds_per_sample().median() * SampleRate(run);
+}
+
+// Of whichever side decodes.
+inline uint32_t DecodeThreads(const Run& run) {
+  return std::max(run.trainer().workers(), run.server().workers());
+}
+
+// The share of the time that went to keeping ranks in step.
+inline double LostToRanks(const Run& run) {
+  return run.job().lost_to_slowest().median() + run.job().lost_to_communication().median();
 }
 
 // Whether it got far enough past warm-up.

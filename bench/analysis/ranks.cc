@@ -60,20 +60,11 @@ Audit MergeAudits(const OfRanks& ranks) {
   // Each sample that two ranks received took the place of one that none did.
   const auto twice =
       static_cast<double>(claimed - std::min(claimed, ranks.front().distinct_samples()));
-  const auto total = [&](double (Audit::*count)() const) {
-    return Total(ranks, [count](const Measurement& m) { return (m.audit().*count)(); });
-  };
-  Audit audit;
-  audit.set_delivered(total(&Audit::delivered));
-  audit.set_padded(total(&Audit::padded));
-  audit.set_skipped(total(&Audit::skipped));
-  audit.set_missing(total(&Audit::missing) + twice);
-  audit.set_repeated(total(&Audit::repeated) + twice);
-  const auto digest = [](const Measurement& m) -> uint64_t {
-    return std::strtoull(m.audit().digest().c_str(), nullptr, 16);
-  };
-  if (ranks.front().audit().has_digest())
-    audit.set_digest(fmt::format("{:016x}", Total(ranks, digest)));
+  std::vector<Audit> audits(ranks.size());
+  std::ranges::transform(ranks, audits.begin(), &Measurement::audit);
+  Audit audit = SumAudits(audits);
+  audit.set_missing(audit.missing() + twice);
+  audit.set_repeated(audit.repeated() + twice);
   return audit;
 }
 
@@ -182,18 +173,14 @@ void MergeWindows(const OfRanks& ranks, Measurement& job) {
   job.set_elapsed_seconds(samples / Total(ranks, RateOf));
   job.set_payload_bytes(Total(ranks, &Measurement::payload_bytes));
   job.set_requests(Total(ranks, &Measurement::requests));
-  job.set_trainer_cpu_seconds_per_sample(Total(ranks,
-                                               [](const Measurement& m) {
-                                                 return m.trainer_cpu_seconds_per_sample() *
-                                                        static_cast<double>(m.samples());
-                                               }) /
-                                         samples);
-  job.set_server_cpu_seconds_per_sample(OverServers(ranks,
-                                                    [](const Measurement& m) {
-                                                      return m.server_cpu_seconds_per_sample() *
-                                                             RateOf(m);
-                                                    }) /
-                                        RateOf(job));
+  const auto trainer_seconds = [](const Measurement& m) {
+    return m.trainer_cpu_seconds_per_sample() * static_cast<double>(m.samples());
+  };
+  const auto server_cores = [](const Measurement& m) {
+    return m.server_cpu_seconds_per_sample() * RateOf(m);
+  };
+  job.set_trainer_cpu_seconds_per_sample(Total(ranks, trainer_seconds) / samples);
+  job.set_server_cpu_seconds_per_sample(OverServers(ranks, server_cores) / RateOf(job));
   job.set_prefetch_stall_seconds(MeanOver(ranks, &Measurement::prefetch_stall_seconds));
   job.set_harness_stall_seconds(MeanOver(ranks, &Measurement::harness_stall_seconds));
   job.set_peer_stall_seconds(MeanOver(ranks, &Measurement::peer_stall_seconds));
@@ -258,6 +245,22 @@ ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks) {
   }
   job.set_cpu_seconds_per_read(cpu_seconds / static_cast<double>(job.reads()));
   return job;
+}
+
+Audit SumAudits(const std::vector<Audit>& audits) {
+  Audit total;
+  uint64_t digest = 0;
+  for (const Audit& audit : audits) {
+    total.set_delivered(total.delivered() + audit.delivered());
+    total.set_padded(total.padded() + audit.padded());
+    total.set_skipped(total.skipped() + audit.skipped());
+    total.set_missing(total.missing() + audit.missing());
+    total.set_repeated(total.repeated() + audit.repeated());
+    digest += std::strtoull(audit.digest().c_str(), nullptr, 16);
+  }
+  if (std::ranges::all_of(audits, &Audit::has_digest))
+    total.set_digest(fmt::format("{:016x}", digest));
+  return total;
 }
 
 JobReport ReportJob(const std::vector<OfRanks>& repeats) {

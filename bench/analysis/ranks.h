@@ -14,6 +14,9 @@ namespace feedbench {
 Measurement MergeRanks(const std::vector<Measurement>& ranks);
 ReadMeasurement MergeRanks(const std::vector<ReadMeasurement>& ranks);
 
+// Of ranks, or of clients. Their digests add up too, if each has one.
+Audit SumAudits(const std::vector<Audit>& audits);
+
 // By repeat, and then by rank.
 JobReport ReportJob(const std::vector<std::vector<Measurement>>& repeats);
 JobReport ReportJob(const std::vector<std::vector<ReadMeasurement>>& repeats);

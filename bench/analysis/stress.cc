@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/range.h"
+#include "bench/analysis/ranks.h"
 #include "bench/analysis/reading.h"
 #include "common/histogram.h"
 #include "common/text.h"
@@ -25,25 +26,6 @@ double SlowestShare(const CrowdMeasurement& repeat) {
     if (client.failure.ok()) sum += rates.emplace_back(client.samples_per_second);
   }
   return sum > 0 ? std::ranges::min(rates) / sum * static_cast<double>(rates.size()) : 0;
-}
-
-// Over all clients. Digests add up, as those of a job's ranks do.
-Audit AuditOf(const CrowdMeasurement& repeat) {
-  Audit total;
-  uint64_t digest = 0;
-  bool whole = true;
-  for (const ClientMeasurement& client : repeat.clients) {
-    const Audit& audit = client.audit;
-    total.set_delivered(total.delivered() + audit.delivered());
-    total.set_padded(total.padded() + audit.padded());
-    total.set_skipped(total.skipped() + audit.skipped());
-    total.set_missing(total.missing() + audit.missing());
-    total.set_repeated(total.repeated() + audit.repeated());
-    whole &= audit.has_digest();
-    digest += std::strtoull(audit.digest().c_str(), nullptr, 16);
-  }
-  if (whole) total.set_digest(fmt::format("{:016x}", digest));
-  return total;
 }
 
 void AddClients(const CrowdMeasurement& repeat, Run& run) {
@@ -66,7 +48,9 @@ void AddClients(const CrowdMeasurement& repeat, Run& run) {
       run.mutable_servers(i)->set_last_failure("at the end, it did not answer within a second");
     }
   }
-  const Audit audit = AuditOf(repeat);
+  std::vector<Audit> audits(repeat.clients.size());
+  std::ranges::transform(repeat.clients, audits.begin(), &ClientMeasurement::audit);
+  const Audit audit = SumAudits(audits);
   if (!run.has_audit() || audit.missing() + audit.repeated() > 0) *run.mutable_audit() = audit;
 }
 

@@ -57,8 +57,7 @@ std::string AccuracySentence(const Run& run, const Scenario& scenario) {
 std::string AtFault(const Run& run) {
   std::string name = run.bottleneck();
   if (name == "step" && !run.stages().empty()) {
-    const double to_ranks =
-        run.job().lost_to_slowest().median() + run.job().lost_to_communication().median();
+    const double to_ranks = LostToRanks(run);
     const double other = 1 - run.accelerator_utilization().median() - run.stalled() - to_ranks;
     const Stage& stage = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
     const std::vector<std::pair<double, std::string>> losses = {

@@ -52,12 +52,10 @@ std::optional<Limit> FullLink(const Run& run, const Result& result) {
 std::optional<Limit> BusyHost(const Run& run, const Result& result) {
   for (int i = 0; i < std::min(run.transport().hosts_size(), result.hosts_size()); ++i) {
     const Host& host = result.hosts(i);
-    const auto busy = [&](const Process& side) {
-      return side.cpu_seconds_per_sample().median() * run.samples_per_second().median();
-    };
-    const double cores = busy(i == 0 ? run.trainer() : run.server());
+    const double cores = BusyCores(run, i == 0 ? run.trainer() : run.server());
     // Other work can fill a core that this run hardly needs.
-    const double ours = SharesCores(result) ? busy(run.trainer()) + busy(run.server()) : cores;
+    const double ours =
+        SharesCores(result) ? BusyCores(run, run.trainer()) + BusyCores(run, run.server()) : cores;
     if (const double share = run.transport().hosts(i).busiest_core();
         share >= kFull && ours >= kNeededCores) {
       return Limit{kHost,

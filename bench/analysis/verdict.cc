@@ -155,10 +155,6 @@ std::string CpuRemark(const Run& local, const Run& remote) {
                      FormatSeconds(std::abs(freed)), plain ? "" : NoiseRemark(before, after));
 }
 
-uint32_t Threads(const Run& run) {
-  return std::max(run.trainer().workers(), run.server().workers());
-}
-
 std::string Comparison(const Run& local, const Run& remote, const Result& result) {
   const std::string going =
       result.scenario().has_link() ? "going remote over the emulated link" : "going remote";
@@ -180,8 +176,8 @@ std::string Comparison(const Run& local, const Run& remote, const Result& result
   const std::string threads =
       result.dataset().opaque()
           ? ""
-          : fmt::format(", with {} against {}", Counted(Threads(winner), "decode thread"),
-                        Threads(loser));
+          : fmt::format(", with {} against {}", Counted(DecodeThreads(winner), "decode thread"),
+                        DecodeThreads(loser));
   return fmt::format("{} loading wins, at {:.2f} times the rate{}. {}", Capitalized(winner.name()),
                      SampleRate(winner) / SampleRate(loser), threads, cpu_sentence);
 }
@@ -190,7 +186,7 @@ std::string Coverage(const Result& result) {
   if (result.dataset().opaque())
     return "This covers feedbench's loader on records that it does not decode.";
   const std::string& transform = result.scenario().transform();
-  const bool list = transform.find_first_of("(,") != std::string::npos;
+  const bool list = IsTransformList(transform);
   return fmt::format("This covers feedbench's loader with the {} and {} payload.",
                      list ? fmt::format("transform [{}]", transform) : transform + " transform",
                      result.scenario().payload());

@@ -10,6 +10,7 @@
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/hosts.h"
 #include "bench/analysis/network.h"
+#include "bench/analysis/range.h"
 #include "bench/analysis/reading.h"
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/transport.h"
@@ -96,10 +97,8 @@ Evidence FewWindows(const Run& run, const Result& result) {
 }
 
 Evidence BusyClient(const Run& run, const Result& result) {
-  if (!run.has_point()) return std::nullopt;
-  const double cores =
-      run.trainer().cpu_seconds_per_sample().median() * run.samples_per_second().median();
-  if (cores < kBusyShare * TrainerCores(result)) return std::nullopt;
+  if (!run.has_point() || BusyCores(run, run.trainer()) < kBusyShare * TrainerCores(result))
+    return std::nullopt;
   return "reading kept this host's cores busy, so they may be the limit and not the store";
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "bench/analysis/bottleneck.h"
 #include "common/link/settings.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -248,7 +249,9 @@ class Forecaster {
     const double serial = scenario_.feed() == "synchronous" ? feed_ * batch_ : 0;
     const double cycle = step_ + waiting + serial;
     // As a measured run would be judged.
-    const char* name = serial > 0.03 * cycle ? "feed" : step_ < 0.9 * cycle ? "ranks" : "step";
+    const char* name = serial > kKeepingUp * cycle        ? "feed"
+                       : step_ < kFullUtilization * cycle ? "ranks"
+                                                          : "step";
     Add(name,
         serial > 0                         ? "the step and the feed in turn"
         : name == std::string_view("step") ? "its time"

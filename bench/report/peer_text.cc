@@ -125,10 +125,6 @@ std::vector<Row> SomeColumns(const std::vector<Row>& rows, size_t first, size_t 
 
 }  // namespace
 
-double PeakBytes(const Run& run) {
-  return run.trainer().peak_resident_bytes() + run.server().peak_resident_bytes();
-}
-
 std::vector<Row> PeerRows(const Result& result) {
   std::vector<Row> rows = {{"loader"}};
   for (const Run& run : result.runs()) {

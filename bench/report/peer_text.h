@@ -19,9 +19,6 @@ std::vector<Row> PeerRows(const Result& result);
 // Each loader once, with what it is and its versions.
 std::vector<Row> VersionRows(const Result& result);
 
-// Of trainer and servers together.
-double PeakBytes(const Run& run);
-
 // The table, in as many parts as fit the screen, and the notes on its rows.
 std::string RenderPeers(const Result& result);
 

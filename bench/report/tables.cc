@@ -82,10 +82,10 @@ std::vector<RunColumn> MeasuredColumns(const Result& result) {
 
 std::string RunLabel(const Run& run, const Result& result) {
   if (result.command() != "tune") return run.name();
-  const std::string sized = fmt::format(
-      "workers={} {}prefetch={}", std::max(run.trainer().workers(), run.server().workers()),
-      run.has_connections() ? fmt::format("connections={} ", run.connections()) : "",
-      run.prefetch());
+  const std::string sized =
+      fmt::format("workers={} {}prefetch={}", DecodeThreads(run),
+                  run.has_connections() ? fmt::format("connections={} ", run.connections()) : "",
+                  run.prefetch());
   const std::vector<std::string> settings(run.settings().begin(), run.settings().end());
   return fmt::format("{}: {}", run.name(), settings.empty() ? sized : Join(settings, " "));
 }

@@ -7,6 +7,8 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/range.h"
+#include "bench/analysis/verdict.h"
 #include "bench/report/data_text.h"
 #include "bench/report/decision_text.h"
 #include "bench/report/layout.h"
@@ -24,7 +26,7 @@ namespace {
 constexpr double kNotableShare = 0.05;
 
 std::string TransformName(const std::string& transform) {
-  if (transform.find_first_of("(,") == std::string::npos) return "transform " + transform;
+  if (!IsTransformList(transform)) return "transform " + transform;
   const bool emulated = transform.find("cpu_time") != std::string::npos;
   return fmt::format("transform [{}]{}", transform, emulated ? " whose cpu_time is emulated" : "");
 }
@@ -202,7 +204,7 @@ std::vector<Row> OverviewRows(const Result& result) {
   table.Add("peak memory, trainer + server", PeakMemory);
   table.Add(
       result.dataset().opaque() ? "prefetch" : "decode threads, prefetch", [](const Run& run) {
-        const uint32_t threads = std::max(run.trainer().workers(), run.server().workers());
+        const uint32_t threads = DecodeThreads(run);
         return fmt::format("{}{}", threads > 0 ? fmt::format("{}, ", threads) : "", run.prefetch());
       });
   table.Add("reads in flight, connections", [](const Run& run) {
