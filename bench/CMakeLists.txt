@@ -21,6 +21,7 @@ add_library(feedbench_bench
   analysis/diff.cc
   analysis/figures.cc
   analysis/hosts.cc
+  analysis/interval.cc
   analysis/knee.cc
   analysis/network.cc
   analysis/peers.cc

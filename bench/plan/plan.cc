@@ -96,6 +96,55 @@ std::string ScoreSentence(const Run& run) {
                      prediction.measured_bottleneck(), 100 * prediction.error());
 }
 
+const Choice& Named(const Sizing& sizing, const std::string& name) {
+  return *std::ranges::find(sizing.choices(), name, &Choice::name);
+}
+
+std::string Needs(const Choice& choice) {
+  if (!choice.has_loader_nodes()) return "load locally, with no loader nodes";
+  const Range& nodes = choice.loader_nodes();
+  return fmt::format(
+      "load remotely as {} on {}{}, over {} in all", Split(choice.name(), ' ').back(),
+      Counted(nodes.median(), "loader node"),
+      nodes.high() > nodes.low()
+          ? fmt::format(" ({} to {})", FormatCount(nodes.low()), FormatCount(nodes.high()))
+          : "",
+      FormatBitRate(choice.bytes_per_second().median()));
+}
+
+std::string SizingVerdict(const Sizing& sizing) {
+  const Choice& best = Named(sizing, sizing.best());
+  const Choice& local = sizing.choices(0);
+  const std::string goal =
+      fmt::format("{} at {:g}%", Counted(sizing.gpus(), "GPU"), 100 * sizing.target_utilization());
+  std::vector<std::string> sentences = {
+      best.reaches_target()
+          ? fmt::format("To keep {}, {}. {} bind first.", goal, Needs(best),
+                        Capitalized(best.binds()))
+          : fmt::format(
+                "No choice keeps {}. The nearest is to {}, for {:.0f}%, at the limit of {}.", goal,
+                Needs(best), 100 * best.utilization(), best.binds())};
+  if (&best != &local) {
+    sentences.push_back(
+        fmt::format("Local loading reaches {:.0f}%{}.", 100 * local.utilization(),
+                    local.reaches_target() ? "" : ", at the limit of " + local.binds()));
+  }
+  sentences.push_back(fmt::format(
+      "The best remote payload is {}, and local loading beats it below {} for each GPU node.",
+      sizing.best_payload(), FormatBitRate(sizing.crossover_bytes_per_second())));
+  if (best.has_cost_per_hour()) {
+    sentences.push_back(fmt::format(
+        "The {} choice costs {} an hour, or {} for a million samples{}.",
+        best.reaches_target() ? "best" : "nearest", FormatNumber(best.cost_per_hour()),
+        FormatNumber(best.cost_per_million_samples()),
+        &best != &local
+            ? fmt::format(", against {} locally", FormatNumber(local.cost_per_million_samples()))
+            : ""));
+  }
+  sentences.emplace_back("This is a prediction.");
+  return Join(sentences, " ");
+}
+
 }  // namespace
 
 StatusOr<Scenario> Amend(const Calibration& calibration, const std::vector<Assignment>& options) {

@@ -200,7 +200,7 @@ auto Merit(const Choice& choice) {
 std::string DescribeNode(const Node& node) {
   const Processors& has = node.processors;
   return fmt::format(
-      "{}{}, and {}", fmt::format("{:g} cores", has.cores),
+      "{:g} cores{}, and {}", has.cores,
       has.threads > has.cores ? fmt::format(" with {} hyperthreads", FormatCount(has.threads)) : "",
       std::isinf(node.bytes_per_second)
           ? "a link that never limits"
@@ -253,22 +253,6 @@ void AddExtrapolations(const Sizer& sizer, const Calibration& known, Sizing& siz
   }
 }
 
-const Choice& Named(const Sizing& sizing, const std::string& name) {
-  return *std::ranges::find(sizing.choices(), name, &Choice::name);
-}
-
-std::string Needs(const Choice& choice) {
-  if (!choice.has_loader_nodes()) return "load locally, with no loader nodes";
-  const Range& nodes = choice.loader_nodes();
-  return fmt::format(
-      "load remotely as {} on {}{}, over {} in all", Split(choice.name(), ' ').back(),
-      Counted(nodes.median(), "loader node"),
-      nodes.high() > nodes.low()
-          ? fmt::format(" ({} to {})", FormatCount(nodes.low()), FormatCount(nodes.high()))
-          : "",
-      FormatBitRate(choice.bytes_per_second().median()));
-}
-
 }  // namespace
 
 StatusOr<Sizing> SizeCluster(Calibration& calibration, const Scenario& scenario,
@@ -307,39 +291,6 @@ StatusOr<Sizing> SizeCluster(Calibration& calibration, const Scenario& scenario,
   if (scenario.has_model() && scenario.device() == "cpu")
     sizing.add_extrapolations("The step is a CPU's. Pass a GPU's as --step.");
   return sizing;
-}
-
-std::string SizingVerdict(const Sizing& sizing) {
-  const Choice& best = Named(sizing, sizing.best());
-  const Choice& local = sizing.choices(0);
-  const std::string goal =
-      fmt::format("{} at {:g}%", Counted(sizing.gpus(), "GPU"), 100 * sizing.target_utilization());
-  std::vector<std::string> sentences = {
-      best.reaches_target()
-          ? fmt::format("To keep {}, {}. {} bind first.", goal, Needs(best),
-                        Capitalized(best.binds()))
-          : fmt::format(
-                "No choice keeps {}. The nearest is to {}, for {:.0f}%, at the limit of {}.", goal,
-                Needs(best), 100 * best.utilization(), best.binds())};
-  if (&best != &local) {
-    sentences.push_back(
-        fmt::format("Local loading reaches {:.0f}%{}.", 100 * local.utilization(),
-                    local.reaches_target() ? "" : ", at the limit of " + local.binds()));
-  }
-  sentences.push_back(fmt::format(
-      "The best remote payload is {}, and local loading beats it below {} for each GPU node.",
-      sizing.best_payload(), FormatBitRate(sizing.crossover_bytes_per_second())));
-  if (best.has_cost_per_hour()) {
-    sentences.push_back(fmt::format(
-        "The {} choice costs {} an hour, or {} for a million samples{}.",
-        best.reaches_target() ? "best" : "nearest", FormatNumber(best.cost_per_hour()),
-        FormatNumber(best.cost_per_million_samples()),
-        &best != &local
-            ? fmt::format(", against {} locally", FormatNumber(local.cost_per_million_samples()))
-            : ""));
-  }
-  sentences.emplace_back("This is a prediction.");
-  return Join(sentences, " ");
 }
 
 }  // namespace feedbench

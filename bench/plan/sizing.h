@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <string>
-
 #include "bench/plan/calibration.h"
 #include "protos/decision.pb.h"
 
@@ -12,7 +10,5 @@ namespace feedbench {
 // Adds its own assumptions to the calibration's. The scenario must have a step.
 StatusOr<Sizing> SizeCluster(Calibration& calibration, const Scenario& scenario,
                              const PlanOptions& options);
-
-std::string SizingVerdict(const Sizing& sizing);
 
 }  // namespace feedbench
