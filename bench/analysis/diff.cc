@@ -24,9 +24,9 @@ using Facts = std::map<std::string, std::string>;
 
 constexpr std::string_view kGatedFigure = "samples_per_second";
 // With other values of these, a sample or a step is other work. The rest is the means to do it.
-constexpr std::string_view kWorkSettings =
-    " batch_size batch_bytes transform payload cut_bytes step model forward_only ranks device "
-    "arrival_rate ";
+constexpr auto kWorkSettings = std::to_array<std::string_view>(
+    {"batch_size", "batch_bytes", "transform", "payload", "cut_bytes", "step", "model",
+     "forward_only", "ranks", "device", "arrival_rate"});
 
 // Those that are worth comparing, each with a value for each repeat, or else with one.
 std::vector<std::pair<std::string, Values>> ComparedFigures(const Run& run) {
@@ -142,8 +142,7 @@ std::string Unlikeness(const Result& baseline, const Result& candidate) {
   if (!std::ranges::is_permutation(baseline.runs(), candidate.runs(), {}, &Run::name, &Run::name))
     unlike.emplace_back("runs");
   for (const Diff::Difference& setting : Differences(SettingsOf(baseline), SettingsOf(candidate))) {
-    if (kWorkSettings.find(" " + setting.name() + " ") != std::string_view::npos)
-      unlike.push_back(setting.name());
+    if (std::ranges::count(kWorkSettings, setting.name()) > 0) unlike.push_back(setting.name());
   }
   return unlike.empty() ? "" : "they are of other work, and differ in " + JoinWords(unlike, "and");
 }

@@ -76,6 +76,20 @@ StatusOr<std::string> ResolveFigure(const std::vector<std::string_view>& parts) 
   return Join(names, ".");
 }
 
+// The place of the colon or dot after the run's name, or npos if `path` is only a figure. A name
+// that has dots of its own needs the colon.
+size_t EndOfRunName(std::string_view path) {
+  if (const size_t colon = path.rfind(':'); colon != std::string_view::npos) return colon;
+  const size_t dot = path.find('.');
+  if (dot == std::string_view::npos) return dot;
+  const std::string_view first = path.substr(0, dot);
+  if (first == "local" || first == "remote") return dot;
+  // Any other word may be a misspelt figure, and is taken for that unless a figure follows it.
+  const bool named = Run::descriptor()->FindFieldByName(NormalKey(first)) == nullptr &&
+                     ResolveFigure(Split(path.substr(dot + 1), '.')).ok();
+  return named ? dot : std::string_view::npos;
+}
+
 enum class Unit { kNone, kSeconds, kBytes, kRate, kShare };
 
 Unit UnitOf(std::string_view name) {
@@ -170,18 +184,8 @@ StatusOr<Requirement> Requirement::Parse(std::string_view text) {
                           .floor = text[sign] == '>',
                           .strict = !text.substr(sign + 1).starts_with('=')};
   std::string_view path = Trim(text.substr(0, sign));
-  // A run's name may have dots of its own, and then a colon ends it.
-  const size_t colon = path.rfind(':');
-  const size_t end = colon != std::string_view::npos ? colon : path.find('.');
-  const bool named =
-      colon != std::string_view::npos ||
-      (end != std::string_view::npos &&
-       Run::descriptor()->FindFieldByName(NormalKey(path.substr(0, end))) == nullptr &&
-       ResolveFigure(Split(path.substr(end + 1), '.')).ok());
-  if (named) {
+  if (const size_t end = EndOfRunName(path); end != std::string_view::npos) {
     requirement.run = path.substr(0, end);
-    path.remove_prefix(end + 1);
-  } else if (path.starts_with("local.") || path.starts_with("remote.")) {
     path.remove_prefix(end + 1);
   }
   ASSIGN_OR_RETURN(requirement.figure, ResolveFigure(Split(path, '.')));

@@ -156,6 +156,23 @@ const Run* Measured(const Result& result, std::string_view name) {
   return run != nullptr && SampleRate(*run) > 0 ? run : nullptr;
 }
 
+void StateAssumptions(const Result& result, const Run& typical, Calibration& found) {
+  if (found.rough)
+    found.assumptions.emplace_back(
+        "The stages were not measured alone, so only the ceiling that the run reached is known.");
+  if (result.partial()) found.assumptions.emplace_back("The result is partial.");
+  if (Measured(result, "local") == nullptr)
+    found.assumptions.emplace_back("The trainer's cores decode as fast as the server's did.");
+  if (Measured(result, "remote") == nullptr)
+    found.assumptions.emplace_back(
+        "No remote run was measured, so the transport is taken to cost 0.45 CPU-seconds a GB.");
+  if (typical.reading().cache_state() == "warm")
+    found.assumptions.emplace_back("Storage is as fast as the page cache that the data came from.");
+  if (result.hosts(0).threads_per_core() == 0)
+    found.assumptions.emplace_back(
+        "The result does not tell hyperthreads from cores, so each CPU counts as a core.");
+}
+
 Status AddWorkerSweep(const Result& result, Calibration& found) {
   for (const Run& run : result.runs()) {
     for (const std::string& setting : run.settings()) {
@@ -218,21 +235,7 @@ StatusOr<Calibration> Calibration::Of(const Result& result) {
   found.remote.contention =
       remote != nullptr ? ContentionOf(*remote, found) : found.local.contention;
   if (local == nullptr) found.local.contention = found.remote.contention;
-
-  if (found.rough)
-    found.assumptions.emplace_back(
-        "The stages were not measured alone, so only the ceiling that the run reached is known.");
-  if (result.partial()) found.assumptions.emplace_back("The result is partial.");
-  if (local == nullptr)
-    found.assumptions.emplace_back("The trainer's cores decode as fast as the server's did.");
-  if (remote == nullptr)
-    found.assumptions.emplace_back(
-        "No remote run was measured, so the transport is taken to cost 0.45 CPU-seconds a GB.");
-  if (typical.reading().cache_state() == "warm")
-    found.assumptions.emplace_back("Storage is as fast as the page cache that the data came from.");
-  if (result.hosts(0).threads_per_core() == 0)
-    found.assumptions.emplace_back(
-        "The result does not tell hyperthreads from cores, so each CPU counts as a core.");
+  StateAssumptions(result, typical, found);
   return found;
 }
 

@@ -30,11 +30,8 @@ double ExpectedMaximum(double draws, std::string_view distribution) {
 
 // Between the counts that were measured, and beyond them at the last slope.
 double SweptRate(const std::map<uint32_t, double>& rates, double workers) {
-  const auto above =
-      std::min(rates.lower_bound(static_cast<uint32_t>(std::ceil(workers))), std::prev(rates.end()),
-               [&](auto a, auto b) {
-                 return b == rates.end() || (a != rates.end() && a->first < b->first);
-               });
+  auto above = rates.lower_bound(static_cast<uint32_t>(std::ceil(workers)));
+  if (above == rates.end()) --above;
   const auto [from, base] = above == rates.begin() ? std::pair<uint32_t, double>()
                                                    : std::pair<uint32_t, double>(*std::prev(above));
   const double slope = (above->second - base) / (above->first - from);

@@ -1,6 +1,7 @@
 #include "bench/plan/plan.h"
 
 #include <algorithm>
+#include <array>
 
 #include "bench/analysis/range.h"
 #include "bench/plan/forecast.h"
@@ -14,13 +15,20 @@ namespace feedbench {
 namespace {
 
 // Those that the model has a term for, and those that only say how to measure.
-constexpr std::string_view kPredictable =
-    " mode batch_size payload prefetch workers server_workers server_count reads_in_flight "
-    "connections step step_deviation "
-    "step_distribution copy_rate feed device link storage_link throttle ranks min_utilization seed "
-    "epochs duration repeats isolate "
-    "alone_duration server dataset tls_ca tls_cert tls_key tls_name token_file server_timeout "
-    "rendezvous rank_timeout ";
+constexpr auto kPredictable = std::to_array<std::string_view>(
+    {"mode",         "batch_size",     "payload",        "prefetch",
+     "workers",      "server_workers", "server_count",   "reads_in_flight",
+     "connections",  "step",           "step_deviation", "step_distribution",
+     "copy_rate",    "feed",           "device",         "link",
+     "storage_link", "throttle",       "ranks",          "min_utilization",
+     "seed",         "epochs",         "duration",       "repeats",
+     "isolate",      "alone_duration", "server",         "dataset",
+     "tls_ca",       "tls_cert",       "tls_key",        "tls_name",
+     "token_file",   "server_timeout", "rendezvous",     "rank_timeout"});
+// These may differ too where an emulated step takes a model's place.
+constexpr auto kModelSettings = std::to_array<std::string_view>(
+    {"model", "forward_only", "precision", "learning_rate", "until_accuracy", "held_out",
+     "held_out_data", "held_out_transform", "evaluate_every"});
 
 // Refuses a change whose cost the calibration cannot tell, such as another transform.
 Status CheckPredictable(const Calibration& calibration, const Scenario& scenario) {
@@ -31,16 +39,9 @@ Status CheckPredictable(const Calibration& calibration, const Scenario& scenario
         "the result cannot tell what the model takes on another device\nPass its time there as "
         "--step.");
   }
-  // An emulated step may take a model's place.
-  const std::string_view of_a_model =
-      scenario.has_model() ? ""
-                           : " model forward_only precision learning_rate until_accuracy held_out "
-                             "held_out_data held_out_transform evaluate_every ";
   for (const std::string& key : DifferingKeys(calibration.scenario, scenario)) {
-    const std::string word = " " + key + " ";
-    if (kPredictable.find(word) != std::string_view::npos ||
-        of_a_model.find(word) != std::string_view::npos)
-      continue;
+    if (std::ranges::count(kPredictable, key) > 0) continue;
+    if (!scenario.has_model() && std::ranges::count(kModelSettings, key) > 0) continue;
     return UsageError(
         "the result cannot tell what another {} costs\nMeasure that with `feedbench run`, and plan "
         "from its result.",

@@ -111,6 +111,13 @@ TEST(RequirementTest, HoldsAnyFigureToAFloorOrACeiling) {
               HasSubstr("2 'samples_per_second=1' is not of the form"));
 }
 
+TEST(RequirementTest, TellsARunsNameFromAFigure) {
+  EXPECT_EQ(Must(Requirement::Parse("grpc.bytes_per_second>1")).run, "grpc");
+  EXPECT_EQ(Must(Requirement::Parse("16 x 1.05 MB:bytes_per_second>1")).run, "16 x 1.05 MB");
+  EXPECT_EQ(Must(Requirement::Parse("link.bytes_per_second>1")).run, "");
+  EXPECT_THAT(Required("remote.sample_per_second>1"), HasSubstr("did you mean"));
+}
+
 TEST(PoolRepeatsTest, RangesAreOverAllRepeatsInTheirOrder) {
   const feedbench::Run pooled =
       PoolRepeats({WithRates({3}).runs(0), WithRates({1}).runs(0), WithRates({2}).runs(0)});
