@@ -46,9 +46,8 @@ std::string HtmlTable(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     html += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {
-      const bool left = i == 0 || i >= rows.front().size() || rows.front()[i].empty();
       html += fmt::format("<{0}{1}>{2}</{0}>", &row == &rows.front() ? "th" : "td",
-                          left ? " class=left" : "", HtmlText(row[i]));
+                          AlignsLeft(rows.front(), i) ? " class=left" : "", HtmlText(row[i]));
     }
     html += "</tr>\n";
   }

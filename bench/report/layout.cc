@@ -29,9 +29,8 @@ std::string Table(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      const bool left = i == 0 || i >= rows.front().size() || rows.front()[i].empty();
       const std::string padding(widths[i] - Width(row[i]), ' ');
-      line += left ? row[i] + padding : padding + row[i];
+      line += AlignsLeft(rows.front(), i) ? row[i] + padding : padding + row[i];
       line.append(kGutter, ' ');
     }
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
@@ -43,6 +42,14 @@ void Columns::Add(const char* name, const std::function<std::string(const Run&)>
   Row row = {name};
   for (const Run& run : result_.runs()) row.push_back(figure(run));
   if (std::ranges::count(row, kNotMeasured) < result_.runs_size()) rows_.push_back(std::move(row));
+}
+
+void AddColumn(const Result& result, const char* heading,
+               const std::function<std::string(const Run&)>& figure, std::vector<Row>& rows) {
+  Row column = {heading};
+  for (const Run& run : result.runs()) column.push_back(figure(run));
+  if (std::ranges::count(column, kNotMeasured) == result.runs_size()) return;
+  for (size_t i = 0; i < column.size(); ++i) rows[i].push_back(std::move(column[i]));
 }
 
 std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }

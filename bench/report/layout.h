@@ -16,8 +16,12 @@ inline constexpr size_t kScreenWidth = 100;
 
 using Row = std::vector<std::string>;
 
-// The first column is aligned left and the others right, except that a column with an empty
-// heading is aligned left too. An empty row is a blank line.
+// The first column is aligned left, and so is one without a heading. The others are aligned right.
+inline bool AlignsLeft(const Row& headings, size_t column) {
+  return column == 0 || column >= headings.size() || headings[column].empty();
+}
+
+// An empty row is a blank line.
 std::string Table(const std::vector<Row>& rows);
 
 // The table and a blank line, or nothing if it has only its heading.
@@ -39,6 +43,11 @@ class Columns {
   const Result& result_;
   std::vector<Row> rows_;
 };
+
+// To a table that has its headings and then a row for each run. A figure that no run has gets no
+// column.
+void AddColumn(const Result& result, const char* heading,
+               const std::function<std::string(const Run&)>& figure, std::vector<Row>& rows);
 
 // All of a few runs, and of many the one that put the most through.
 std::vector<const Run*> NotableRuns(const Result& result);

@@ -46,8 +46,7 @@ std::string PeerCharts(const Result& result) {
   return Section("Loaders side by side",
                  Cards(Card("Samples a second",
                             LoaderBars(result, &Run::samples_per_second, FormatNumber, true),
-                            marked ? "* It does cheaper work, or its pixels are not torchvision's."
-                                   : "") +
+                            marked ? kOtherWorkNote : "") +
                        Card("CPU time for a sample, in all processes",
                             costs(CpuSeconds, FormatSeconds)) +
                        Card("Set-up and the first batch", costs(start, FormatSeconds)) +

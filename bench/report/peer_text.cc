@@ -131,12 +131,9 @@ std::vector<Row> PeerRows(const Result& result) {
     const bool marked = DoesOtherWork(run) && run.has_samples_per_second();
     rows.push_back({Printable(run.name()) + (marked ? " *" : "")});
   }
-  for (const auto& [heading, cell] : kPeerColumns) {
-    Row column;
-    for (const Run& run : result.runs()) column.push_back(cell(run, result));
-    if (std::ranges::count(column, kNotMeasured) == result.runs_size()) continue;
-    rows[0].emplace_back(heading);
-    for (size_t i = 0; i < column.size(); ++i) rows[i + 1].push_back(column[i]);
+  for (const PeerColumn& column : kPeerColumns) {
+    const auto cell = [&](const Run& run) { return column.cell(run, result); };
+    AddColumn(result, column.heading, cell, rows);
   }
   return rows;
 }
@@ -163,7 +160,7 @@ std::string RenderPeers(const Result& result) {
     text += Block(SomeColumns(rows, first, end));
   }
   if (std::ranges::any_of(rows, [](const Row& row) { return row[0].ends_with(" *"); }))
-    text += "* It does cheaper work, or its pixels are not torchvision's.\n";
+    text += Paragraph(kOtherWorkNote);
   for (const std::string& caveat : Caveats(result)) text += Paragraph(caveat, 2);
   return text + (text.ends_with("\n\n") ? "" : "\n");
 }

@@ -9,6 +9,10 @@
 
 namespace feedbench {
 
+// Explains the star of a loader that does other work.
+inline constexpr const char* kOtherWorkNote =
+    "* It does cheaper work, or its pixels are not torchvision's.";
+
 inline bool ComparesLoaders(const Result& result) {
   return result.command() == "peers" || result.command() == "measure";
 }

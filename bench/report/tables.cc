@@ -106,10 +106,7 @@ std::vector<Row> RunRows(const Result& result) {
   for (const Run& run : result.runs()) rows.push_back({Printable(RunLabel(run, result))});
   for (const RunColumn& column :
        result.predicted() ? PredictedColumns(scored) : MeasuredColumns(result)) {
-    if (std::ranges::count(result.runs(), kNotMeasured, column.cell) == result.runs_size())
-      continue;
-    rows[0].emplace_back(column.heading);
-    for (int i = 0; i < result.runs_size(); ++i) rows[i + 1].push_back(column.cell(result.runs(i)));
+    AddColumn(result, column.heading, column.cell, rows);
   }
   return rows;
 }
@@ -130,7 +127,7 @@ std::vector<Row> SizingRows(const Sizing& sizing) {
   add("loading cores", [](const Choice& c) { return Estimate(c.cores()); });
   add("loader nodes", [](const Choice& c) { return Estimate(c.loader_nodes(), 1, FormatCount); });
   add("cores/GPU node", [&](const Choice& c) {
-    return number(true, c.has_loader_nodes()
+    return FormatNumber(c.has_loader_nodes()
                             ? c.gpu_node_cores()
                             : c.cores().median() / std::max(sizing.gpu_nodes(), 1U));
   });

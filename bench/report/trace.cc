@@ -66,8 +66,8 @@ Slices Gather(const std::vector<RankTrace>& traces) {
 void AddStage(size_t process, const std::string& stage, std::vector<Slice>& slices,
               std::vector<std::string>& events) {
   std::ranges::sort(slices, {}, &Slice::began_ns);
-  const size_t first_track =
-      kTracksApart * (7 * process + (std::ranges::find(kTrackOrder, stage) - kTrackOrder.begin()));
+  const size_t place = std::ranges::find(kTrackOrder, stage) - kTrackOrder.begin();
+  const size_t first_track = kTracksApart * (kTrackOrder.size() * process + place);
   std::vector<int64_t> free_ns;
   for (const Slice& slice : slices) {
     const size_t lane =
