@@ -15,7 +15,7 @@ void NameLimits(Result& result);
 // The `grpc` run that carried the most. Null if none was measured.
 const Run* BestGrpc(const Result& result);
 
-// The last ends in "host-limited" or "link-limited".
+// The last ends in "host-limited" or "link-limited", if the limit is known.
 std::vector<std::string> TransportSentences(const Result& result);
 
 }  // namespace feedbench

@@ -19,7 +19,8 @@ class Runner {
   // With one repeat.
   StatusOr<Result> MeasureOnce(Scenario scenario);
 
-  // Says what comes next, and how long the rest should take at the pace so far.
+  // Says what comes next, and how long the rest should take at the pace so far. `total` is 0 if it
+  // is not known.
   void Announce(const std::string& what, size_t done, size_t total) const;
 
   // Stamps a study's result, and gives it the first run's hosts and data and each kind of warning
@@ -39,7 +40,7 @@ class Runner {
 // `base` with each KEY=VALUE, resolved for `run`.
 StatusOr<Scenario> WithSettings(Scenario base, const std::vector<std::string>& settings);
 
-// From the one run of each of these repeats, or the one at `place`.
+// One run of those at `place` in each of these repeats, without its timeline and usage.
 Run PoolRun(const std::vector<Result>& repeats, int place = 0);
 
 // Such as "--workers 2 --payload uint8".
