@@ -45,6 +45,7 @@ class Examiner {
     Recipe& recipe = *order_.mutable_recipe();
     recipe.set_batch_size(1);
     recipe.set_lanes(1);
+    order_.set_keep_keys(true);
     order_.set_read_ahead_bytes(kBytesAheadPerRead * DefaultReadsInFlight(dataset.summary.store()));
     recipe.set_shuffle(samples_ < dataset.size());
     if (!recipe.shuffle()) return;

@@ -5,8 +5,10 @@
 
 namespace feedbench {
 
-Collation::Collation(Batch encoded, const Order& order, const Transform& transform)
-    : order_(order),
+Collation::Collation(Batch encoded, const Dataset* dataset, const Order& order,
+                     const Transform& transform)
+    : dataset_(dataset),
+      order_(order),
       fixed_size_(transform.fixed_size),
       type_(PixelType(order.recipe())),
       encoded_(std::move(encoded)) {
@@ -17,7 +19,7 @@ Collation::Collation(Batch encoded, const Order& order, const Transform& transfo
   if (count == 0 || stored == nullptr || labels == nullptr || stored->shape_size() != 1 ||
       stored->row_splits_size() != count + 1 ||
       std::ssize(encoded_.Values<int64_t>(*labels)) != count || header.seeds_size() != count ||
-      header.keys_size() != count) {
+      (dataset == nullptr && header.keys_size() != count)) {
     status_ = Error(StatusCode::kDataLoss, "batch {} is not an encoded batch", header.step());
     return;
   }
@@ -25,6 +27,7 @@ Collation::Collation(Batch encoded, const Order& order, const Transform& transfo
   status_ = boxes.status();
   if (!boxes.ok()) return;
   boxes->resize(count);
+  slots_.reserve(count);
   for (int i = 0; i < count; ++i) {
     const Bytes bytes =
         encoded_.Bytes(*stored).first(stored->row_splits(i + 1)).subspan(stored->row_splits(i));
@@ -62,7 +65,7 @@ StatusOr<Batch> Collation::Finish() {
   for (int i = 0; i < std::ssize(slots_); ++i) {
     const Slot& slot = slots_[i];
     if (!slot.status.ok()) {
-      const std::string reason = fmt::format("{}: {}", from.keys(i), Message(slot.status));
+      const std::string reason = fmt::format("{}: {}", Key(i), Message(slot.status));
       if (!order_.recipe().skip_bad_samples()) {
         return Error(slot.status.code(),
                      "decoding {}\nTo go on without such samples, pass --on-bad-sample skip.",
@@ -77,7 +80,7 @@ StatusOr<Batch> Collation::Finish() {
     if (filled != slot.offset) std::memmove(images + filled, images + slot.offset, SlotBytes(slot));
     filled += SlotBytes(slot);
     to.add_sample_ids(from.sample_ids(i));
-    if (order_.keep_keys()) to.add_keys(from.keys(i));
+    if (order_.keep_keys()) to.add_keys(Key(i));
     labels.push_back(stored_labels[i]);
     sizes.insert(sizes.end(), {slot.size.height, slot.size.width});
   }
@@ -99,6 +102,11 @@ StatusOr<Batch> Collation::Finish() {
   encoded_ = {};
   decoded_.Leave(Visit::DECODE, began_);
   return std::move(decoded_);
+}
+
+std::string Collation::Key(int sample) const {
+  const BatchHeader& header = encoded_.header;
+  return dataset_ != nullptr ? dataset_->Key(header.sample_ids(sample)) : header.keys(sample);
 }
 
 size_t Collation::SlotBytes(const Slot& slot) const {

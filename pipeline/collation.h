@@ -7,6 +7,7 @@
 #include "common/buffer_pool.h"
 #include "common/status.h"
 #include "pipeline/batch.h"
+#include "pipeline/dataset/dataset.h"
 #include "pipeline/transform/transformer.h"
 
 namespace feedbench {
@@ -15,8 +16,9 @@ namespace feedbench {
 // Call Begin, then Decode for every sample, from any threads, then Finish.
 class Collation {
  public:
-  // The order must outlive it.
-  Collation(Batch encoded, const Order& order, const Transform& transform);
+  // `dataset` names a bad sample, and may be null if the batch has keys. It and the order must
+  // outlive the collation.
+  Collation(Batch encoded, const Dataset* dataset, const Order& order, const Transform& transform);
 
   size_t samples() const { return slots_.size(); }
 
@@ -37,10 +39,12 @@ class Collation {
     Status status;
   };
 
+  std::string Key(int sample) const;
   size_t SlotBytes(const Slot& slot) const;
   // Describes the tensors of the samples that are still good, and returns those samples' boxes.
   BoxLists LayOut();
 
+  const Dataset* const dataset_;
   const Order& order_;
   const std::optional<Size> fixed_size_;
   const Tensor::Type type_;

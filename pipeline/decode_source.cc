@@ -13,9 +13,10 @@ namespace {
 
 class DecodeSource final : public BatchSource {
  public:
-  DecodeSource(std::unique_ptr<BatchSource> encoded, const Order& order, Transform transform,
-               WorkerPool& workers, BufferPool& buffers)
+  DecodeSource(std::unique_ptr<BatchSource> encoded, const Dataset* dataset, const Order& order,
+               Transform transform, WorkerPool& workers, BufferPool& buffers)
       : encoded_(std::move(encoded)),
+        dataset_(dataset),
         order_(order),
         transform_(std::move(transform)),
         buffers_(buffers),
@@ -36,8 +37,7 @@ class DecodeSource final : public BatchSource {
 
  private:
   struct Job {
-    Job(Batch encoded, const Order& order, const Transform& transform)
-        : collation(std::move(encoded), order, transform) {}
+    explicit Job(Collation waiting) : collation(std::move(waiting)) {}
 
     Collation collation;
     std::once_flag begun;
@@ -49,7 +49,8 @@ class DecodeSource final : public BatchSource {
       if (!next.ok() || !*next) return decoded_.Put(position, std::move(next));
       // Here, so that a throttle holds no thread that other clients need.
       pacer_.Admit((*next)->samples());
-      Enqueue(position, std::make_shared<Job>(**std::move(next), order_, transform_));
+      Enqueue(position,
+              std::make_shared<Job>(Collation(**std::move(next), dataset_, order_, transform_)));
     }
   }
 
@@ -61,7 +62,6 @@ class DecodeSource final : public BatchSource {
               // A batch that is only queued holds no buffer.
               std::call_once(job->begun,
                              [&] { job->collation.Begin(transformers_[worker], buffers_); });
-
               job->collation.Decode(sample, transformers_[worker]);
             },
         .done = [this, job, position] { decoded_.Put(position, job->collation.Finish()); },
@@ -69,6 +69,7 @@ class DecodeSource final : public BatchSource {
   }
 
   const std::unique_ptr<BatchSource> encoded_;
+  const Dataset* const dataset_;
   const Order order_;
   const Transform transform_;
   BufferPool& buffers_;
@@ -82,11 +83,11 @@ class DecodeSource final : public BatchSource {
 }  // namespace
 
 StatusOr<std::unique_ptr<BatchSource>> NewDecodeSource(std::unique_ptr<BatchSource> encoded,
-                                                       const Order& order, WorkerPool& workers,
-                                                       BufferPool& buffers) {
+                                                       const Dataset* dataset, const Order& order,
+                                                       WorkerPool& workers, BufferPool& buffers) {
   ASSIGN_OR_RETURN(Transform transform, Transform::Parse(order.recipe().transform()));
-  return std::make_unique<DecodeSource>(std::move(encoded), order, std::move(transform), workers,
-                                        buffers);
+  return std::make_unique<DecodeSource>(std::move(encoded), dataset, order, std::move(transform),
+                                        workers, buffers);
 }
 
 }  // namespace feedbench

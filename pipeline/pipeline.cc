@@ -45,6 +45,22 @@ StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, O
   return batches;
 }
 
+StatusOr<std::unique_ptr<BatchSource>> OpenDecodeStage(const SourceOpener& open_encoded,
+                                                       const Dataset* dataset, const Order& order,
+                                                       const Resources& resources) {
+  const auto decode = [&](std::unique_ptr<BatchSource> encoded) {
+    return NewDecodeSource(std::move(encoded), dataset, order, resources.workers,
+                           resources.buffers);
+  };
+  if (order.scope() == Order::DECODE_ALONE) {
+    ASSIGN_OR_RETURN(std::vector<Batch> batches, GatherForReplay(open_encoded, order));
+    return WithoutTensors(
+        decode(NewReplaySource(std::move(batches), order.steps(), resources.credit)));
+  }
+  ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> encoded, open_encoded(order, resources.credit));
+  return decode(std::move(encoded));
+}
+
 }  // namespace
 
 Status CheckOrder(const Order& order) {
@@ -110,21 +126,12 @@ StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, cons
     return CutRecords(std::move(whole), order.recipe().cut_bytes(), resources.buffers);
   }
   if (order.recipe().payload() == Recipe::ENCODED) return read(order, resources.credit);
-  return OpenDecoder(read, order, resources);
+  return OpenDecodeStage(read, dataset, order, resources);
 }
 
 StatusOr<std::unique_ptr<BatchSource>> OpenDecoder(const SourceOpener& open_encoded,
                                                    const Order& order, const Resources& resources) {
-  const auto decode = [&](std::unique_ptr<BatchSource> encoded) {
-    return NewDecodeSource(std::move(encoded), order, resources.workers, resources.buffers);
-  };
-  if (order.scope() == Order::DECODE_ALONE) {
-    ASSIGN_OR_RETURN(std::vector<Batch> batches, GatherForReplay(open_encoded, order));
-    return WithoutTensors(
-        decode(NewReplaySource(std::move(batches), order.steps(), resources.credit)));
-  }
-  ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> encoded, open_encoded(order, resources.credit));
-  return decode(std::move(encoded));
+  return OpenDecodeStage(open_encoded, /*dataset=*/nullptr, order, resources);
 }
 
 }  // namespace feedbench

@@ -49,7 +49,8 @@ class ReadSource final : public BatchSource {
         steps_(order.steps()),
         budget_(ReadAheadBytes(order, LargestCompressedShard(dataset))),
         usual_bytes_(UsualBufferBytes(dataset.summary, order.recipe())),
-        named_(!dataset.summary.opaque() || order.keep_keys()),
+        named_(order.keep_keys() ||
+               (order.recipe().payload() == Recipe::ENCODED && !dataset.summary.opaque())),
         credit_(credit),
         resident_share_(resident_share),
         buffers_(buffers != nullptr ? *buffers : own_buffers_),
@@ -176,6 +177,7 @@ class ReadSource final : public BatchSource {
   const Steps steps_;
   const uint64_t budget_;
   const uint64_t usual_bytes_;
+  // A key costs allocations, so it goes along only where there is no dataset to look it up in.
   const bool named_;
   Credit& credit_;
   const std::optional<double> resident_share_;

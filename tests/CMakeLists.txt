@@ -17,7 +17,7 @@ function(add_tests folder)
 endfunction()
 
 add_tests(common)
-add_tests(pipeline hwy::hwy)
+add_tests(pipeline hwy::hwy JPEG::JPEG)
 add_tests(loader_server feedbench_server feedbench_source)
 add_tests(trainer_client feedbench_trainer)
 add_tests(bench feedbench_bench)

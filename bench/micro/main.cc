@@ -22,10 +22,12 @@ StatusOr<Corpus> LoadCorpus(const std::string& url) {
   if (url.empty()) RETURN_IF_ERROR(UseGeneratedData(corpus.scenario, Progress()));
   ASSIGN_OR_RETURN(corpus.dataset, OpenDataset(corpus.scenario, Progress()));
   if (corpus.dataset.summary.opaque()) return UsageError("feedbench-micro needs images");
+  Order order = OrderOf(corpus.scenario);
+  order.set_keep_keys(true);
   Credit credit;
   credit.Grant(kCorpusBatches);
   ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source,
-                   OpenReadSource(corpus.dataset, OrderOf(corpus.scenario), credit));
+                   OpenReadSource(corpus.dataset, order, credit));
   while (corpus.batches.size() < kCorpusBatches) {
     ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
     if (batch) corpus.batches.push_back(*std::move(batch));

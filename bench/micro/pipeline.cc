@@ -73,7 +73,7 @@ void Collate(benchmark::State& state, const Corpus& corpus) {
   const Batch& encoded = corpus.batches.front();
   BufferPool buffers;
   for ([[maybe_unused]] auto iteration : state) {
-    Collation collation(encoded, order, transform);
+    Collation collation(encoded, &corpus.dataset, order, transform);
     collation.Begin(transformer, buffers);
     benchmark::DoNotOptimize(collation.Finish());
   }

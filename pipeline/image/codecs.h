@@ -11,8 +11,8 @@ namespace feedbench {
 
 using OpenedImage = StatusOr<std::unique_ptr<ImageDecoder>>;
 
-// Decodes little more than the region: rows above and columns beside it cost only their Huffman
-// decoding, and rows below it nothing.
+// Decodes little more than the region: rows above and columns beside it cost only finding where
+// their codes end, and rows below it nothing.
 OpenedImage OpenJpeg(Bytes bytes);
 OpenedImage OpenPng(Bytes bytes);
 // The first frame.

@@ -104,9 +104,11 @@ class FileStore final : public Store {
   }
 
   Descriptor Open(const Object& object, int flags = 0) const {
+    thread_local std::string path;
+    path = object.key;
     // O_NONBLOCK, in case a file has been replaced by a pipe.
-    return Descriptor(openat(folder_.get(), std::string(object.key).c_str(),
-                             O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags));
+    return Descriptor(
+        openat(folder_.get(), path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags));
   }
 
   Status ReadRange(const Read& read) const {

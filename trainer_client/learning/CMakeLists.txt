@@ -1,11 +1,5 @@
-add_library(feedbench_learning
-  cnn.cc
-  job_store.cc
-  layers.cc
-  model.cc
-  network.cc
-  rank_group.cc
-  resnet.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(feedbench_learning ${sources})
 target_link_libraries(feedbench_learning PRIVATE libtorch)
 target_compile_definitions(feedbench_learning PRIVATE USE_DISTRIBUTED USE_C10D_GLOO)
 # The work is all in libtorch's own libraries, so optimising its templates here gains nothing.
