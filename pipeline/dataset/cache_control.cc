@@ -71,7 +71,7 @@ Status Warm(const Dataset& dataset, const Extent& extent) {
 StatusOr<std::optional<double>> PrepareCache(const Dataset& dataset) {
   const DatasetSummary& summary = dataset.summary;
   // A bucket refuses `cold` as it opens, but no store is told of `warm`.
-  if (!summary.cache().empty() && summary.store() == "s3") {
+  if (!summary.cache().empty() && IsService(summary.store())) {
     return UsageError("--cache is for files; a bucket's caches are out of reach");
   }
   if (summary.cache() == "warm" && summary.direct_io()) {

@@ -144,7 +144,7 @@ StatusOr<Dataset> OpenDataset(const Scenario& scenario, const Progress& progress
 }
 
 StatusOr<Scenario> ReadThrough(LinkEmulator& link, Scenario scenario, Dataset& dataset) {
-  if (dataset.summary.store() != "s3") {
+  if (!IsService(dataset.summary.store())) {
     return UsageError("--storage-link emulates the path to S3, and {} is not in a bucket",
                       Printable(scenario.data()));
   }

@@ -8,25 +8,16 @@
 
 namespace feedbench {
 
-// A line for each format: the function that its own file defines. The last three take whatever is
-// left, so a new one goes above them. --format also needs its name in protos/scenario.proto.
-// clang-format off
-#define FEEDBENCH_FORMATS(EACH) \
-  EACH(MdsFormat)               \
-  EACH(CifarFormat)             \
-  EACH(WebDatasetFormat)        \
-  EACH(TfRecordFormat)          \
-  EACH(CocoFormat)              \
-  EACH(ImageFolderFormat)       \
-  EACH(RecordsFormat)
-// clang-format on
-
-#define FEEDBENCH_DECLARE_FORMAT(function) DatasetFormat function();
-FEEDBENCH_FORMATS(FEEDBENCH_DECLARE_FORMAT)
+#define FEEDBENCH_FORMAT(function) DatasetFormat function();
+#include "pipeline/formats/formats.inc"
+#undef FEEDBENCH_FORMAT
 
 std::span<const DatasetFormat> DatasetFormats() {
-#define FEEDBENCH_LIST_FORMAT(function) function(),
-  static const std::array kAll = {FEEDBENCH_FORMATS(FEEDBENCH_LIST_FORMAT)};
+  static const std::array kAll = {
+#define FEEDBENCH_FORMAT(function) function(),
+#include "pipeline/formats/formats.inc"
+#undef FEEDBENCH_FORMAT
+  };
   return kAll;
 }
 

@@ -1,4 +1,4 @@
-#include "pipeline/storage/file_store.h"
+// Files under a folder, on a disk or a mount.
 
 #include <fcntl.h>
 #include <sys/stat.h>

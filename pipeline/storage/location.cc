@@ -13,7 +13,7 @@ namespace {
 StatusOr<std::unique_ptr<Store>> OpenFolder(std::string_view url, const StoreOptions& options) {
   StatusOr<std::unique_ptr<Store>> store = OpenStore(url, options);
   if (absl::IsNotFound(store.status())) return nullptr;
-  if (!store.ok() || (*store)->kind() != "s3") return store;
+  if (!store.ok() || !IsService((*store)->kind())) return store;
   ASSIGN_OR_RETURN(const std::string first, FirstKey(**store));
   if (first.empty()) return nullptr;
   return store;
@@ -78,10 +78,10 @@ StatusOr<Listing> Location::List(const Progress& progress, const Store::Visitor&
   if (listing.empty()) {
     const bool plain = query.prefix == choice_;
     return Error(StatusCode::kNotFound, "{}",
-                 plain && store_->kind() == "s3" ? "it is empty, or does not exist"
-                 : !pattern_                     ? "it is empty"
-                 : plain                         ? "No such file or directory"
-                                                 : "nothing matches it");
+                 plain && IsService(store_->kind()) ? "it is empty, or does not exist"
+                 : !pattern_                        ? "it is empty"
+                 : plain                            ? "No such file or directory"
+                                                    : "nothing matches it");
   }
   if (pattern_ && !cut) RETURN_IF_ERROR(CheckNames(listing));
   return InOrder(std::move(listing));

@@ -23,7 +23,7 @@ constexpr size_t kReadsInFlight = 4;
 ObjectStream::ObjectStream(const Store& store, const Object& object)
     : reader_(store.NewReader(kReadsInFlight)),
       object_(object),
-      distant_(store.kind() == "s3"),
+      distant_(IsService(store.kind())),
       fetch_bytes_(distant_ ? kLeastDistantFetchBytes : kLeastFetchBytes) {}
 
 Status ObjectStream::Unpack(const std::function<bool(Bytes head)>& is_plain) {

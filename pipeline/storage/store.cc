@@ -7,24 +7,17 @@
 
 namespace feedbench {
 
-// A line for each store: its URLs' scheme, and the two functions that its own file defines. A URL
-// without a scheme is the first's.
-// clang-format off
-#define FEEDBENCH_SCHEMES(EACH)               \
-  EACH("file", OpenFileStore, OpenFileWriter) \
-  EACH("s3", OpenS3Store, OpenS3Writer)
-// clang-format on
-
 // `location` is what follows `://`. A store's kNotFound says that no such folder exists.
 using StoreOpener = StatusOr<std::unique_ptr<Store>>(std::string_view location,
                                                      const StoreOptions& options);
 using WriterOpener = StatusOr<std::unique_ptr<Writer>>(std::string_view location,
                                                        const StoreOptions& options);
 
-#define FEEDBENCH_DECLARE_SCHEME(name, open_store, open_writer) \
-  StoreOpener open_store;                                       \
+#define FEEDBENCH_STORE(name, open_store, open_writer) \
+  StoreOpener open_store;                              \
   WriterOpener open_writer;
-FEEDBENCH_SCHEMES(FEEDBENCH_DECLARE_SCHEME)
+#include "pipeline/storage/stores.inc"
+#undef FEEDBENCH_STORE
 
 namespace {
 
@@ -34,8 +27,11 @@ struct Scheme {
   WriterOpener* open_writer;
 };
 
-#define FEEDBENCH_LIST_SCHEME(name, open_store, open_writer) Scheme{name, open_store, open_writer},
-constexpr std::array kSchemes = {FEEDBENCH_SCHEMES(FEEDBENCH_LIST_SCHEME)};
+constexpr std::array kSchemes = {
+#define FEEDBENCH_STORE(name, open_store, open_writer) Scheme{name, open_store, open_writer},
+#include "pipeline/storage/stores.inc"
+#undef FEEDBENCH_STORE
+};
 
 // Takes the scheme off the front of `url`.
 StatusOr<const Scheme*> TakeScheme(std::string_view& url) {

@@ -69,7 +69,8 @@ class Store {
 
   virtual ~Store() = default;
 
-  // "file", "mount" (files on a network or FUSE file system), "s3" or "memory".
+  // "file", "mount" (files on a network or FUSE file system), "memory", or a service's scheme, such
+  // as "s3".
   virtual std::string_view kind() const = 0;
 
   // What comes before a key in its object's absolute path or URL.
@@ -101,7 +102,12 @@ class Store {
 // Empty if no key has the prefix.
 StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix = "");
 
-inline bool IsDistant(std::string_view kind) { return kind == "s3" || kind == "mount"; }
+// It is a service, and no file system of this host.
+inline bool IsService(std::string_view kind) {
+  return !kind.empty() && kind != "file" && kind != "mount" && kind != "memory";
+}
+
+inline bool IsDistant(std::string_view kind) { return IsService(kind) || kind == "mount"; }
 
 // A distant store needs more, to hide its round trips.
 inline uint32_t DefaultReadsInFlight(std::string_view kind) { return IsDistant(kind) ? 64 : 16; }
