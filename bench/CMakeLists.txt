@@ -119,8 +119,14 @@ add_executable(feedbench-micro
   micro/link.cc
   micro/main.cc
   micro/pipeline.cc
+  micro/tls.cc
   micro/transport.cc)
 target_link_libraries(feedbench-micro PRIVATE
   benchmark::benchmark feedbench_bench feedbench_feed feedbench_server gRPC::grpc++ JPEG::JPEG
-  OpenSSL::Crypto)
+  OpenSSL::SSL)
 compile_by_folder(feedbench-micro)
+
+add_library(call_counter MODULE micro/call_counter.cc)
+target_link_libraries(call_counter PRIVATE absl::synchronization ${CMAKE_DL_LIBS})
+set_target_properties(call_counter PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+add_dependencies(feedbench-micro call_counter)

@@ -110,6 +110,16 @@ StatusOr<TestCredentials> MakeCredentials(const std::vector<std::string>& hosts,
                          fmt::format("{:02x}\n", fmt::join(token, ""))};
 }
 
+StatusOr<MemoryFile> NewServerIdentity(Access& access) {
+  // Longer than any run.
+  constexpr int kCertificateDays = 3650;
+  ASSIGN_OR_RETURN(const TestCredentials made, MakeCredentials({}, kCertificateDays));
+  access.set_authorities(made.authority);
+  ASSIGN_OR_RETURN(MemoryFile file, MemoryFile::Create("the server's certificate"));
+  RETURN_IF_ERROR(file.Append(AsBytes(made.server.certificate + made.server.key)));
+  return file;
+}
+
 Status WriteCredentials(const TestCredentials& credentials, const std::filesystem::path& folder) {
   RETURN_IF_ERROR(CreateEmptyFolder(folder));
   for (const auto& [name, text] :

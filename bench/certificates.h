@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "common/file.h"
 #include "common/secrets.h"
 #include "common/status.h"
+#include "protos/trial.pb.h"
 
 namespace feedbench {
 
@@ -21,6 +23,9 @@ struct TestCredentials {
 
 // The server's certificate is for `hosts`, which are names or IP addresses, and for loopback.
 StatusOr<TestCredentials> MakeCredentials(const std::vector<std::string>& hosts, int days);
+
+// A certificate and key for a server on loopback, in one file. `access` comes to trust it.
+StatusOr<MemoryFile> NewServerIdentity(Access& access);
 
 // Into a new or empty folder. Only their owner may read the secrets.
 Status WriteCredentials(const TestCredentials& credentials, const std::filesystem::path& folder);

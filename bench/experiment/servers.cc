@@ -16,8 +16,6 @@ namespace feedbench {
 namespace {
 
 constexpr std::string_view kReady = "listening on ";
-// Longer than any run.
-constexpr int kCertificateDays = 3650;
 
 StatusOr<Access> AccessOf(const Scenario& scenario, bool tls) {
   Access access;
@@ -71,10 +69,7 @@ StatusOr<Servers> Servers::Start(const Scenario& scenario, std::vector<std::stri
   arguments.insert(arguments.end(), {"--listen", "127.0.0.1:0", "--log-level", "off"});
   std::optional<MemoryFile> identity;
   if (access.tls()) {
-    ASSIGN_OR_RETURN(const TestCredentials made, MakeCredentials({}, kCertificateDays));
-    access.set_authorities(made.authority);
-    ASSIGN_OR_RETURN(identity, MemoryFile::Create("the server's certificate"));
-    RETURN_IF_ERROR(identity->Append(AsBytes(made.server.certificate + made.server.key)));
+    ASSIGN_OR_RETURN(identity, NewServerIdentity(access));
     arguments.insert(arguments.end(),
                      {"--tls-cert", identity->path(), "--tls-key", identity->path()});
   }

@@ -24,11 +24,14 @@ struct Corpus {
 void AddImageBenchmarks(const Corpus& corpus);
 void AddPipelineBenchmarks(const Corpus& corpus);
 void AddTransportBenchmarks(const Corpus& corpus);
+void AddTlsBenchmarks();
 void AddLinkBenchmarks();
 void AddFeedBenchmarks();
 
 // 64 images of 224x224x3.
 inline constexpr int64_t kBatchBytes = int64_t{64} * 224 * 224 * 3;
+// Batches on their way through a stream.
+inline constexpr uint32_t kInFlight = 4;
 
 // Ends the benchmark with the failure, if there is one.
 inline bool Failed(const Status& status, benchmark::State& state) {

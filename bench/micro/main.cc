@@ -44,6 +44,7 @@ Status RunBenchmarks(const std::vector<std::string>& words) {
   AddPipelineBenchmarks(corpus);
   AddImageBenchmarks(corpus);
   AddTransportBenchmarks(corpus);
+  AddTlsBenchmarks();
   AddLinkBenchmarks();
   AddFeedBenchmarks();
   benchmark::RunSpecifiedBenchmarks();

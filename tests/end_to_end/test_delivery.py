@@ -79,3 +79,17 @@ def test_skipped_samples_are_named_and_not_delivered(feedbench, images, tmp_path
         assert run["audit"] == {**EXACT, "delivered": 200, "skipped": 2}
         assert run["skipped"][0].startswith("class1/0001.jpg: it is an HTML")
     assert "skipped_samples" in [warning["code"] for warning in result["warnings"]]
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer has its own allocator")
+@pytest.mark.parametrize("mode", ["local", "remote"])
+def test_no_lock_or_allocation_is_paid_for_each_record(feedbench, tmp_path, mode):
+    data = tmp_path / "records"
+    feedbench("generate", "--out", data, "--format", "records", "--record-bytes", 64)
+    script = [sys.executable, ROOT / "bench/micro/count_calls.py", "--data", data, "--mode", mode]
+    env = {**feedbench.env, "FEEDBENCH_BIN": str(BIN)}
+    lines = subprocess.run(script, env=env, capture_output=True, text=True, check=True).stdout
+    counts = re.findall(r"(\S+) a sample, (\S+) a batch", lines)
+    assert len(counts) == 2
+    for per_sample, per_batch in counts:
+        assert float(per_sample) < 0.8 and float(per_batch) > 5
