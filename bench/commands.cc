@@ -103,7 +103,7 @@ Status WriteIndexTo(const std::string& url, const Dataset& dataset, const Scenar
   if (const Status earlier = IndexFile::Open(url, options).status();
       !earlier.ok() && !absl::IsNotFound(earlier)) {
     return Error(StatusCode::kAlreadyExists, "not replacing {}: {}\nName a new file.",
-                 Printable(url), Split(Message(earlier), '\n').front());
+                 Printable(url), FirstLine(Message(earlier)));
   }
   std::string contents;
   RETURN_IF_ERROR(ExportIndex(dataset, AppendTo(contents)));

@@ -35,8 +35,7 @@ std::string ParseError(const std::string& json, google::protobuf::Message& messa
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
   const auto status = google::protobuf::util::JsonStringToMessage(json, &message, options);
-  return status.ok() ? ""
-                     : Printable(Split(std::string(status.message()), '\n').front().substr(0, 200));
+  return status.ok() ? "" : Printable(FirstLine(std::string(status.message())).substr(0, 200));
 }
 
 }  // namespace

@@ -29,6 +29,9 @@ std::optional<Integer> ParseInteger(std::string_view text) {
 // Keeps empty parts, so the result is never empty.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 
+// Without its newline. Of a failure's message, that leaves out the remedy.
+std::string_view FirstLine(std::string_view text);
+
 std::string Join(std::span<const std::string> parts, std::string_view separator);
 
 // "a", "a or b", "a, b or c", with `conjunction` for "or".

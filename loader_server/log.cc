@@ -13,7 +13,7 @@ constexpr size_t kQueuedLines = 4096;
 // A failure's second line is a remedy, which is for the client.
 std::string Quoted(std::string_view text) {
   std::string quoted = "\"";
-  for (const char letter : Printable(Split(text, '\n').front())) {
+  for (const char letter : Printable(FirstLine(text))) {
     if (letter == '"' || letter == '\\') quoted += '\\';
     quoted += letter;
   }

@@ -35,9 +35,8 @@ void AddClients(const CrowdMeasurement& repeat, Run& run) {
     run.set_connections(std::max(run.connections(), client.connections));
     if (client.failure.ok()) continue;
     point.set_errors(point.errors() + 1);
-    const std::string cause =
-        fmt::format("{} ({})", Printable(Split(Message(client.failure), '\n').front()),
-                    absl::StatusCodeToString(client.failure.code()));
+    const std::string cause = fmt::format("{} ({})", Printable(FirstLine(Message(client.failure))),
+                                          absl::StatusCodeToString(client.failure.code()));
     if (point.causes_size() < kMostCauses && std::ranges::count(point.causes(), cause) == 0)
       point.add_causes(cause);
   }

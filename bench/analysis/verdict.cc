@@ -221,7 +221,7 @@ std::vector<std::string> LoadingSentences(const Result& result) {
 
 std::string Verdict(const Result& result) {
   if (const Status delivery = CheckDelivery(result); !delivery.ok()) {
-    return fmt::format("No verdict: {}.", Split(Message(delivery), '\n').front());
+    return fmt::format("No verdict: {}.", FirstLine(Message(delivery)));
   }
   const auto found_something = [](const Run& run) {
     return run.has_samples_per_second() || run.model().has_accuracy();

@@ -287,7 +287,7 @@ Evidence NoFaults(const Run& /*run*/, const Result& result) {
 Evidence Delivery(const Run& /*run*/, const Result& result) {
   const Status delivery = CheckDelivery(result);
   if (delivery.ok()) return std::nullopt;
-  return std::string(Split(Message(delivery), '\n').front());
+  return std::string(FirstLine(Message(delivery)));
 }
 
 constexpr std::array<Rule, 27> kRules = {{

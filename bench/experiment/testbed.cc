@@ -142,8 +142,7 @@ Snapshot Testbed::LookAtEverything() const {
 Status Testbed::Explain(const Status& failure) {
   if (!absl::IsUnavailable(failure) || !servers_) return failure;
   const std::optional<std::string> fate = servers_->Fate();
-  return fate ? Error(failure.code(), "{}\n{}.", Split(Message(failure), '\n').front(), *fate)
-              : failure;
+  return fate ? Error(failure.code(), "{}\n{}.", FirstLine(Message(failure)), *fate) : failure;
 }
 
 Status Testbed::OpenData(const Scenario& scenario, const Progress& progress) {

@@ -69,7 +69,7 @@ void AddRows(const GridPoint& point, Result& result) {
   };
   if (!point.failure.ok()) {
     Run failed;
-    failed.set_failure(std::string(Split(Message(point.failure), '\n').front()));
+    failed.set_failure(std::string(FirstLine(Message(point.failure))));
     return add(failed, "");
   }
   for (int place = 0; !point.repeats.empty() && place < point.repeats.front().runs_size();

@@ -276,7 +276,7 @@ void RemoteSource::MarkDown(size_t index, const Status& reason, Duration grace) 
   // What broke it says more than that it is still away.
   if (server.up || !server.tried || !absl::IsUnavailable(reason)) {
     server.failure = reason;
-    server.use.set_last_failure(Printable(Split(Message(reason), '\n').front()));
+    server.use.set_last_failure(Printable(FirstLine(Message(reason))));
   }
   server.up = false;
   server.tried = true;
