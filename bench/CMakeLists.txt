@@ -18,6 +18,7 @@ file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/bench/page_style.inc"
 
 add_library(feedbench_bench
   analysis/bottleneck.cc
+  analysis/delivery.cc
   analysis/diff.cc
   analysis/figures.cc
   analysis/hosts.cc
@@ -27,6 +28,7 @@ add_library(feedbench_bench
   analysis/peers.cc
   analysis/ranks.cc
   analysis/reading.cc
+  analysis/requirement.cc
   analysis/saturation.cc
   analysis/stress.cc
   analysis/summary.cc

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "bench/analysis/warnings.h"
+#include "bench/analysis/delivery.h"
 #include "bench/report/export.h"
 #include "bench/report/json.h"
 #include "bench/report/page.h"

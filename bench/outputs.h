@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/analysis/figures.h"
+#include "bench/analysis/requirement.h"
 #include "common/command_line.h"
 #include "protos/options.pb.h"
 #include "protos/trial.pb.h"

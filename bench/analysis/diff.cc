@@ -8,9 +8,9 @@
 #include <google/protobuf/text_format.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/delivery.h"
 #include "bench/analysis/interval.h"
 #include "bench/analysis/range.h"
-#include "bench/analysis/warnings.h"
 #include "bench/result_file.h"
 #include "common/settings.h"
 #include "common/text.h"

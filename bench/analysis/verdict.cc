@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/delivery.h"
 #include "bench/analysis/hosts.h"
 #include "bench/analysis/knee.h"
 #include "bench/analysis/network.h"
@@ -15,7 +16,6 @@
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/training.h"
 #include "bench/analysis/transport.h"
-#include "bench/analysis/warnings.h"
 #include "bench/plan/advice.h"
 #include "common/text.h"
 #include "common/units.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "bench/analysis/delivery.h"
 #include "bench/analysis/figures.h"
-#include "bench/analysis/warnings.h"
 #include "bench/measure.h"
 #include "bench/result_file.h"
 #include "bench/scenario.h"

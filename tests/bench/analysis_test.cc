@@ -1,6 +1,7 @@
 // Judging and printing, on fixed numbers.
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/analysis/delivery.h"
 #include "bench/analysis/reading.h"
 #include "bench/analysis/saturation.h"
 #include "bench/analysis/summary.h"

@@ -4,6 +4,7 @@
 
 #include "bench/analysis/figures.h"
 #include "bench/analysis/range.h"
+#include "bench/analysis/requirement.h"
 #include "pipeline/random.h"
 #include "tests/fixtures.h"
 
