@@ -90,7 +90,7 @@ FigureUnit UnitOf(std::string_view name) {
     return name.find(word) != std::string_view::npos;
   };
   return has("bytes_per_second") ? FigureUnit::kRate
-         : has("_seconds")       ? FigureUnit::kSeconds
+         : has("seconds")        ? FigureUnit::kSeconds
          : has("_bytes")         ? FigureUnit::kBytes
          : has("utilization") || has("share") || has("stalled") || has("lost_to")
              ? FigureUnit::kShare

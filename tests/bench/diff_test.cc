@@ -112,6 +112,10 @@ TEST(RequirementTest, HoldsAnyFigureToAFloorOrACeiling) {
               HasSubstr("2 'samples_per_second=1' is not of the form"));
 }
 
+TEST(RequirementTest, AFigureThatIsNamedOnlySecondsTakesAUnit) {
+  EXPECT_EQ(Must(Requirement::Parse("model.accuracy.seconds<2min")).bound, 120);
+}
+
 TEST(RequirementTest, TellsARunsNameFromAFigure) {
   EXPECT_EQ(Must(Requirement::Parse("grpc.bytes_per_second>1")).run, "grpc");
   EXPECT_EQ(Must(Requirement::Parse("16 x 1.05 MB:bytes_per_second>1")).run, "16 x 1.05 MB");
