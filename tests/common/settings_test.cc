@@ -46,6 +46,12 @@ TEST(UnitsTest, RatesAreInBitsOrInBytes) {
   }
 }
 
+TEST(UnitsTest, NegativeNumbersAreFormattedWithTheirSign) {
+  EXPECT_EQ(FormatNumber(-0.0213), "-0.0213");
+  EXPECT_EQ(FormatNumber(-1960), "-1,960");
+  EXPECT_EQ(FormatCount(-123), "-123");
+}
+
 TEST(UnitsTest, ADecimalCommaIsNeverReadAsGrouping) {
   EXPECT_THAT(ParseNumber("1,5"), FailsWith("not a number"));
   EXPECT_THAT(ParseSeconds("0,050s"), FailsWith("not a duration"));
