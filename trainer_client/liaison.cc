@@ -10,6 +10,7 @@
 #include <optional>
 #include <thread>
 
+#include "common/failure.h"
 #include "common/machine.h"
 #include "common/units.h"
 #include "protos/job.pb.h"
@@ -69,20 +70,13 @@ class Liaison {
     return joined_ && ToSeconds(Now() - answered_.load()) > at_.timeout_seconds() + 1;
   }
 
-  void TellFailure(std::string_view message) {
+  void TellFailure(const std::string& message) {
     Tidings tidings;
-    *tidings.mutable_failure() = Unavailable(message);
+    *tidings.mutable_failure() = AsFailure(absl::UnavailableError(message));
     if (!failed_.exchange(true)) Tell(tidings);
   }
 
  private:
-  static Failure Unavailable(std::string_view message) {
-    Failure failure;
-    failure.set_code(static_cast<int>(StatusCode::kUnavailable));
-    failure.set_message(std::string(message));
-    return failure;
-  }
-
   // A rank that has gone shows at the next errand.
   void Tell(const Tidings& tidings) {
     const std::scoped_lock lock(mutex_);
@@ -92,7 +86,7 @@ class Liaison {
   void Blame(uint32_t rank, std::string_view what) {
     const std::optional<std::string> host = store_->Find(RankKey("host", rank));
     const std::string message = fmt::format("rank {}{} {}", rank, host ? " on " + *host : "", what);
-    store_->SetFirst(kFailureKey, Unavailable(message).SerializeAsString());
+    store_->SetFirst(kFailureKey, AsFailure(absl::UnavailableError(message)).SerializeAsString());
   }
 
   // If there is one within a moment. False once the rank has left or died.

@@ -8,6 +8,7 @@
 #include <future>
 #include <mutex>
 
+#include "common/failure.h"
 #include "common/program.h"
 #include "common/socket.h"
 #include "trainer_client/liaison.h"
@@ -56,8 +57,7 @@ Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
     RETURN_IF_ERROR(reporter.Send(report));
   }
   if (const Status status = running.get(); !status.ok()) {
-    report.mutable_failure()->set_code(status.raw_code());
-    report.mutable_failure()->set_message(std::string(Message(status)));
+    *report.mutable_failure() = AsFailure(status);
   }
   if (measurement) *report.mutable_measurement() = *std::move(measurement);
   return reporter.Send(report);

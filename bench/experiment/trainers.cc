@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "common/failure.h"
+
 namespace feedbench {
 namespace {
 
@@ -15,8 +17,7 @@ constexpr std::chrono::seconds kCausePatience(3);
 
 Report Breakdown(const std::string& message) {
   Report report;
-  report.mutable_failure()->set_code(static_cast<int>(StatusCode::kInternal));
-  report.mutable_failure()->set_message(message);
+  *report.mutable_failure() = AsFailure(absl::InternalError(message));
   return report;
 }
 
@@ -97,7 +98,7 @@ Status Trainers::FirstFailure() const {
   for (size_t rank = 0; rank < members_.size(); ++rank) {
     const std::optional<Report>& report = members_[rank].report;
     if (!report || !report->has_failure() || (!first.ok() && first.code() != kRankLost)) continue;
-    first = {static_cast<StatusCode>(report->failure().code()), report->failure().message()};
+    first = AsStatus(report->failure());
     if (members_.size() > 1) first = Annotate(first, fmt::format("rank {}", rank));
   }
   return first;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "common/failure.h"
 #include "common/interrupt.h"
 
 namespace feedbench {
@@ -62,8 +63,7 @@ Status JobLink::RaiseAlarm() {
 
 Status JobLink::Fail(const Status& failure) {
   Errand errand;
-  errand.mutable_failure()->set_code(failure.raw_code());
-  errand.mutable_failure()->set_message(std::string(Message(failure)));
+  *errand.mutable_failure() = AsFailure(failure);
   if (ended_.ok()) Send(errand);
   return Check(kLiaisonPatience).ok() ? failure : ended_;
 }
@@ -81,7 +81,7 @@ std::optional<Tidings> JobLink::Hear(Duration wait) {
     ended_ = Error(StatusCode::kInternal, "lost the link to the other ranks: {}",
                    liaison_->Fate().value_or("it has stopped answering"));
   } else if (tidings.has_failure()) {
-    ended_ = {static_cast<StatusCode>(tidings.failure().code()), tidings.failure().message()};
+    ended_ = AsStatus(tidings.failure());
   }
   return ended_.ok() ? std::optional(std::move(tidings)) : std::nullopt;
 }
