@@ -157,8 +157,9 @@ Status CheckHeader(const BatchHeader& header) {
   return {};
 }
 
-uint64_t HashBatch(const Batch& batch, uint64_t epoch, uint64_t rank, uint64_t index) {
-  uint64_t hash = DeriveSeed({epoch, rank, index});
+uint64_t HashBatch(const Batch& batch, const Schedule& schedule, uint64_t rank) {
+  const uint64_t step = batch.header.step();
+  uint64_t hash = DeriveSeed({schedule.Epoch(step), rank, step % schedule.steps_per_epoch()});
   for (const Tensor& tensor : batch.header.tensors()) {
     const std::span<const uint8_t> bytes = batch.Bytes(tensor);
     hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);

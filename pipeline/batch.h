@@ -9,6 +9,7 @@
 #include "common/buffer_pool.h"
 #include "common/clock.h"
 #include "common/status.h"
+#include "pipeline/dataset/schedule.h"
 #include "pipeline/image/box.h"
 #include "protos/batch.pb.h"
 
@@ -81,7 +82,7 @@ inline Tensor::Type PixelType(const Recipe& recipe) {
 // Whether a header from another process describes tensors that lie within its payload.
 Status CheckHeader(const BatchHeader& header);
 
-// Of the tensors' bytes, keyed by the batch's place in the run.
-uint64_t HashBatch(const Batch& batch, uint64_t epoch, uint64_t rank, uint64_t index);
+// Of the tensors' bytes, keyed by the batch's place in the run: its epoch, rank and index.
+uint64_t HashBatch(const Batch& batch, const Schedule& schedule, uint64_t rank);
 
 }  // namespace feedbench

@@ -80,11 +80,7 @@ FeedStage::Outcome FeedStage::FeedNext() {
   UsableBatch usable{*std::move(batch)};
   if (adds_noise_) FillWithNoise(usable.batch);
   if (!synchronous_) RETURN_IF_ERROR(Push(usable));
-  if (schedule_ != nullptr) {
-    const uint64_t step = usable.batch.header.step();
-    usable.hash =
-        HashBatch(usable.batch, schedule_->Epoch(step), rank_, step % schedule_->steps_per_epoch());
-  }
+  if (schedule_ != nullptr) usable.hash = HashBatch(usable.batch, *schedule_, rank_);
   if (usable.fed.payload) usable.batch.payload.reset();
   return usable;
 }

@@ -116,11 +116,8 @@ class Crowd::Client {
     while (true) {
       ASSIGN_OR_RETURN(const std::optional<Batch> batch, source.Next());
       if (!batch) return {};
-      const uint64_t step = batch->header.step();
-      const uint64_t hash = order.steps().count() == 0
-                                ? 0
-                                : HashBatch(*batch, schedule_.Epoch(step), order.recipe().rank(),
-                                            step % schedule_.steps_per_epoch());
+      const uint64_t hash =
+          order.steps().count() == 0 ? 0 : HashBatch(*batch, schedule_, order.recipe().rank());
       const std::scoped_lock lock(crowd_.mutex_);
       if (crowd_.closed_) return absl::CancelledError();
       auditor_.Add(batch->header, hash).IgnoreError();
