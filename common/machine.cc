@@ -49,10 +49,9 @@ std::optional<double> QuotaOf(const fs::path& group) {
 
 double ThreadsPerCore() {
   const std::vector<uint32_t> cpus = AllowedCpus();
-  std::set<std::string> cores;
+  std::set<std::vector<uint32_t>> cores;
   for (const uint32_t cpu : cpus) {
-    const std::string siblings =
-        KernelFile(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    const std::vector<uint32_t> siblings = CpusOfCore(cpu);
     if (siblings.empty()) return 0;
     cores.insert(siblings);
   }
@@ -110,6 +109,13 @@ std::string FormatCpuList(absl::Span<const uint32_t> cpus) {
   return Join(runs, ",");
 }
 
+std::vector<uint32_t> CpusOfCore(uint32_t cpu) {
+  return ParseCpuList(
+      KernelFile(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
+}
+
+uint64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
 std::string HostName() {
   utsname system{};
   uname(&system);
@@ -128,7 +134,7 @@ Host DescribeHost(std::string_view role) {
   host.set_cores(Cores());
   host.set_threads_per_core(ThreadsPerCore());
   host.set_online_cpus(sysconf(_SC_NPROCESSORS_ONLN));
-  host.set_memory_bytes(static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
+  host.set_memory_bytes(static_cast<double>(HostMemoryBytes()));
   host.set_kernel(fmt::format("{} {} {}", system.sysname, system.release, system.machine));
   host.set_feedbench_version(std::string(Version()));
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)

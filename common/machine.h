@@ -33,6 +33,11 @@ Status BindThread(absl::Span<const uint32_t> cpus);
 std::vector<uint32_t> ParseCpuList(std::string_view text);
 std::string FormatCpuList(absl::Span<const uint32_t> cpus);
 
+// The CPUs that share a core with `cpu`, itself included. Empty if the kernel does not say.
+std::vector<uint32_t> CpusOfCore(uint32_t cpu);
+
+uint64_t HostMemoryBytes();
+
 std::string HostName();
 
 Host DescribeHost(std::string_view role);

@@ -55,11 +55,10 @@ std::string AccessWords(const Door& door) {
 }
 
 Limits LimitsOf(const ServeOptions& options) {
-  const double memory =
-      options.has_memory_bytes() ? options.memory_bytes() : DescribeHost("").memory_bytes() / 2;
   return {.workers = options.has_workers() ? options.workers() : UsableCores(),
           .clients = options.max_clients(),
-          .memory_bytes = static_cast<uint64_t>(memory)};
+          .memory_bytes = options.has_memory_bytes() ? static_cast<uint64_t>(options.memory_bytes())
+                                                     : HostMemoryBytes() / 2};
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ class Sweep {
     }
     SortUnique(*scenario_.mutable_concurrency());
     SortUnique(*scenario_.mutable_read_bytes());
-    const double memory_bytes = DescribeHost("").memory_bytes();
+    const auto memory_bytes = static_cast<double>(HostMemoryBytes());
     for (const uint32_t size : scenario_.read_bytes()) {
       ReadOrder& order = orders_.emplace_back(dataset_.index->objects, size,
                                               job_.own().front().rank(), job_.placement().size());

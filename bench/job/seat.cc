@@ -15,9 +15,9 @@ namespace {
 void OrderByCore(google::protobuf::RepeatedField<uint32_t>& cpus) {
   std::map<uint32_t, std::pair<int, std::vector<uint32_t>>> places;
   for (const uint32_t cpu : cpus) {
-    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}/topology/", cpu);
-    places[cpu] = {ParseInteger<int>(KernelFile(folder + "physical_package_id")).value_or(0),
-                   ParseCpuList(KernelFile(folder + "thread_siblings_list"))};
+    const std::string package =
+        KernelFile(fmt::format("/sys/devices/system/cpu/cpu{}/topology/physical_package_id", cpu));
+    places[cpu] = {ParseInteger<int>(package).value_or(0), CpusOfCore(cpu)};
   }
   std::stable_sort(cpus.begin(), cpus.end(),
                    [&](uint32_t a, uint32_t b) { return places[a] < places[b]; });
