@@ -127,6 +127,7 @@ StatusOr<std::vector<std::vector<Box>>> ReadBoxes(const Batch& batch) {
   const std::span<const uint8_t> crowd = batch.Bytes(*crowd_tensor);
   for (int sample = 0; sample + 1 < splits.size(); ++sample) {
     std::vector<Box>& list = lists.emplace_back();
+    list.reserve(splits[sample + 1] - splits[sample]);
     for (uint64_t i = splits[sample]; i < splits[sample + 1]; ++i) {
       list.push_back({at[4 * i], at[4 * i + 1], at[4 * i + 2], at[4 * i + 3],
                       static_cast<int32_t>(labels[i]), crowd[i] != 0});
