@@ -5,25 +5,42 @@
 
 #include "common/binding.h"
 #include "common/machine.h"
+#include "common/parallel.h"
 #include "pipeline/dataset/open.h"
 #include "trainer_client/guarded.h"
 
 namespace feedbench {
 namespace {
 
-// Asks each server again, for what it has used and for how far the clocks have drifted.
+// All at once, since each takes several round trips. Empty for a server that is down, does not
+// answer, or has restarted.
+std::vector<std::optional<ServerProbe>> ProbeAgain(const Route& route,
+                                                   const std::vector<ServerRecord>& servers) {
+  std::vector<std::optional<ServerProbe>> probes(servers.size());
+  InParallel(servers.size(), servers.size(), [&](size_t i) {
+    if (!servers[i].up || !servers[i].probe) return Status();
+    const StatusOr<ServerProbe> probe =
+        ServerClient(route, route.servers(static_cast<int>(i))).Probe();
+    if (probe.ok() && probe->description.instance() == servers[i].probe->description.instance()) {
+      probes[i] = *probe;
+    }
+    return Status();
+  }).IgnoreError();
+  return probes;
+}
+
+// What each server has used, and how far the clocks have drifted.
 void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers,
                     Measurement& measurement) {
-  for (int i = 0; i < std::ssize(servers); ++i) {
+  const std::vector<std::optional<ServerProbe>> probes = ProbeAgain(route, servers);
+  for (size_t i = 0; i < servers.size(); ++i) {
     *measurement.add_servers() = servers[i].use;
     measurement.set_connections(std::max(measurement.connections(), servers[i].connections));
     if (!servers[i].probe) continue;
     const ServerProbe& before = *servers[i].probe;
     measurement.set_server_instance(
         std::max(measurement.server_instance(), before.description.instance()));
-    ServerProbe after =
-        servers[i].up ? ServerClient(route, route.servers(i)).Probe().value_or(before) : before;
-    if (after.description.instance() != before.description.instance()) after = before;
+    const ServerProbe after = probes[i].value_or(before);
     measurement.set_server_peak_resident_bytes(measurement.server_peak_resident_bytes() +
                                                after.description.peak_resident_bytes());
     const Duration drift = std::chrono::abs(after.clock_offset - before.clock_offset);
