@@ -73,7 +73,7 @@ AtomicFile::~AtomicFile() {
 
 Status AtomicFile::Append(Bytes bytes) { return WriteAll(file_, bytes, path_); }
 
-Status AtomicFile::RewriteStart(std::span<const uint8_t> bytes) {
+Status AtomicFile::RewriteStart(Bytes bytes) {
   if (pwrite(file_.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) {
     return Failed("writing", path_);
   }
@@ -88,7 +88,7 @@ Status AtomicFile::Commit() {
   return {};
 }
 
-Status WriteFile(const fs::path& path, std::span<const uint8_t> bytes, int mode) {
+Status WriteFile(const fs::path& path, Bytes bytes, int mode) {
   ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path, mode));
   RETURN_IF_ERROR(file.Append(bytes));
   return file.Commit();

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -44,9 +43,9 @@ class AtomicFile {
   AtomicFile(AtomicFile&&) = default;
   ~AtomicFile();
 
-  Status Append(std::span<const uint8_t> bytes);
+  Status Append(Bytes bytes);
   // Replaces the first bytes, for a header that is known only at the end.
-  Status RewriteStart(std::span<const uint8_t> bytes);
+  Status RewriteStart(Bytes bytes);
   Status Commit();
 
  private:
@@ -58,8 +57,7 @@ class AtomicFile {
   Descriptor file_;
 };
 
-Status WriteFile(const std::filesystem::path& path, std::span<const uint8_t> bytes,
-                 int mode = 0666);
+Status WriteFile(const std::filesystem::path& path, Bytes bytes, int mode = 0666);
 
 // And its parents.
 Status CreateFolder(const std::filesystem::path& path);

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <memory>
 #include <thread>
@@ -74,10 +73,8 @@ StatusOr<Address> Address::Parse(std::string_view text) {
   if (bracketed) host = host.substr(1, host.size() - 2);
   if (colon != std::string_view::npos && !host.empty() &&
       host.find_first_of(bracketed ? "/ " : "/ :") == std::string_view::npos) {
-    const char* last = text.data() + text.size();
-    uint16_t port = 0;
-    const auto [rest, error] = std::from_chars(&text[colon] + 1, last, port);
-    if (error == std::errc() && rest == last) return Address{std::string(host), port};
+    const std::optional<uint16_t> port = ParseInteger<uint16_t>(text.substr(colon + 1));
+    if (port) return Address{std::string(host), *port};
   }
   return UsageError("'{}' is not of the form HOST:PORT", Printable(text));
 }
@@ -176,7 +173,7 @@ void Socket::SetTimeout(std::chrono::seconds timeout) const {
 
 void Socket::WaitForeverToReceive() const { LimitWait(descriptor_.get(), SO_RCVTIMEO, {}); }
 
-Status Socket::Send(std::span<const uint8_t> bytes) const {
+Status Socket::Send(Bytes bytes) const {
   while (!bytes.empty()) {
     const ssize_t sent = send(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return SystemError(errno, "sending");

@@ -1,4 +1,5 @@
-// Blocking TCP sockets, for the raw baseline and the link emulator.
+// Addresses, and blocking sockets for the raw baseline, the link emulator and the control of child
+// processes.
 
 #pragma once
 
@@ -13,6 +14,7 @@
 
 #include <google/protobuf/message_lite.h>
 
+#include "common/bytes.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/status.h"
@@ -62,7 +64,7 @@ class Socket {
   void SetTimeout(std::chrono::seconds timeout) const;
   void WaitForeverToReceive() const;
 
-  Status Send(std::span<const uint8_t> bytes) const;
+  Status Send(Bytes bytes) const;
   // Fills `into`.
   Status Receive(std::span<uint8_t> into) const;
   // The number of bytes received: 0 if the connection has ended.

@@ -35,7 +35,7 @@ class StallLedger {
 
   const int64_t transit_ns_;
   std::map<std::pair<Visit::Stage, uint32_t>, int64_t> free_ns_;
-  // When the whole pipeline had.
+  // When the last stage finished with the batches so far.
   int64_t last_ready_ns_ = 0;
 };
 
