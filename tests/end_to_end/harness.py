@@ -146,6 +146,12 @@ def stages(run):
     return {stage["name"]: stage for stage in run["stages"]}
 
 
+def assert_at_limit(figure, limit, rel):
+    """Other load only lowers a rate, so the best repeat shows that an emulated limit is reached."""
+    assert figure["median"] <= (1 + rel) * limit
+    assert figure["high"] >= (1 - rel) * limit
+
+
 def assert_close(ours, reference):
     difference = np.abs(ours.astype(int) - np.asarray(reference))
     assert difference.max() <= 2

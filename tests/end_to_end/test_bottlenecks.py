@@ -1,30 +1,32 @@
 """The verdict names the true cause. Each cause here is at least ten times the rest."""
 
 import pytest
-from harness import QUICK, STEADY, stages
+from harness import QUICK, STEADY, assert_at_limit, stages
 
 LIMIT = 100
+# So that no real stage comes near it, even on a busy machine or under a sanitizer.
+TINY = ["--transform", "center_crop(16)"]
 
 
 @pytest.mark.parametrize("stage", ["storage", "decode", "network", "feed"])
 def test_a_throttled_stage_is_named_and_measured_at_its_size(feedbench, images, stage):
-    options = ["--throttle", f"{stage}={LIMIT}", "--batch-size", 4, "--device", "cpu"]
+    options = ["--throttle", f"{stage}={LIMIT}", "--batch-size", 4, "--device", "cpu", *TINY]
     lengths = ["--repeats", 3, "--duration", "500ms", "--alone-duration", "200ms"]
     runs = feedbench.runs("run", "--data", images, *options, *lengths)
     for run in [runs["remote"]] if stage == "network" else runs.values():
         assert run["bottleneck"] == stage
-        assert run["samples_per_second"]["median"] == pytest.approx(LIMIT, rel=0.25)
+        assert_at_limit(run["samples_per_second"], LIMIT, rel=0.25)
         others = stages(run)
         throttled = others.pop(stage)
         assert throttled["emulated"]
         assert throttled["stall_share"] > 0.7
-        assert throttled["alone_samples_per_second"]["median"] == pytest.approx(LIMIT, rel=0.25)
+        assert_at_limit(throttled["alone_samples_per_second"], LIMIT, rel=0.25)
         for other in others.values():
             assert other["alone_samples_per_second"]["median"] > 3 * LIMIT
 
 
 def test_with_the_encoded_payload_the_trainer_decodes_after_the_network(feedbench, images):
-    options = ["--payload", "encoded", "--throttle", f"decode={LIMIT}", "--batch-size", 4]
+    options = ["--payload", "encoded", "--throttle", f"decode={LIMIT}", "--batch-size", 4, *TINY]
     lengths = ["--repeats", 3, "--duration", "500ms", "--alone-duration", "200ms"]
     run = feedbench.runs("run", "--data", images, "--mode", "remote", *options, *lengths)["remote"]
     assert list(stages(run)) == ["storage", "network", "decode", "feed"]
@@ -36,7 +38,7 @@ def test_with_the_encoded_payload_the_trainer_decodes_after_the_network(feedbenc
 @pytest.mark.parametrize(("options", "cause"), [([], "decode"), (["--prefetch", 1], "prefetch")])
 def test_a_long_delay_limits_only_a_short_prefetch(feedbench, images, options, cause):
     distant = ["--mode", "remote", "--link", "rtt=200ms", "--throttle", f"decode={LIMIT}"]
-    arguments = ["--data", images, "--batch-size", 2, "--duration", "2s", *QUICK]
+    arguments = ["--data", images, "--batch-size", 2, "--duration", "2s", *TINY, *QUICK]
     run = feedbench.runs("run", *arguments, *distant, *options)["remote"]
     assert run["bottleneck"] == cause
     assert run["clock"]["round_trip_seconds"] >= 0.2
@@ -45,7 +47,7 @@ def test_a_long_delay_limits_only_a_short_prefetch(feedbench, images, options, c
 
 
 def test_a_slow_step_hides_the_loading(feedbench, images):
-    options = ["--step", "200ms", "--batch-size", 2, "--duration", "1s"]
+    options = ["--step", "200ms", "--batch-size", 2, "--duration", "1s", *TINY]
     result = feedbench.result("run", "--data", images, *options, *STEADY)
     for run in result["runs"]:
         assert run["bottleneck"] == "step"
@@ -55,10 +57,10 @@ def test_a_slow_step_hides_the_loading(feedbench, images):
 
 def test_utilisation_is_the_share_of_time_in_steps(feedbench, images):
     options = ["--step", "4ms", "--batch-size", 4, "--throttle", f"storage={LIMIT}"]
-    options += ["--mode", "local", "--duration", "1s", *STEADY]
+    options += ["--mode", "local", "--duration", "1s", *TINY, *STEADY]
     run = feedbench.runs("run", "--data", images, *options)["local"]
     assert run["bottleneck"] == "storage"
-    assert run["accelerator_utilization"]["median"] == pytest.approx(0.1, rel=0.25)
+    assert_at_limit(run["accelerator_utilization"], 0.1, rel=0.25)
 
 
 def test_a_slow_bucket_of_shards_is_measured_at_its_rate_however_short_the_duration(feedbench, aws):

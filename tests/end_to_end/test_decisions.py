@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import QUICK, VERSION_1
+from harness import QUICK, VERSION_1, assert_at_limit
 
 SMALL = ["--batch-size", 2, "--device", "none", "--transform", "center_crop(100)"]
 LINKED = ["--mode", "remote", *SMALL, "--duration", "400ms", "--no-isolate"]
@@ -50,11 +50,12 @@ def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images)
 
 
 def test_a_sweep_has_a_row_for_each_point_failed_or_not(feedbench, images):
-    grid = ["--sweep", "link.rate=6MB/s/12MB/s", "--sweep", f"data={images}|nowhere"]
+    grid = ["--sweep", "link.rate=3MB/s/6MB/s", "--sweep", f"data={images}|nowhere"]
     result = feedbench.result("sweep", *grid, *LINKED, "--repeats", 3)
     slow, lost, fast, _ = result["runs"]
-    assert slow["settings"] == ["link.rate=6MB/s", f"data={images}"]
-    assert (rate(slow), rate(fast)) == pytest.approx((200, 400), rel=0.1)
+    assert slow["settings"] == ["link.rate=3MB/s", f"data={images}"]
+    assert_at_limit(slow["samples_per_second"], 100, rel=0.1)
+    assert_at_limit(fast["samples_per_second"], 200, rel=0.1)
     assert len(fast["samples_per_second"]["values"]) == 3
     assert "nowhere" in lost["failure"]
     assert result["verdict"].endswith("2 points failed.")

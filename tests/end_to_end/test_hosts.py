@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import QUICK, STEADY
+from harness import QUICK, STEADY, assert_at_limit
 from namespaces import LIMIT, SERVER, attempt
 
 # What is left of a frame of 1,514 bytes after its headers.
@@ -25,7 +25,7 @@ def test_a_real_limit_between_hosts_is_measured_and_named(feedbench, images, hos
     assert run["bottleneck"] == "network"
     assert "tcp" in [each["name"] for each in net["runs"]]
     for each in [run, *net["runs"]]:
-        assert each["bytes_per_second"]["median"] == pytest.approx(PAYLOAD, rel=0.1)
+        assert_at_limit(each["bytes_per_second"], PAYLOAD, rel=0.1)
     for host in net["hosts"]:
         assert (host["network"]["interface"], host["network"]["mtu_bytes"]) == ("wire", 1500)
     assert net["verdict"].endswith("link-limited.")

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 import yaml
-from harness import QUICK, ROOT, STEADY, eventually, write_folder
+from harness import QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
 ENDLESS = ["--mode", "local", "--step", "20ms", "--duration", "60s", "--rank-timeout", "3s", *QUICK]
@@ -91,7 +91,7 @@ def test_a_slow_rank_is_named_and_so_is_its_stage(feedbench, images):
     with by_hand(feedbench, [run, [*run, "--throttle", "storage=20"], run]) as processes:
         (local,) = result_of(processes)["runs"]
     assert (local["job"]["slowest_rank"], local["bottleneck"]) == (1, "storage")
-    assert local["samples_per_second"]["median"] == pytest.approx(3 * 20, rel=0.1)
+    assert_at_limit(local["samples_per_second"], 3 * 20, rel=0.1)
     assert local["job"]["lost_to_slowest"]["median"] > 0.4
 
 

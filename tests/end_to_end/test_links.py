@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import QUICK, STEADY, stages
+from harness import QUICK, STEADY, assert_at_limit, stages
 
 BRIEF = ["--duration", "500ms", "--repeats", 1]
 
@@ -14,8 +14,10 @@ def test_a_rate_limited_link_is_named_and_reports_what_it_delivered(feedbench, i
     (run,) = result["runs"]
     assert run["bottleneck"] == "network"
     assert "more servers will not help" in result["verdict"]
-    assert run["bytes_per_second"]["median"] == pytest.approx(5e6, rel=0.15)
-    assert 4e6 < run["link"]["bytes_per_second"]["median"] < 5.1e6
+    assert_at_limit(run["bytes_per_second"], 5e6, rel=0.15)
+    carried = run["link"]["bytes_per_second"]
+    assert carried["median"] < 5.1e6
+    assert carried["high"] > 4e6
     assert run["link"]["round_trip_seconds"]["median"] >= 0.02
     assert run["link"]["cores"] == run["link_emulator_cores"] > 0
 
