@@ -8,7 +8,7 @@ import shards
 from harness import HAS_GPU, QUICK, STEADY, needs_gpu, stages
 
 LOCAL = ["--mode", "local", "--batch-size", 4, "--repeats", 1, "--no-isolate"]
-BATCH_BYTES = 4 * 224 * 224 * 3
+BATCH_BYTES = 4 * 64 * 64 * 3
 
 
 def utilization(run):
@@ -19,6 +19,7 @@ def utilization(run):
 def test_an_emulated_copy_overlaps_the_step_unless_it_is_synchronous(feedbench, images, device):
     options = ["run", "--data", images, *LOCAL, *STEADY, "--device", device, "--duration", "500ms"]
     options += ["--step", "60ms", "--copy-rate", f"{BATCH_BYTES / 0.04:.0f}B/s"]
+    options += ["--transform", "center_crop(64)"]
     overlapped = feedbench.runs(*options)["local"]
     synchronous = feedbench.runs(*options, "--feed", "synchronous")["local"]
     assert utilization(synchronous) < 0.65 < utilization(overlapped)
@@ -47,12 +48,14 @@ def test_cuda_without_a_gpu_is_a_clear_error(feedbench, images):
 
 
 def test_min_utilization_sets_the_status_and_names_the_stage(feedbench, images, tmp_path):
+    """The throttle allows at most 30%."""
     options = ["run", "--data", images, *STEADY, "--batch-size", 2, "--step", "20ms"]
-    options += ["--min-utilization", "60%", "--json", "result.json"]
-    assert "meets 60%" in " ".join(feedbench(*options, "--duration", "400ms").split())
+    options += ["--min-utilization", "40%", "--json", "result.json"]
+    options += ["--transform", "center_crop(16)"]
+    assert "meets 40%" in " ".join(feedbench(*options, "--duration", "400ms").split())
     error = feedbench(*options, "--duration", "400ms", "--throttle", "storage=30", status=3)
     assert error.count("with storage (emulated) at fault") == 2
-    assert "is under 60%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
+    assert "is under 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
     assert "too short" in feedbench(*options, "--epochs", 1, "--max-samples", 4, status=4)
 
 

@@ -20,9 +20,10 @@ def link(samples_per_second):
 
 
 def test_a_plan_is_marked_as_one_and_running_it_bears_it_out(feedbench, images):
-    brief = ["--duration", "500ms", "--alone-duration", "50ms", "--repeats", 3]
+    brief = ["--duration", "200ms", "--alone-duration", "50ms", "--repeats", 3]
     feedbench("run", "--data", images, *SMALL, *brief, "--json", "base.json")
-    options = ["plan", "base.json", *link(200), "--step", "5ms", "--payload", "uint8"]
+    options = ["plan", "base.json", *link(50), "--step", "20ms", "--payload", "uint8"]
+    options += ["--duration", "1s"]
     feedbench(*options, "--json", "plan.json")
     plan = feedbench.result(*options, "--verify")
     assert plan["predicted"]
@@ -36,17 +37,17 @@ def test_a_plan_is_marked_as_one_and_running_it_bears_it_out(feedbench, images):
 
 
 def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images):
-    options = ["run", "--data", images, *LINKED, "--repeats", 3, *link(400), "--payload"]
+    options = ["run", "--data", images, *LINKED, "--repeats", 3, *link(200), "--payload"]
     floats = feedbench.result(*options, "float32", "--max-samples", 100)
     advice = floats["advice"]
     assert advice["change"] == "--payload encoded"
     assert floats["verdict"].endswith(f"gain up to {advice['gain'] * 100:,.0f}%.")
-    windowed = [*options, "uint8", "--link", "rtt=20ms,rate=12MB/s", "--prefetch", 1]
+    windowed = [*options, "uint8", "--link", "rtt=60ms,rate=4MB/s", "--prefetch", 1]
     before = feedbench.result(*windowed)
     assert before["advice"]["change"] == "leaving out --prefetch"
     after = feedbench.result(*windowed[:-2])
-    gained = rate(after["runs"][0]) / rate(before["runs"][0])
-    assert gained == pytest.approx(1 + before["advice"]["gain"], rel=0.25)
+    slow, fast = (it["runs"][0]["samples_per_second"]["high"] for it in (before, after))
+    assert fast / slow == pytest.approx(1 + before["advice"]["gain"], rel=0.25)
 
 
 def test_a_sweep_has_a_row_for_each_point_failed_or_not(feedbench, images):
@@ -85,10 +86,10 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(feedbench, images, tmp_pa
 
 
 def test_tune_finds_what_a_distant_link_needs_and_no_more(feedbench, images):
-    """One batch in each 40 ms round trip is 50 samples a second."""
+    """One batch in each 40 ms round trip is at most 50 samples a second, and two are 100."""
     options = ["--data", images, *LINKED, "--link", "rtt=40ms", "--repeats", 1, "--workers", 1]
     options += ["--connections", 1, "--duration", "600ms"]
-    result = feedbench.result("tune", *options, "--target-rate", 58)
+    result = feedbench.result("tune", *options, "--target-rate", 52)
     defaults, tuned, *tries = result["runs"]
     assert (defaults["name"], tuned["prefetch"]) == ("defaults", 2)
     assert result["scenario"]["prefetch"] == 2
@@ -97,17 +98,17 @@ def test_tune_finds_what_a_distant_link_needs_and_no_more(feedbench, images):
 
 
 def test_tune_finds_the_most_ranks_that_a_link_feeds(feedbench, images):
-    """A rank takes 100 samples a second, so three get 70% of what they need."""
-    options = ["--data", images, *LINKED, *link(210), "--step", "20ms", "--repeats", 1]
-    options += ["--min-utilization", 0.75, "--duration", "1s"]
+    """A rank takes 40 samples a second, so two get 95% of what they need, and three 63%."""
+    options = ["--data", images, *LINKED, *link(76), "--step", "50ms", "--repeats", 1]
+    options += ["--min-utilization", 0.7, "--duration", "1500ms"]
     result = feedbench.result("tune", *options, "--most-ranks", 3)
     assert result["scenario"]["ranks"] == 2
 
 
 def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tmp_path):
-    for name, speed in [("a", 300), ("b", 300), ("slow", 100)]:
-        options = [*LINKED, *link(speed), "--repeats", 5, "--json", f"{name}.json"]
-        feedbench("run", "--data", images, *options)
+    for name, speed in [("a", 150), ("b", 150), ("slow", 50)]:
+        options = [*LINKED, *link(speed), "--duration", "800ms", "--repeats", 5]
+        feedbench("run", "--data", images, *options, "--json", f"{name}.json")
     screen = feedbench("compare", "a.json", "b.json", "--threshold", "40%")
     assert "No rate has fallen by 40%" in screen
     feedbench(

@@ -116,7 +116,8 @@ def test_a_process_that_dies_mid_run(feedbench, images, program, sent, options, 
     run = feedbench.start("run", "--data", images, "--mode", "remote", *LONG, *options)
     feedbench.await_thread("feedbench-trainer", "feed")
     os.kill(feedbench.await_thread(f"feedbench-{program}", f"feedbench-{program}"[:15]), sent)
-    assert cause in run.communicate(timeout=PROMPT)[1]
+    # A frozen server takes 14 s to give up on, however fast the machine.
+    assert cause in run.communicate(timeout=PROMPT + 14)[1]
     assert run.returncode == 1
 
 

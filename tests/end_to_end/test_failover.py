@@ -73,7 +73,7 @@ def test_a_frozen_server_is_used_again_once_it_thaws(feedbench, images):
 
 @pytest.mark.parametrize("servers", [1, 2])
 def test_resets_and_an_outage_on_the_link(feedbench, data, servers):
-    link = ["--link", "rtt=2ms,reset=50ms/300ms,outage=600ms+200ms", "--server-count", servers]
+    link = ["--link", "rtt=2ms,reset=50ms/300ms,outage=600ms+400ms", "--server-count", servers]
     remote = feedbench.runs("run", "--data", data, *WORK, *PACED, *link)["remote"]
     assert remote["audit"] == undisturbed(feedbench, data)
     assert [effect["fault"]["kind"] for effect in remote["faults"]] == ["reset", "reset", "outage"]
@@ -85,6 +85,8 @@ def test_resets_on_the_storage_link(feedbench, aws, images):
     files = [path for path in images.rglob("*") if path.is_file()]
     aws.objects = {f"data/{path.relative_to(images)}": path.read_bytes() for path in files}
     link = ["--storage-link", "rtt=20ms,reset=20ms,every=300ms", "--mode", "local,remote"]
+    # So little that reads are in flight until the end, whenever the first reset comes.
+    link += ["--read-ahead-bytes", "60kB"]
     runs = feedbench.runs("run", "--data", "s3://bucket/data", *WORK, "--epochs", 4, *link)
     expected = feedbench.runs("run", "--data", "s3://bucket/data", *WORK, "--epochs", 4)["remote"]
     for run in runs.values():

@@ -48,15 +48,15 @@ def test_fewer_shards_or_samples_than_ranks_are_no_obstacle(feedbench, samples, 
 
 def test_uneven_steps_cost_what_the_slower_of_two_should(feedbench, images, tmp_path):
     """The larger of two uniform draws lies a sixth of their range above the mean."""
-    step = ["--step", "20ms", "--step-deviation", "10ms", "--step-distribution", "uniform"]
+    step = ["--step", "40ms", "--step-deviation", "20ms", "--step-distribution", "uniform"]
     options = ["--data", images, "--mode", "local", "--ranks", 2, "--batch-size", 1, *step]
-    timing = ["--device", "none", "--repeats", 3, "--duration", "1s", "--alone-duration", "50ms"]
+    timing = ["--device", "none", "--repeats", 3, "--duration", "2s", "--alone-duration", "50ms"]
     feedbench("run", *options, *timing, "--json", "result.json")
     result = json.loads((tmp_path / "result.json").read_text())
     (run,) = result["runs"]
     job = run["job"]
-    excess = 2 * 3**0.5 * 10 / 6
-    assert job["lost_to_slowest"]["median"] == pytest.approx(excess / (20 + excess), abs=0.08)
+    excess = 2 * 3**0.5 * 20 / 6
+    assert job["lost_to_slowest"]["median"] == pytest.approx(excess / (40 + excess), abs=0.08)
     assert run["accelerator_utilization"]["median"] < 0.85
     assert job["ranks"][0]["steps"] == job["ranks"][1]["steps"]
     rates = [rank["samples_per_second"]["median"] for rank in job["ranks"]]

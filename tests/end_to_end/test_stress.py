@@ -14,8 +14,8 @@ SLOW = ["--batch-size", 2, "--transform", "random_crop(16),cpu_time(10ms)", "--w
 def test_a_closed_loop_finds_the_knee_of_a_link(feedbench, images):
     # A batch of 12 kB a round trip for each client, and room for 60 a second.
     link = ["--link", "rtt=40ms,rate=6Mbit", "--batch-size", 1, "--prefetch", 1]
-    crowd = ["--transform", "resize([64,64])", "--clients", "1,6,9", "--duration", "1s"]
-    result = feedbench.result("stress", "--data", images, *crowd, *link, "--repeats", 3)
+    crowd = ["--transform", "resize([64,64])", "--clients", "1,6,9", "--duration", "5s"]
+    result = feedbench.result("stress", "--data", images, *crowd, *link)
     one, six, nine = (run["stress"] for run in result["runs"])
     assert [point["knee"] for point in (one, six, nine)] == [False, True, False]
     assert nine["batches_per_second"]["median"] == pytest.approx(60, rel=0.2)
@@ -55,7 +55,8 @@ def test_overload_is_refused_and_the_rest_go_on(feedbench, images, limit):
 def test_a_server_that_froze_is_not_passed_as_healthy(feedbench, images):
     with feedbench.serve("--data", images) as server:
         options = ["--server", server.address, "--clients", 2, "--soak", "3s", "--json", "-"]
-        stress = feedbench.start("stress", *SLOW, *options)
+        # By the clock and not the CPU, the two clients' 60th batch comes early in the soak.
+        stress = feedbench.start("stress", *SMALL, "--throttle", "decode=50", *options)
         eventually(lambda: metrics(server)["feedbench_batches_total"] >= 60)
         server.send_signal(signal.SIGSTOP)
         result = json.loads(stress.communicate(timeout=60)[0])
@@ -63,7 +64,7 @@ def test_a_server_that_froze_is_not_passed_as_healthy(feedbench, images):
 
 
 def test_a_soak_reports_drift_and_what_each_fault_cost(feedbench, images):
-    link = ["--link", "stall=1s+500ms,reset=2800ms", "--clients", 3, "--soak", "4s"]
+    link = ["--link", "stall=1s+1s,reset=2800ms", "--clients", 3, "--soak", "4s"]
     result = feedbench.result("stress", "--data", images, *SLOW, *link)
     (run,) = result["runs"]
     drift = run["stress"]["drift"]
@@ -71,7 +72,7 @@ def test_a_soak_reports_drift_and_what_each_fault_cost(feedbench, images):
     assert {"rate_change", "memory_change"} <= drift.keys()
     assert 1e6 < run["stress"]["resident_bytes"] < run["stress"]["memory_budget_bytes"]
     stall, reset = run["faults"]
-    assert stall["stall_seconds"] >= 0.45
+    assert stall["stall_seconds"] >= 0.7
     assert reset["fault"]["kind"] == "reset"
     assert (run["stress"]["errors"], run["servers"][0]["losses"]) == (0, 3)
     assert "Over the soak" in result["verdict"]

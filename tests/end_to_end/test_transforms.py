@@ -83,13 +83,12 @@ def test_cpu_time_is_spent_and_labelled_as_emulated(feedbench, images):
         "train, cpu_time(5 ms)",
         "--batch-size",
         4,
-        "--duration",
-        "300ms",
         "--mode",
         "remote",
         *QUICK,
     ]
-    remote = feedbench.runs("run", "--data", images, *options)["remote"]
+    remote = feedbench.runs("run", "--data", images, *options, "--duration", "1s")["remote"]
     assert stages(remote)["decode"]["emulated"]
     assert remote["server"]["cpu_seconds_per_sample"]["median"] > 0.004
-    assert "whose cpu_time is emulated" in feedbench("run", "--data", images, *options)
+    screen = feedbench("run", "--data", images, *options, "--duration", "300ms")
+    assert "whose cpu_time is emulated" in screen
