@@ -70,13 +70,20 @@ def test_cut_records_are_read_whole_and_delivered_in_part(feedbench, tmp_path):
 
 
 def test_cutting_keeps_two_whole_batches_in_memory_however_deep_the_prefetch(feedbench):
+    # Otherwise AddressSanitizer holds on to what is freed.
+    feedbench.env["ASAN_OPTIONS"] = "quarantine_size_mb=0"
+
+    def runs_of(record, *more):
+        recipe = f"format=records,samples=14,record_bytes={record},spread=0.1"
+        options = ["run", "unet3d-h100", "--generate", recipe, "--scale", 1, "--step", "1ms"]
+        options += ["--min-utilization", 0, "--epochs", 8, "--prefetch", 12, *QUICK]
+        return feedbench.runs(*options, *more)
+
+    idle = runs_of(1000, "--mode", "remote")["remote"]["server"]["peak_resident_bytes"]
     record = 20_000_000
-    recipe = f"format=records,samples=14,record_bytes={record},spread=0.1"
-    options = ["run", "unet3d-h100", "--generate", recipe, "--scale", 1, "--step", "1ms"]
-    options += ["--min-utilization", 0, "--epochs", 8, "--prefetch", 12, *QUICK]
-    runs = feedbench.runs(*options)
+    runs = runs_of(record)
     bound = 2 * (4 / 3 * 7 * record) + 13 * 7 * 2**21
-    assert runs["remote"]["server"]["peak_resident_bytes"] < bound + 100e6
+    assert runs["remote"]["server"]["peak_resident_bytes"] - idle < bound + 100e6
     trainers = [runs[mode]["trainer"]["peak_resident_bytes"] for mode in ("local", "remote")]
     assert trainers[0] - trainers[1] < bound
 
