@@ -109,13 +109,22 @@ class Feedbench:
 
         def find():
             for pid, name in self.processes().items():
-                with contextlib.suppress(OSError):
-                    names = [p.read_text() for p in Path(f"/proc/{pid}/task").glob("*/comm")]
-                    if name == program and f"{thread}\n" in names:
-                        return pid
+                if name == program and threads(pid, thread):
+                    return pid
             return None
 
         return eventually(find)
+
+
+def threads(pid, name):
+    """The ids of those of that name. Any thread, or the process, may end meanwhile."""
+    found = []
+    with contextlib.suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                if (task / "comm").read_text() == f"{name}\n":
+                    found.append(int(task.name))
+    return found
 
 
 def eventually(condition, seconds=30):

@@ -3,10 +3,9 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
-from harness import QUICK, eventually, stages, write_folder
+from harness import QUICK, eventually, stages, threads, write_folder
 
 
 def trainers(feedbench, count):
@@ -17,11 +16,6 @@ def trainers(feedbench, count):
         return len(found) == count and all(threads(pid, "feed") for pid in found) and sorted(found)
 
     return eventually(find)
-
-
-def threads(pid, name):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return [int(task.name) for task in tasks if (task / "comm").read_text() == f"{name}\n"]
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 8])
