@@ -97,7 +97,7 @@ def _histogram(seconds: Iterable[float]) -> Any:
 def _measurement(timing: Timing, work: Work) -> Any:
     window = timing.window
     interval, series = timing.series()
-    stalls = [turn.usable - turn.asked for turn in window]
+    stalls = [turn.stall for turn in window]
     measured = protos.Measurement(
         device=work.device,
         first_batch_seconds=timing.turns[0].usable,

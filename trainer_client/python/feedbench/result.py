@@ -59,7 +59,7 @@ def _add_windows(timings: list[Timing], run: dict[str, Any]) -> None:
     def per_second(figure: str) -> list[float]:
         return [sum(getattr(turn, figure) for turn in it.window) / it.elapsed for it in timings]
 
-    stalls = [[turn.usable - turn.asked for turn in it.window] for it in timings]
+    stalls = [[turn.stall for turn in it.window] for it in timings]
     p50, p90, p99, longest = np.percentile(np.concatenate(stalls), [50, 90, 99, 100]).tolist()
     run["samples_per_second"] = _range(per_second("samples"))
     run["bytes_per_second"] = _range(per_second("payload_bytes"))

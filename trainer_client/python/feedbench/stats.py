@@ -36,13 +36,14 @@ class Stats:
         return float(np.percentile([*self._stalls], percent)) if self._stalls else 0.0
 
     def add_stall(self, asked: float, usable: float) -> None:
+        stall = usable - asked
         self.batches += 1
         if self.batches == 1:
-            self.first_batch_seconds, self._began = usable - asked, usable
+            self.first_batch_seconds, self._began = stall, usable
             return
-        self._stalls.append(usable - asked)
-        self.stall_seconds += usable - asked
-        self.longest_stall_seconds = max(self.longest_stall_seconds, usable - asked)
+        self._stalls.append(stall)
+        self.stall_seconds += stall
+        self.longest_stall_seconds = max(self.longest_stall_seconds, stall)
         self.elapsed_seconds = usable - self._began
 
     def __str__(self) -> str:

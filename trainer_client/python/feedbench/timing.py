@@ -76,7 +76,7 @@ class EmulatedStep(Step):
 
 
 class Turn(NamedTuple):
-    """In seconds since the first batch was asked for."""
+    """`asked`, `usable` and `stepped` are seconds since the first batch was asked for."""
 
     epoch: int
     samples: int
@@ -88,6 +88,10 @@ class Turn(NamedTuple):
     job_stall: float
     waited: float
     averaging: float
+
+    @property
+    def stall(self) -> float:
+        return self.usable - self.asked
 
 
 @dataclass

@@ -3,7 +3,6 @@
 # ///
 """NVIDIA DALI on the CPU, over loose files or objects, decoding only the crop."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -87,5 +86,5 @@ def load(work: Work, gpu: int | None = None) -> Epochs:
         prepare_first_batch=False,
     )
     labels = torch.from_numpy(work.samples.labels)
-    for _ in itertools.count():
+    while True:
         yield ((it["images"], labels[it["ids"].long()], it["ids"]) for (it,) in batches)

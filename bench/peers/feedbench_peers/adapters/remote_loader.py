@@ -3,7 +3,6 @@
 # ///
 """Our Python client, on the remote run's servers. Its figures leave out their CPU and memory."""
 
-import itertools
 from pathlib import Path
 
 from feedbench import RemoteLoader
@@ -47,5 +46,5 @@ def load(work: Work) -> Epochs:
         token=route.access.token,
         pin_memory=work.device.startswith("cuda"),
     ) as loader:
-        for _ in itertools.count():
+        while True:
             yield ((it.images, it.labels, work.chosen[it.sample_ids]) for it in loader)
