@@ -224,7 +224,7 @@ uint64_t BatchesReadAhead(const DatasetSummary& dataset, const Order& order) {
   const bool reads = order.scope() == Order::WHOLE || order.scope() == Order::STORAGE_ALONE;
   if (!reads || dataset.samples() == 0) return 0;
   // The largest is seldom over twice the mean.
-  const double shard = dataset.compressed_shards() > 0 ? 2 * dataset.bytes() / dataset.shards() : 0;
+  const double shard = 2 * MeanCompressedShardBytes(dataset);
   return 1 + ReadAheadBytes(order, static_cast<uint64_t>(shard)) /
                  UsualBufferBytes(dataset, order.recipe());
 }

@@ -2,6 +2,7 @@
 
 #include "bench/analysis/range.h"
 #include "common/histogram.h"
+#include "pipeline/dataset/dataset.h"
 
 namespace feedbench {
 
@@ -40,7 +41,7 @@ uint64_t SteadyBytes(const Scenario& scenario, const DatasetSummary& dataset) {
   constexpr double kWindows = 8;
   // A throttle lets batches through evenly.
   if (dataset.shards() == 0 || scenario.throttle().has_storage()) return 0;
-  const double shard = dataset.compressed_shards() > 0 ? dataset.bytes() / dataset.shards() : 0;
+  const double shard = MeanCompressedShardBytes(dataset);
   return static_cast<uint64_t>(
       kWindows * std::min(std::max<double>(scenario.window_bytes(), shard), dataset.bytes()));
 }

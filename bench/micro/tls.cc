@@ -93,12 +93,14 @@ Status StreamOverOpenSsl(benchmark::State& state) {
 void AddTlsBenchmarks() {
   static_assert(kBatchBytes % kTlsRecordBytes == 0);
   const auto add = [](const char* name, auto... arguments) {
-    benchmark::RegisterBenchmark(name, arguments...)
+    return benchmark::RegisterBenchmark(name, arguments...)
         ->UseRealTime()
-        ->MeasureProcessCPUTime()
+
         ->Unit(benchmark::kMicrosecond);
   };
-  add("Stream/openssl", [](benchmark::State& state) { Failed(StreamOverOpenSsl(state), state); });
+  add("Stream/openssl", [](benchmark::State& state) {
+    Failed(StreamOverOpenSsl(state), state);
+  })->ThreadRange(1, 2);
   add("Cipher/aes-128-gcm", Encrypt, EVP_aes_128_gcm());
   add("Cipher/aes-256-gcm", Encrypt, EVP_aes_256_gcm());
   add("Cipher/chacha20-poly1305", Encrypt, EVP_chacha20_poly1305());

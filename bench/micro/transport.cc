@@ -64,15 +64,15 @@ void StreamBatches(benchmark::State& state, const Corpus& corpus, std::string_vi
 
 void AddTransportBenchmarks(const Corpus& corpus) {
   const auto add = [](const char* name, auto... arguments) {
-    benchmark::RegisterBenchmark(name, arguments...)
+    return benchmark::RegisterBenchmark(name, arguments...)
         ->UseRealTime()
-        ->MeasureProcessCPUTime()
+
         ->Unit(benchmark::kMicrosecond);
   };
   add("Serialize/uncopied", Serialize, std::cref(corpus), true);
   add("Serialize/plain", Serialize, std::cref(corpus), false);
   add("Stream/grpc", StreamBatches, std::cref(corpus), "grpc", false);
-  add("Stream/grpc-tls", StreamBatches, std::cref(corpus), "grpc", true);
+  add("Stream/grpc-tls", StreamBatches, std::cref(corpus), "grpc", true)->ThreadRange(1, 2);
   add("Stream/grpc-plain", StreamBatches, std::cref(corpus), "grpc-plain", false);
 }
 

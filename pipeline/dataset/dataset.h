@@ -32,6 +32,11 @@ Dataset WholeDataset(std::shared_ptr<const Store> store, Index index);
 // Reads nothing. Samples keep their labels.
 StatusOr<Dataset> Select(Dataset dataset, const Selection& selection);
 
+// Unpacked. 0 if none is compressed.
+inline double MeanCompressedShardBytes(const DatasetSummary& dataset) {
+  return dataset.compressed_shards() > 0 ? dataset.bytes() / dataset.shards() : 0;
+}
+
 // How many samples have each label, or a box of it.
 std::map<int32_t, uint32_t> CountClasses(const Dataset& dataset);
 

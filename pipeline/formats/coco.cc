@@ -129,7 +129,7 @@ StatusOr<Index> IndexCoco(Survey& survey) {
 }
 
 StatusOr<bool> AcceptsCoco(const Survey& survey, Clue clue) {
-  if (clue != Clue::kImages) return clue == Clue::kDescription;
+  if (clue != Clue::kImageFiles) return clue == Clue::kDescription;
   ASSIGN_OR_RETURN(const std::vector<uint32_t> annotations, FindCocoFiles(survey));
   return !annotations.empty();
 }

@@ -16,8 +16,8 @@ enum class Clue {
   // --data named a JSON file, which is the survey's `description`.
   kDescription,
   // Most of the data is loose files of this kind.
-  kImages,
-  kArrays,
+  kImageFiles,
+  kArrayFiles,
 };
 
 struct DatasetFormat {

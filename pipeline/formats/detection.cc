@@ -137,12 +137,13 @@ StatusOr<const DatasetFormat*> DetectFormat(const Survey& survey) {
   const Tally images = census[FileType{FileKind::kImage}];
   if (images.count > rival.count &&
       (images.count >= kManyImages || images.bytes >= rival.bytes / 10)) {
-    return FirstToAccept(survey, Clue::kImages);
+    return FirstToAccept(survey, Clue::kImageFiles);
   }
   if (shards != nullptr) return shards->first.shard_of;
   // Arrays lie beside data of every kind, so they count only now.
   const Tally arrays = census[FileType{FileKind::kArray}];
-  if (arrays.count > 0 && arrays.bytes >= rival.bytes) return FirstToAccept(survey, Clue::kArrays);
+  if (arrays.count > 0 && arrays.bytes >= rival.bytes)
+    return FirstToAccept(survey, Clue::kArrayFiles);
   if (refused != nullptr) {
     return Status(StatusCode::kUnimplemented,
                   fmt::format(fmt::runtime(RefusalOf(refused->first.kind)),

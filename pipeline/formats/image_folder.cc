@@ -75,7 +75,9 @@ StatusOr<Index> IndexImageFolder(Survey& survey) {
   return index;
 }
 
-StatusOr<bool> AcceptsImages(const Survey& /*survey*/, Clue clue) { return clue == Clue::kImages; }
+StatusOr<bool> AcceptsImages(const Survey& /*survey*/, Clue clue) {
+  return clue == Clue::kImageFiles;
+}
 
 }  // namespace
 

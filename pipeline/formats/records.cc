@@ -68,7 +68,9 @@ StatusOr<Index> IndexRecords(Survey& survey) {
   return index;
 }
 
-StatusOr<bool> AcceptsArrays(const Survey& /*survey*/, Clue clue) { return clue == Clue::kArrays; }
+StatusOr<bool> AcceptsArrays(const Survey& /*survey*/, Clue clue) {
+  return clue == Clue::kArrayFiles;
+}
 
 }  // namespace
 

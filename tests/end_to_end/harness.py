@@ -22,6 +22,7 @@ QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
 # For a test that bounds a rate from both sides: the machine may pause during any one repeat, and
 # the median of three is not moved by that.
 STEADY = ["--repeats", "3", *QUICK[2:]]
+SANITIZED = b"libasan" in (BIN / "feedbench").read_bytes()
 HAS_GPU = Path("/dev/nvidiactl").exists()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")
 

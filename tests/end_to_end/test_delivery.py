@@ -1,10 +1,13 @@
 """Local and remote loading deliver the same bytes, each sample once."""
 
+import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from harness import QUICK
+from harness import BIN, QUICK, ROOT, SANITIZED
 
 BATCHES = ["--epochs", 2, "--batch-size", 8, *QUICK]
 EXACT = {"delivered": 202, "padded": 0, "dropped": 0, "skipped": 0, "missing": 0, "repeated": 0}
@@ -92,4 +95,5 @@ def test_no_lock_or_allocation_is_paid_for_each_record(feedbench, tmp_path, mode
     counts = re.findall(r"(\S+) a sample, (\S+) a batch", lines)
     assert len(counts) == 2
     for per_sample, per_batch in counts:
-        assert float(per_sample) < 0.8 and float(per_batch) > 5
+        assert float(per_sample) < 0.8
+        assert float(per_batch) > 5

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "pipeline/dataset/block_shuffle.h"
+#include "pipeline/dataset/dataset.h"
 
 namespace feedbench {
 namespace {
@@ -28,7 +29,7 @@ Dispatcher::Dispatcher(size_t servers, const DatasetSummary& dataset, const Reci
   const BlockSettings settings(recipe);
   lane_owners_.resize(settings.lanes);
   steps_per_epoch_ = Schedule(dataset.samples(), recipe).steps_per_epoch();
-  const double shard = dataset.compressed_shards() > 0 ? dataset.bytes() / dataset.shards() : 0;
+  const double shard = MeanCompressedShardBytes(dataset);
   const double window =
       std::max(static_cast<double>(std::max(settings.window_bytes, settings.block_bytes)), shard);
   const double batch = std::max(dataset.bytes() / dataset.samples() * recipe.batch_size(), 1.0);
