@@ -110,30 +110,28 @@ void WriteBoxes(const BoxLists& lists, const Batch& batch) {
   }
 }
 
-StatusOr<std::vector<std::vector<Box>>> ReadBoxes(const Batch& batch) {
-  std::vector<std::vector<Box>> lists;
+StatusOr<std::vector<Box>> ReadBoxes(const Batch& batch) {
+  std::vector<Box> all;
   const Tensor* boxes = batch.Find(kBoxes);
-  if (boxes == nullptr) return lists;
+  if (boxes == nullptr) return all;
   const std::span<const float> at = batch.Values<float>(*boxes);
   const Tensor* label_tensor = batch.Find(kBoxLabels);
   const Tensor* crowd_tensor = batch.Find(kBoxCrowd);
   const auto& splits = boxes->row_splits();
-  if (label_tensor == nullptr || crowd_tensor == nullptr || splits.empty() ||
+  if (label_tensor == nullptr || crowd_tensor == nullptr ||
+      splits.size() != batch.header.sample_ids_size() + 1 ||
       *splits.rbegin() > std::min({at.size() / 4, batch.Values<int64_t>(*label_tensor).size(),
                                    batch.Bytes(*crowd_tensor).size()})) {
     return Error(StatusCode::kDataLoss, "the boxes of batch {} do not add up", batch.header.step());
   }
   const std::span<const int64_t> labels = batch.Values<int64_t>(*label_tensor);
   const std::span<const uint8_t> crowd = batch.Bytes(*crowd_tensor);
-  for (int sample = 0; sample + 1 < splits.size(); ++sample) {
-    std::vector<Box>& list = lists.emplace_back();
-    list.reserve(splits[sample + 1] - splits[sample]);
-    for (uint64_t i = splits[sample]; i < splits[sample + 1]; ++i) {
-      list.push_back({at[4 * i], at[4 * i + 1], at[4 * i + 2], at[4 * i + 3],
-                      static_cast<int32_t>(labels[i]), crowd[i] != 0});
-    }
+  all.reserve(*splits.rbegin());
+  for (uint64_t i = 0; i < *splits.rbegin(); ++i) {
+    all.push_back({at[4 * i], at[4 * i + 1], at[4 * i + 2], at[4 * i + 3],
+                   static_cast<int32_t>(labels[i]), crowd[i] != 0});
   }
-  return lists;
+  return all;
 }
 
 size_t ElementBytes(Tensor::Type type) {

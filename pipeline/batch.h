@@ -68,9 +68,9 @@ using BoxLists = std::vector<std::span<const Box>>;
 void AddBoxTensors(const BoxLists& lists, Batch& batch);
 void WriteBoxes(const BoxLists& lists, const Batch& batch);
 
-// A list for each sample, or none if the batch has no such tensors. Its header must have been
-// checked.
-StatusOr<std::vector<std::vector<Box>>> ReadBoxes(const Batch& batch);
+// All the samples' boxes, which the row splits of kBoxes divide. Empty if the batch has no such
+// tensors. Its header must have been checked.
+StatusOr<std::vector<Box>> ReadBoxes(const Batch& batch);
 
 size_t ElementBytes(Tensor::Type type);
 

@@ -23,15 +23,19 @@ Collation::Collation(Batch encoded, const Dataset* dataset, const Order& order,
     status_ = Error(StatusCode::kDataLoss, "batch {} is not an encoded batch", header.step());
     return;
   }
-  StatusOr<std::vector<std::vector<Box>>> boxes = ReadBoxes(encoded_);
+  StatusOr<std::vector<Box>> boxes = ReadBoxes(encoded_);
   status_ = boxes.status();
   if (!boxes.ok()) return;
-  boxes->resize(count);
+  boxes_ = *std::move(boxes);
+  const Tensor* boxed = encoded_.Find(kBoxes);
   slots_.reserve(count);
   for (int i = 0; i < count; ++i) {
     const Bytes bytes =
         encoded_.Bytes(*stored).first(stored->row_splits(i + 1)).subspan(stored->row_splits(i));
-    slots_.push_back({{bytes, header.encoding(), header.seeds(i)}, std::move((*boxes)[i])});
+    slots_.push_back({{bytes, header.encoding(), header.seeds(i)}});
+    if (boxed == nullptr) continue;
+    slots_.back().boxes =
+        std::span(boxes_).first(boxed->row_splits(i + 1)).subspan(boxed->row_splits(i));
   }
 }
 

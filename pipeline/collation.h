@@ -20,6 +20,8 @@ class Collation {
   // outlive the collation.
   Collation(Batch encoded, const Dataset* dataset, const Order& order, const Transform& transform);
 
+  Collation(Collation&&) = default;
+
   size_t samples() const { return slots_.size(); }
 
   // Lays the decoded batch out, and takes its buffer.
@@ -33,7 +35,8 @@ class Collation {
  private:
   struct Slot {
     StoredImage stored;
-    std::vector<Box> boxes;
+    // Its part of `boxes_`.
+    std::span<Box> boxes;
     Size size;
     size_t offset = 0;
     Status status;
@@ -50,6 +53,7 @@ class Collation {
   const Tensor::Type type_;
   Batch encoded_;
   Batch decoded_;
+  std::vector<Box> boxes_;
   std::vector<Slot> slots_;
   Instant began_ = Now();
   Status status_;

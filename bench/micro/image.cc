@@ -90,7 +90,7 @@ auto Transforming(Recipe::Payload payload) {
   Recipe recipe;
   recipe.set_payload(payload);
   const auto train = std::make_shared<const Transform>(*Transform::Parse("train"));
-  return [train, transformer = Transformer(*train, recipe), boxes = std::vector<Box>(),
+  return [train, transformer = Transformer(*train, recipe), boxes = std::span<Box>(),
           out = Scratch()](const Photo& photo) mutable {
     uint8_t* sample = out.Reserve(Size{kCropSide, kCropSide}.pixels() * kChannels * sizeof(float));
     benchmark::DoNotOptimize(

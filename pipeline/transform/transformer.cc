@@ -25,7 +25,7 @@ StatusOr<Size> Transformer::OutputSize(const StoredImage& stored) const {
   return size;
 }
 
-Status Transformer::Apply(const StoredImage& stored, std::vector<Box>& boxes, uint8_t* out) {
+Status Transformer::Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out) {
   ASSIGN_OR_RETURN(const std::unique_ptr<ImageDecoder> image, Open(stored, boxes));
   workpiece_.Start(*image, boxes);
   Random random(stored.seed);

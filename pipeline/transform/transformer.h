@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <span>
 
 #include "pipeline/transform/transform.h"
 #include "protos/batch.pb.h"
@@ -24,8 +24,8 @@ class Transformer {
   StatusOr<Size> OutputSize(const StoredImage& stored) const;
 
   // Writes OutputSize(stored) packed pixels: bytes, or normalised floats for a float32 payload.
-  // The boxes follow them.
-  Status Apply(const StoredImage& stored, std::vector<Box>& boxes, uint8_t* out);
+  // The boxes follow them, and `boxes` shrinks to those that are left.
+  Status Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out);
 
  private:
   // Sixteen pixels: a whole number of vectors, so that the compiler vectorises the loop over them.

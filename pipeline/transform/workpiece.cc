@@ -35,7 +35,7 @@ Status CheckTransformedSize(Size size) {
                size.width, size.height);
 }
 
-void Workpiece::Start(ImageDecoder& image, std::vector<Box>& boxes) {
+void Workpiece::Start(ImageDecoder& image, std::span<Box>& boxes) {
   image_ = &image;
   boxes_ = &boxes;
   canvas_ = 0;
@@ -44,7 +44,7 @@ void Workpiece::Start(ImageDecoder& image, std::vector<Box>& boxes) {
 
 Status Workpiece::Crop(const Region& region, Rgb fill) {
   const Size whole = size();
-  std::vector<Box>& boxes = *boxes_;
+  std::span<Box>& boxes = *boxes_;
   size_t kept = 0;
   for (Box box : boxes) {
     if (Clip(box.x, box.width, region.x, region.size.width, whole.width) &&
@@ -52,7 +52,7 @@ Status Workpiece::Crop(const Region& region, Rgb fill) {
       boxes[kept++] = box;
     }
   }
-  boxes.resize(kept);
+  boxes = boxes.first(kept);
 
   // At least one pixel, so that a bad image fails even if the crop is all padding.
   const int left = std::clamp(region.x, 0, whole.width - 1);

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <span>
-#include <vector>
 
 #include "pipeline/image/box.h"
 #include "pipeline/image/decoder.h"
@@ -19,7 +18,7 @@ Status CheckTransformedSize(Size size);
 class Workpiece {
  public:
   // Both must live until Settle has been called. The boxes follow the pixels.
-  void Start(ImageDecoder& image, std::vector<Box>& boxes);
+  void Start(ImageDecoder& image, std::span<Box>& boxes);
 
   Size size() const { return {x_.count, y_.count}; }
 
@@ -47,7 +46,7 @@ class Workpiece {
   Pixels pixels_;
   // Set while those are in a canvas, and nothing is noted.
   std::span<uint8_t> editable_;
-  std::vector<Box>* boxes_ = nullptr;
+  std::span<Box>* boxes_ = nullptr;
   Axis x_;
   Axis y_;
 

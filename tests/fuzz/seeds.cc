@@ -7,6 +7,7 @@
 #include "bench/generate/layouts.h"
 #include "pipeline/dataset/index_file.h"
 #include "pipeline/formats/tar.h"
+#include "pipeline/image/jpeg_encoder.h"
 
 namespace feedbench {
 namespace {
@@ -123,6 +124,14 @@ std::vector<std::string> IndexSeeds() {
       .format = "coco", .samples = {{0, 5, 0}}, .box_ends = {1}, .boxes = {{1, 2, 3, 4, 5, true}}};
   boxed.objects.Add({"a.jpg", 5});
   return {IndexBytes(shards), IndexBytes(boxed)};
+}
+
+// Large enough for our own entropy decoder to take them.
+std::vector<std::string> JpegSeeds() {
+  const Size size{80, 64};
+  const std::string rgb = Ramp(size.pixels() * kChannels);
+  return {EncodeJpeg(AsBytes(rgb), size, {.quality = 100}),
+          EncodeJpeg(AsBytes(rgb), size, {.quality = 100, .chroma_block = {2, 2}})};
 }
 
 std::vector<std::string> BmpSeeds() {

@@ -14,6 +14,7 @@ std::vector<std::string> TfRecordSeeds();
 std::vector<std::string> MdsSeeds();
 std::vector<std::string> CocoSeeds();
 std::vector<std::string> IndexSeeds();
+std::vector<std::string> JpegSeeds();
 std::vector<std::string> BmpSeeds();
 std::vector<std::string> PnmSeeds();
 std::vector<std::string> TiffSeeds();

@@ -133,6 +133,15 @@ bool Decodes(std::string_view input, Encoding encoding, Orientation orientation 
 
 bool Image(std::string_view input) { return Decodes(input, IMAGE_FILE); }
 
+// A corner too, because the blocks above and beside it are skipped by other code.
+bool Jpeg(std::string_view input) {
+  if (!Image(input)) return false;
+  const std::unique_ptr<ImageDecoder> image = *OpenImage(AsBytes(input));
+  const auto [width, height] = image->size();
+  Scratch scratch;
+  return image->Decode({width - 1, height - 1, {1, 1}}, scratch).ok();
+}
+
 // The small binary parsers. Each gets every input.
 bool Raw(std::string_view input) {
   const Orientation turn = Orientation::Of(AsBytes(input));
@@ -172,7 +181,8 @@ bool TransformList(std::string_view input) {
   Transformer transformer(*transform, {});
   const Size size = *transformer.OutputSize(stored);
   std::vector<uint8_t> out(size.pixels() * kChannels);
-  std::vector<Box> boxes = {{2, 1, 9, 5}};
+  Box given{2, 1, 9, 5};
+  std::span<Box> boxes(&given, 1);
   if (!transformer.Apply(stored, boxes, out.data()).ok()) return true;
   for (const Box& box : boxes) {
     Require(box.x > -0.01 && box.y > -0.01 && box.x + box.width < size.width + 0.01 &&
@@ -182,12 +192,13 @@ bool TransformList(std::string_view input) {
   return true;
 }
 
-constexpr std::array<FuzzTarget, 11> kTargets = {{
+constexpr std::array<FuzzTarget, 12> kTargets = {{
     {"webdataset", WebDataset, TarSeeds},
     {"tfrecord", TfRecord, TfRecordSeeds},
     {"mds", Mds, MdsSeeds},
     {"coco", Coco, CocoSeeds},
     {"index", IndexFileTarget, IndexSeeds},
+    {"jpeg", Jpeg, JpegSeeds},
     {"bmp", Image, BmpSeeds},
     {"pnm", Image, PnmSeeds},
     {"tiff", Image, TiffSeeds},
