@@ -51,6 +51,11 @@ void PrepareProcess() {
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
 }
 
+std::filesystem::path ProgramFolder() {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+}
+
 Status Print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return {};

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,9 @@ inline constexpr const char* kParentVariable = "FEEDBENCH_PARENT";
 // Tunes the allocator, raises the limit on open files, honours kParentVariable, quietens gRPC, and
 // turns SIGPIPE into errors. Call it before starting any thread.
 void PrepareProcess();
+
+// Where this program's file lies.
+std::filesystem::path ProgramFolder();
 
 // Writes to standard output and flushes it. A full disk or a closed pipe is a failure.
 Status Print(std::string_view text);

@@ -19,7 +19,7 @@ endfunction()
 add_tests(common)
 add_tests(pipeline hwy::hwy JPEG::JPEG)
 add_tests(loader_server feedbench_server feedbench_source)
-add_tests(trainer_client feedbench_trainer)
+add_tests(trainer_client feedbench_trainer feedbench_learning)
 add_tests(bench feedbench_bench)
 
 add_library(fake_cuda MODULE bench/fake_cuda.cc)

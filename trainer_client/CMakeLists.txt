@@ -22,6 +22,7 @@ add_library(feedbench_trainer
   emulated_step.cc
   feed_stage.cc
   liaison.cc
+  libtorch.cc
   pace.cc
   real_step.cc
   recorder.cc
@@ -29,8 +30,16 @@ add_library(feedbench_trainer
   trainer.cc
   training_loop.cc
   warm_up.cc)
-target_link_libraries(feedbench_trainer PUBLIC feedbench_source feedbench_feed feedbench_learning)
+target_link_libraries(feedbench_trainer PUBLIC feedbench_source PRIVATE ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_trainer)
+
+add_library(torch-module MODULE module.cc)
+target_link_libraries(torch-module PRIVATE feedbench_feed feedbench_learning)
+set_target_properties(torch-module PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib/feedbench")
+set_target_properties(feedbench_buffers feedbench_feed feedbench_learning PROPERTIES
+  POSITION_INDEPENDENT_CODE ON)
 
 add_executable(feedbench-trainer main.cc)
 target_link_libraries(feedbench-trainer PRIVATE feedbench_trainer)
+add_dependencies(feedbench-trainer torch-module)

@@ -5,6 +5,7 @@
 #include "pipeline/random.h"
 #include "pipeline/transform/transform.h"
 #include "trainer_client/guarded.h"
+#include "trainer_client/libtorch.h"
 
 namespace feedbench {
 namespace {
@@ -33,9 +34,10 @@ StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial) {
                             .own_stream = trial.feed() != "synchronous",
                             .emulated_bytes_per_second = trial.copy_bytes_per_second(),
                             .normalization = transform.normalization.value_or(Normalization())};
+  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   StatusOr<std::unique_ptr<Feed>> feed = Guarded(
       StatusCode::kFailedPrecondition, fmt::format("the device {} cannot be used", trial.device()),
-      [&] { return std::make_unique<Feed>(options); });
+      [&] { return libtorch->new_feed(options); });
   if (feed.ok()) return feed;
   return Error(feed.status().code(),
                "{}\nPass --device cpu. For a GPU, `tools/run --torch auto` finds a libtorch that "

@@ -15,7 +15,7 @@
 #include "common/units.h"
 #include "protos/job.pb.h"
 #include "trainer_client/guarded.h"
-#include "trainer_client/learning/job_store.h"
+#include "trainer_client/libtorch.h"
 
 namespace feedbench {
 namespace {
@@ -47,9 +47,11 @@ class Liaison {
   Liaison(const Socket& channel, const Rendezvous& rendezvous)
       : channel_(channel), at_(rendezvous) {}
 
-  void Run() {
-    store_ =
-        JobStore::OverTcp(at_.host(), at_.port(), at_.rank() == 0, FromSeconds(at_.join_seconds()));
+  void Run(const Libtorch& libtorch) {
+    store_ = libtorch.new_job_store({.host = at_.host(),
+                                     .port = static_cast<uint16_t>(at_.port()),
+                                     .listens = at_.rank() == 0,
+                                     .patience = FromSeconds(at_.join_seconds())});
     store_->Set(RankKey("host", at_.rank()), HostName());
 
     answered_ = Now();
@@ -161,7 +163,7 @@ class Liaison {
 
   const Socket& channel_;
   const Rendezvous at_;
-  std::optional<JobStore> store_;
+  std::unique_ptr<JobStore> store_;
   std::mutex mutex_;
   std::atomic<bool> joined_ = false;
   std::atomic<bool> failed_ = false;
@@ -182,9 +184,10 @@ Status Liaise(const Socket& channel) {
   Rendezvous at;
   RETURN_IF_ERROR(channel.ReceiveMessage(at));
   const std::string where = Address{at.host(), static_cast<uint16_t>(at.port())}.ToString();
+  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   Liaison liaison(channel, at);
   std::future<Status> running = std::async(std::launch::async, [&] {
-    return Guarded(StatusCode::kUnavailable, where, [&] { liaison.Run(); });
+    return Guarded(StatusCode::kUnavailable, where, [&] { liaison.Run(*libtorch); });
   });
   while (running.wait_for(kIdlePoll) != std::future_status::ready) {
     if (liaison.joined()) OutliveParent();

@@ -12,6 +12,7 @@
 #include "common/program.h"
 #include "common/socket.h"
 #include "trainer_client/liaison.h"
+#include "trainer_client/libtorch.h"
 #include "trainer_client/trainer.h"
 
 namespace feedbench {
@@ -47,7 +48,8 @@ Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
   std::future<Status> running = std::async(std::launch::async, [&] {
     Status status = StartingThreads([&] { return trainer.Run(trial, measurement); });
     // The other runs' trainers use the same GPU next.
-    if (status.ok() && measurement->device().starts_with("cuda")) Feed::ReleaseCachedMemory();
+    if (status.ok() && measurement->device().starts_with("cuda"))
+      LoadLibtorch().value()->release_cached_memory();
     return status;
   });
   Report report;

@@ -8,6 +8,7 @@
 #include "common/parallel.h"
 #include "pipeline/dataset/open.h"
 #include "trainer_client/guarded.h"
+#include "trainer_client/libtorch.h"
 
 namespace feedbench {
 namespace {
@@ -56,6 +57,8 @@ void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers
 
 Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement) {
   steps_done_ = 0;
+  // Before the clock starts, and before the binding, by which it would size its pools of threads.
+  if (trial.device() != "none" || trial.has_peers()) RETURN_IF_ERROR(LoadLibtorch().status());
   RETURN_IF_ERROR(BindThread(trial.placement().cpus()));
   RETURN_IF_ERROR(JoinRanks(trial));
   const Instant began = Now();
@@ -109,13 +112,15 @@ Status Trainer::JoinRanks(const Trial& trial) {
   const Peers& peers = trial.peers();
   const Rendezvous& at = peers.rendezvous();
   const auto ranks = static_cast<int>(at.ranks());
+  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   return Guarded(kRankLost, "joining the other ranks", [&] {
-    ranks_ = std::make_unique<RankGroup>(
-        at.file().empty()
-            ? JobStore::OverTcp(at.host(), at.port(), false, FromSeconds(at.join_seconds()))
-            : JobStore::InFile(at.file(), ranks),
-        GroupOptions{peers.group(), static_cast<int>(at.rank()), ranks, peers.address(),
-                     peers.own_gpus()});
+    ranks_ = libtorch->new_rank_group(
+        {.file = at.file(),
+         .ranks = ranks,
+         .host = at.host(),
+         .port = static_cast<uint16_t>(at.port()),
+         .patience = FromSeconds(at.join_seconds())},
+        {peers.group(), static_cast<int>(at.rank()), ranks, peers.address(), peers.own_gpus()});
   });
 }
 

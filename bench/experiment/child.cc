@@ -33,11 +33,6 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
 
 }  // namespace
 
-std::filesystem::path ProgramFolder() {
-  std::error_code error;
-  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-}
-
 Program Program::Beside(std::string_view name, const std::vector<std::string>& arguments) {
   Program program{std::string(name), {ProgramFolder() / name}};
   program.words.insert(program.words.end(), arguments.begin(), arguments.end());

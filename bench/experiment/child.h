@@ -4,7 +4,6 @@
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -57,9 +56,6 @@ class Child {
   const pid_t pid_;
   const Socket channel_;
 };
-
-// Where this program's file lies.
-std::filesystem::path ProgramFolder();
 
 // Replaces this process. Returns only on failure.
 Status BecomeProgram(Program program);

@@ -8,12 +8,12 @@ namespace feedbench {
 namespace {
 
 void Push(benchmark::State& state, const std::string& device, bool floats) {
-  Feed feed({.device = device});
+  const std::unique_ptr<Feed> feed = NewFeed({.device = device});
   const int64_t bytes = kBatchBytes * (floats ? 4 : 1);
-  const Buffer buffer = feed.ring().Acquire(bytes);
+  const Buffer buffer = feed->ring().Acquire(bytes);
   const std::span<uint8_t> payload(buffer.get(), bytes);
-  feed.Push({payload, payload, floats});
-  for ([[maybe_unused]] auto iteration : state) feed.Push({payload, payload, floats});
+  feed->Push({payload, payload, floats});
+  for ([[maybe_unused]] auto iteration : state) feed->Push({payload, payload, floats});
   state.SetBytesProcessed(state.iterations() * bytes);
 }
 
@@ -21,7 +21,7 @@ void Push(benchmark::State& state, const std::string& device, bool floats) {
 
 void AddFeedBenchmarks() {
   for (const std::string device : {"cpu", "cuda"}) {
-    if (device == "cuda" && Feed::CudaDevices() == 0) continue;
+    if (device == "cuda" && CudaDevices() == 0) continue;
     for (const bool floats : {false, true}) {
       const std::string name = fmt::format("Feed/{}/{}", device, floats ? "float32" : "uint8");
       benchmark::RegisterBenchmark(name.c_str(), Push, device, floats)

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "common/interrupt.h"
+#include "common/program.h"
 #include "common/settings.h"
 #include "common/text.h"
 

@@ -19,8 +19,14 @@ def test_an_installed_loader_needs_no_libtorch_and_says_what_a_run_lacks(feedben
     run = ["run", "quick", "--generate", "samples=8", "--epochs", 1, *QUICK]
     assert "Install the package feedbench-trainer" in feedbench(*run, program=programs[0], status=1)
     subprocess.run([*install, "trainer"], check=True, capture_output=True)
-    runs = feedbench.result(*run, program=programs[0])["runs"]
+    runs = feedbench.result(*run, "--device", "cpu", program=programs[0])["runs"]
     assert [each["audit"]["delivered"] for each in runs] == [8, 8]
+
+    shutil.rmtree(tmp_path / "usr/lib/feedbench")
+    assert b"torch" not in subprocess.check_output(["ldd", tmp_path / "usr/bin/feedbench-trainer"])
+    feedbench(*run, program=programs[0])
+    error = feedbench(*run, "--device", "cpu", program=programs[0], status=1)
+    assert "cannot load libtorch" in error
 
 
 def test_the_archive_runs_wherever_it_is_moved_on_its_own_libraries(feedbench, images, tmp_path):
@@ -29,7 +35,7 @@ def test_the_archive_runs_wherever_it_is_moved_on_its_own_libraries(feedbench, i
     subprocess.run([ROOT / "tools/archive", BIN.parent, tmp_path / "made"], check=True)
     moved = (tmp_path / "made").rename(tmp_path / "another place")
     feedbench.env["LD_DEBUG"], feedbench.env["LD_DEBUG_OUTPUT"] = "libs", str(tmp_path / "loaded")
-    options = ["--data", images, "--epochs", 1, *QUICK]
+    options = ["--data", images, "--epochs", 1, *QUICK, "--device", "cpu"]
     runs = feedbench.result("run", *options, program=moved / "bin/feedbench")["runs"]
     assert [each["audit"]["delivered"] for each in runs] == [101, 101]
     logs = [log.read_text() for log in tmp_path.glob("loaded.*")]

@@ -30,22 +30,23 @@ TEST(EmulatedStepTest, EachDistributionHasTheMeanAndDeviationThatItWasGiven) {
 }
 
 TEST(ModelTest, TheResNetsHaveTorchvisionsCountsOfParameters) {
-  EXPECT_EQ(Model({.network = "resnet18", .device = "cpu", .classes = 1000}).parameters(),
+  EXPECT_EQ(NewModel({.network = "resnet18", .device = "cpu", .classes = 1000})->parameters(),
             11'689'512);
-  EXPECT_EQ(Model({.network = "resnet50", .device = "cpu", .classes = 1000}).parameters(),
+  EXPECT_EQ(NewModel({.network = "resnet50", .device = "cpu", .classes = 1000})->parameters(),
             25'557'032);
 }
 
 TEST(ModelTest, TakesABatchOfOneSampleOrOfNone) {
-  Model model({.network = "resnet18", .device = "cpu", .classes = 2, .learning_rate = 0.1});
+  const auto model =
+      NewModel({.network = "resnet18", .device = "cpu", .classes = 2, .learning_rate = 0.1});
   const std::vector<float> pixels(size_t{8} * 8 * 3, 1);
-  const uint64_t before = model.HashParameters();
-  EXPECT_TRUE(std::isnan(model.Learn({})));
-  model.Update();
-  EXPECT_EQ(model.HashParameters(), before);
-  EXPECT_GT(model.Learn({pixels.data(), nullptr, 1, 8, 8}), 0);
-  model.Update();
-  EXPECT_NE(model.HashParameters(), before);
+  const uint64_t before = model->HashParameters();
+  EXPECT_TRUE(std::isnan(model->Learn({})));
+  model->Update();
+  EXPECT_EQ(model->HashParameters(), before);
+  EXPECT_GT(model->Learn({pixels.data(), nullptr, 1, 8, 8}), 0);
+  model->Update();
+  EXPECT_NE(model->HashParameters(), before);
 }
 
 // Calls `body` in a thread for each rank.
@@ -55,10 +56,11 @@ void InRanks(int ranks, const std::function<void(int rank, RankGroup& group)>& b
   threads.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     threads.emplace_back([&, rank] {
-      RankGroup group(JobStore::InFile(file.path(), ranks), {"test", rank, ranks, "127.0.0.1"});
-      body(rank, group);
+      const auto group =
+          NewRankGroup({.file = file.path(), .ranks = ranks}, {"test", rank, ranks, "127.0.0.1"});
+      body(rank, *group);
       // None may close its sockets while another still needs them.
-      while (!group.AllArrived()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      while (!group->AllArrived()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     });
   }
 }

@@ -22,7 +22,7 @@ constexpr int64_t kRowValues = int64_t{3} * 256;
 constexpr size_t kAlignment = 256;
 
 c10::Device ChooseDevice(const FeedOptions& options) {
-  const int gpus = Feed::CudaDevices();
+  const int gpus = CudaDevices();
   if (options.device.empty() ? gpus == 0 : options.device == "cpu") return c10::kCPU;
   const c10::Device named(options.device.empty() ? "cuda" : options.device);
   const int index = named.has_index() ? named.index() : options.gpu;
@@ -74,10 +74,8 @@ void CopyAtRate(std::span<const uint8_t> from, uint8_t* to, double bytes_per_sec
   }
 }
 
-}  // namespace
-
 // Copy and Convert only start their work, which is done once Await has returned.
-class Feed::Device {
+class Device {
  public:
   explicit Device(const FeedOptions& options)
       : id_(ChooseDevice(options)),
@@ -124,52 +122,65 @@ class Feed::Device {
   std::future<void> emulated_;
 };
 
-Feed::Feed(const FeedOptions& options)
-    : device_(std::make_unique<Device>(options)),
-      ring_(device_->id().is_cuda() && options.pinned
-                ? TensorAllocator(device_->id(), at::TensorOptions().pinned_memory(true))
-                : AllocateResident),
-      device_buffers_(device_->id().is_cuda() ? TensorAllocator(device_->id(), device_->id())
-                                              : AllocateResident) {}
+class TorchFeed final : public Feed {
+ public:
+  explicit TorchFeed(const FeedOptions& options)
+      : device_(options),
+        ring_(device_.id().is_cuda() && options.pinned
+                  ? TensorAllocator(device_.id(), at::TensorOptions().pinned_memory(true))
+                  : AllocateResident),
+        device_buffers_(device_.id().is_cuda() ? TensorAllocator(device_.id(), device_.id())
+                                               : AllocateResident) {}
 
-Feed::~Feed() = default;
+  std::string device() const override { return device_.id().str(); }
+  BufferPool& ring() override { return ring_; }
 
-int Feed::CudaDevices() {
+  DeviceBatch Push(const HostBatch& batch) override {
+    // libtorch's threads spin between operations, on cores that a local loader needs.
+    UseThreads(1);
+    const c10::StreamGuard on_stream(device_.stream());
+    const size_t to_convert = batch.normalized ? 0 : batch.images.size();
+    const size_t floats_offset = (batch.payload.size() + kAlignment - 1) / kAlignment * kAlignment;
+    DeviceBatch fed{device_buffers_.Acquire(floats_offset + to_convert * sizeof(float))};
+    if (!fed.payload) throw std::runtime_error("its memory has run out");
+    const uint8_t* images = fed.payload.get() + (batch.images.data() - batch.payload.data());
+    fed.images = reinterpret_cast<const float*>(images);
+
+    const Instant began = Now();
+    device_.Copy(batch.payload, fed.payload.get());
+    device_.Await();
+    fed.copy = Now() - began;
+    if (to_convert == 0) return fed;
+
+    auto* floats = reinterpret_cast<float*>(fed.payload.get() + floats_offset);
+    device_.Convert(images, to_convert, floats);
+    device_.Await();
+    fed.conversion = Now() - began - fed.copy;
+    fed.images = floats;
+    return fed;
+  }
+
+ private:
+  Device device_;
+  BufferPool ring_;
+  BufferPool device_buffers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feed> NewFeed(const FeedOptions& options) {
+  return std::make_unique<TorchFeed>(options);
+}
+
+int CudaDevices() {
   if (!c10::impl::hasDeviceGuardImpl(c10::kCUDA)) return 0;
   return c10::impl::VirtualGuardImpl(c10::kCUDA).deviceCount();
 }
 
-void Feed::ReleaseCachedMemory() {
+void ReleaseCachedMemory() {
 #if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 209
   if (CudaDevices() > 0) at::accelerator::emptyCache();
 #endif
-}
-
-std::string Feed::device() const { return device_->id().str(); }
-
-DeviceBatch Feed::Push(const HostBatch& batch) {
-  // libtorch's threads spin between operations, on cores that a local loader needs.
-  UseThreads(1);
-  const c10::StreamGuard on_stream(device_->stream());
-  const size_t to_convert = batch.normalized ? 0 : batch.images.size();
-  const size_t floats_offset = (batch.payload.size() + kAlignment - 1) / kAlignment * kAlignment;
-  DeviceBatch fed{device_buffers_.Acquire(floats_offset + to_convert * sizeof(float))};
-  if (!fed.payload) throw std::runtime_error("its memory has run out");
-  const uint8_t* images = fed.payload.get() + (batch.images.data() - batch.payload.data());
-  fed.images = reinterpret_cast<const float*>(images);
-
-  const Instant began = Now();
-  device_->Copy(batch.payload, fed.payload.get());
-  device_->Await();
-  fed.copy = Now() - began;
-  if (to_convert == 0) return fed;
-
-  auto* floats = reinterpret_cast<float*>(fed.payload.get() + floats_offset);
-  device_->Convert(images, to_convert, floats);
-  device_->Await();
-  fed.conversion = Now() - began - fed.copy;
-  fed.images = floats;
-  return fed;
 }
 
 }  // namespace feedbench

@@ -50,30 +50,24 @@ struct DeviceBatch {
 
 class Feed {
  public:
-  explicit Feed(const FeedOptions& options);
-  ~Feed();
-
-  static int CudaDevices();
-  // libtorch keeps the GPU memory that was freed, which another process may need.
-  static void ReleaseCachedMemory();
+  virtual ~Feed() = default;
 
   // Such as "cuda:0".
-  std::string device() const;
+  virtual std::string device() const = 0;
 
   // The buffers that batches should be received into: pinned, if the device is a GPU.
-  BufferPool& ring() { return ring_; }
+  virtual BufferPool& ring() = 0;
 
   // Copies, converts and normalises on the feed's own stream, so that the work overlaps a step on
   // another. Returns when the device has finished; the host buffer may then be reused.
   // One thread calls at a time.
-  DeviceBatch Push(const HostBatch& batch);
-
- private:
-  class Device;
-
-  std::unique_ptr<Device> device_;
-  BufferPool ring_;
-  BufferPool device_buffers_;
+  virtual DeviceBatch Push(const HostBatch& batch) = 0;
 };
+
+std::unique_ptr<Feed> NewFeed(const FeedOptions& options);
+
+int CudaDevices();
+// libtorch keeps the GPU memory that was freed, which another process may need.
+void ReleaseCachedMemory();
 
 }  // namespace feedbench

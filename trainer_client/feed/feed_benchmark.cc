@@ -21,9 +21,9 @@ double MedianSeconds(std::vector<Duration>& times) {
 }
 
 void Measure(const FeedOptions& options, size_t batch_size, bool floats) {
-  Feed feed(options);
+  const std::unique_ptr<Feed> feed = NewFeed(options);
   const size_t bytes = batch_size * kSampleValues * (floats ? sizeof(float) : 1);
-  const Buffer buffer = feed.ring().Acquire(bytes);
+  const Buffer buffer = feed->ring().Acquire(bytes);
   if (!buffer) throw std::bad_alloc();
   const std::span payload(buffer.get(), bytes);
   std::ranges::fill(payload, 0x3f);
@@ -31,7 +31,7 @@ void Measure(const FeedOptions& options, size_t batch_size, bool floats) {
   std::vector<Duration> copies;
   std::vector<Duration> conversions;
   for (int i = -kWarmUps; i < kRepeats; ++i) {
-    const DeviceBatch fed = feed.Push({payload, payload, floats});
+    const DeviceBatch fed = feed->Push({payload, payload, floats});
     if (i < 0) continue;
     copies.push_back(fed.copy);
     conversions.push_back(fed.conversion);
@@ -45,7 +45,7 @@ void Measure(const FeedOptions& options, size_t batch_size, bool floats) {
 }
 
 void MeasureAll(const std::string& name) {
-  const std::string device = Feed({.device = name}).device();
+  const std::string device = NewFeed({.device = name})->device();
   std::printf("feed to %s, medians of %d\n", device.c_str(), kRepeats);
   std::printf("ring      payload  batch   copy ms  copy GB/s  conversion ms  samples/s\n");
   for (const bool pinned : {true, false}) {

@@ -54,56 +54,56 @@ bool HoldsPattern(const Feed& feed, const DeviceBatch& batch, size_t values, siz
 }
 
 bool NormalisesImagesOfAnySize(const FeedOptions& options) {
-  Feed feed(options);
+  const std::unique_ptr<Feed> feed = NewFeed(options);
   return std::ranges::all_of(
       std::array<size_t, 5>{0, 1, 256, 1001, 8UL * 224 * 224}, [&](size_t pixels) {
-        return HoldsPattern(feed, PushPattern(feed, 3 * pixels, 1), 3 * pixels, 1);
+        return HoldsPattern(*feed, PushPattern(*feed, 3 * pixels, 1), 3 * pixels, 1);
       });
 }
 
 bool PassesFloatsThrough(const FeedOptions& options) {
-  Feed feed(options);
+  const std::unique_ptr<Feed> feed = NewFeed(options);
   const std::vector<float> floats = {-2.1F, 0, 0.5F, 2.6F, 1, -1};
   const std::span payload_floats(floats);
-  const Buffer buffer = feed.ring().Acquire(payload_floats.size_bytes());
+  const Buffer buffer = feed->ring().Acquire(payload_floats.size_bytes());
   const std::span payload(buffer.get(), payload_floats.size_bytes());
   std::memcpy(payload.data(), floats.data(), payload.size());
-  const DeviceBatch batch = feed.Push({payload, payload, /*normalized=*/true});
-  return ReadBack(feed, batch.images, floats.size()) == floats;
+  const DeviceBatch batch = feed->Push({payload, payload, /*normalized=*/true});
+  return ReadBack(*feed, batch.images, floats.size()) == floats;
 }
 
 bool LeavesAHeldBatchAloneAndReusesTheRest(const FeedOptions& options) {
-  Feed feed(options);
+  const std::unique_ptr<Feed> feed = NewFeed(options);
   constexpr size_t kValues = 3UL * 224 * 224;
-  const DeviceBatch held = PushPattern(feed, kValues, 2);
+  const DeviceBatch held = PushPattern(*feed, kValues, 2);
   std::set<const uint8_t*> allocations;
   for (size_t salt = 3; salt < 20; ++salt) {
-    allocations.insert(PushPattern(feed, kValues, salt).payload.get());
+    allocations.insert(PushPattern(*feed, kValues, salt).payload.get());
   }
-  return allocations.size() == 1 && HoldsPattern(feed, held, kValues, 2);
+  return allocations.size() == 1 && HoldsPattern(*feed, held, kValues, 2);
 }
 
 bool PinsTheRingExactlyForAGpu(const FeedOptions& options) {
-  Feed feed(options);
-  const Buffer buffer = feed.ring().Acquire(4096);
-  const bool pinned = Feed::CudaDevices() > 0 && ViewOf(buffer.get(), 1).is_pinned();
-  return buffer && pinned == (options.pinned && feed.device().starts_with("cuda"));
+  const std::unique_ptr<Feed> feed = NewFeed(options);
+  const Buffer buffer = feed->ring().Acquire(4096);
+  const bool pinned = CudaDevices() > 0 && ViewOf(buffer.get(), 1).is_pinned();
+  return buffer && pinned == (options.pinned && feed->device().starts_with("cuda"));
 }
 
 // Starting a copy takes microseconds. No bus carries a terabyte a second, and no GPU converts ten.
 bool TimesEachPartToItsCompletion(const FeedOptions& options) {
   const bool emulated = options.emulated_bytes_per_second > 0;
   const size_t values = options.device == "cpu" ? 3 << 20 : 3 << 27;
-  Feed feed(options);
-  PushPattern(feed, values, 0);
-  const DeviceBatch batch = PushPattern(feed, values, 1);
+  const std::unique_ptr<Feed> feed = NewFeed(options);
+  PushPattern(*feed, values, 0);
+  const DeviceBatch batch = PushPattern(*feed, values, 1);
   const auto bytes = static_cast<double>(values);
   return ToSeconds(batch.copy) >= bytes / (emulated ? options.emulated_bytes_per_second : 1e12) &&
          ToSeconds(batch.conversion) >= bytes * sizeof(float) / 1e13;
 }
 
 int TestOn(const std::string& device) {
-  if (device.starts_with("cuda") && Feed::CudaDevices() == 0) {
+  if (device.starts_with("cuda") && CudaDevices() == 0) {
     std::cout << "skipped: no CUDA device\n";
     return 77;
   }

@@ -4,7 +4,7 @@
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
-#include "trainer_client/learning/job_store_handle.h"
+#include "trainer_client/learning/c10d_store.h"
 
 namespace feedbench {
 namespace {
@@ -13,46 +13,51 @@ constexpr size_t kPieceBytes = 7 << 20;
 
 std::vector<uint8_t> Stored(const std::string& value) { return {value.begin(), value.end()}; }
 
+class C10dJobStore final : public JobStore {
+ public:
+  explicit C10dJobStore(const JobStoreOptions& options) : store_(OpenC10dStore(options)) {}
+
+  void Set(const std::string& key, const std::string& value) override {
+    // PyTorch 2 refuses a value of over 8 MiB, so the rest goes under a longer key, and first.
+    if (value.size() >= kPieceBytes) Set(key + "+", value.substr(kPieceBytes));
+    store_->set(key, Stored(value.substr(0, kPieceBytes)));
+  }
+
+  void SetFirst(const std::string& key, const std::string& value) override {
+    store_->compareSet(key, std::vector<uint8_t>(), Stored(value));
+  }
+
+  std::optional<std::string> Find(const std::string& key) override {
+    if (!store_->check({key})) return std::nullopt;
+    const std::vector<uint8_t> value = store_->get(key);
+    return std::string(value.begin(), value.end()) +
+           (value.size() == kPieceBytes ? Find(key + "+").value_or("") : "");
+  }
+
+  int64_t Add(const std::string& key, int64_t amount) override { return store_->add(key, amount); }
+
+ private:
+  const StorePointer store_;
+};
+
 }  // namespace
 
-JobStore JobStore::InFile(const std::string& path, int ranks) {
-  return JobStore(
-      std::make_shared<Handle>(Handle{c10::make_intrusive<c10d::FileStore>(path, ranks)}));
-}
-
-JobStore JobStore::OverTcp(const std::string& host, uint16_t port, bool listens,
-                           Duration patience) {
+StorePointer OpenC10dStore(const JobStoreOptions& options) {
+  if (!options.file.empty())
+    return c10::make_intrusive<c10d::FileStore>(options.file, options.ranks);
   // Only this makes c10d heed TORCH_CPP_LOG_LEVEL, and not log each closed connection with a stack
   // trace.
   c10::initLogging();
-  c10d::TCPStoreOptions options;
-  options.port = port;
-  options.isServer = listens;
-  options.waitWorkers = false;
-  options.timeout = std::chrono::ceil<std::chrono::milliseconds>(patience);
-  return JobStore(
-      std::make_shared<Handle>(Handle{c10::make_intrusive<c10d::TCPStore>(host, options)}));
+  c10d::TCPStoreOptions tcp;
+  tcp.port = options.port;
+  tcp.isServer = options.listens;
+  tcp.waitWorkers = false;
+  tcp.timeout = std::chrono::ceil<std::chrono::milliseconds>(options.patience);
+  return c10::make_intrusive<c10d::TCPStore>(options.host, tcp);
 }
 
-void JobStore::Set(const std::string& key, const std::string& value) {
-  // PyTorch 2 refuses a value of over 8 MiB, so the rest goes under a longer key, and first.
-  if (value.size() >= kPieceBytes) Set(key + "+", value.substr(kPieceBytes));
-  handle_->store->set(key, Stored(value.substr(0, kPieceBytes)));
-}
-
-void JobStore::SetFirst(const std::string& key, const std::string& value) {
-  handle_->store->compareSet(key, std::vector<uint8_t>(), Stored(value));
-}
-
-std::optional<std::string> JobStore::Find(const std::string& key) {
-  if (!handle_->store->check({key})) return std::nullopt;
-  const std::vector<uint8_t> value = handle_->store->get(key);
-  return std::string(value.begin(), value.end()) +
-         (value.size() == kPieceBytes ? Find(key + "+").value_or("") : "");
-}
-
-int64_t JobStore::Add(const std::string& key, int64_t amount) {
-  return handle_->store->add(key, amount);
+std::unique_ptr<JobStore> NewJobStore(const JobStoreOptions& options) {
+  return std::make_unique<C10dJobStore>(options);
 }
 
 }  // namespace feedbench

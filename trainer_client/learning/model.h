@@ -43,28 +43,24 @@ struct Examples {
 // A classifier, trained by SGD. One thread uses it, and each call returns when the device is done.
 class Model {
  public:
-  explicit Model(const ModelOptions& options);
-  ~Model();
+  virtual ~Model() = default;
 
-  const std::string& precision() const;
-  int64_t parameters() const;
-  uint64_t HashParameters() const;
+  virtual const std::string& precision() const = 0;
+  virtual int64_t parameters() const = 0;
+  virtual uint64_t HashParameters() const = 0;
 
   // The forward pass, and unless that is all, the backward one. Returns the loss, or NaN if there
   // are no examples.
-  double Learn(const Examples& examples);
-  void AverageGradients(RankGroup& ranks);
+  virtual double Learn(const Examples& examples) = 0;
+  virtual void AverageGradients(RankGroup& ranks) = 0;
   // The optimiser's step.
-  void Update();
+  virtual void Update() = 0;
 
   // Of what each rank has gathered for itself, such as batch normalisation's means.
-  void AverageStatistics(RankGroup& ranks);
-  int64_t CountCorrect(const Examples& examples);
-
- private:
-  struct State;
-
-  std::unique_ptr<State> state_;
+  virtual void AverageStatistics(RankGroup& ranks) = 0;
+  virtual int64_t CountCorrect(const Examples& examples) = 0;
 };
+
+std::unique_ptr<Model> NewModel(const ModelOptions& options);
 
 }  // namespace feedbench

@@ -9,7 +9,7 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
-#include "trainer_client/learning/job_store_handle.h"
+#include "trainer_client/learning/c10d_store.h"
 #ifdef USE_C10D_NCCL
 #include FEEDBENCH_NCCL_HEADER
 #endif
@@ -17,7 +17,6 @@
 namespace feedbench {
 namespace {
 
-using StorePointer = c10::intrusive_ptr<c10d::Store>;
 using Summer = std::function<void(const at::Tensor&)>;
 
 template <typename Backend>
@@ -72,81 +71,81 @@ std::vector<Neighbour> NeighboursOf(int rank, int ranks) {
   return neighbours;
 }
 
-}  // namespace
+class C10dRankGroup final : public RankGroup {
+ public:
+  C10dRankGroup(const JobStoreOptions& store, GroupOptions options)
+      : store_(OpenC10dStore(store)), options_(std::move(options)) {}
 
-struct RankGroup::Backends {
-  const StorePointer store;
-  const GroupOptions options;
-  const c10::intrusive_ptr<c10d::ProcessGroupGloo> gloo = OpenGloo(store, options);
-  std::vector<Neighbour> neighbours = NeighboursOf(options.rank, options.ranks);
-  Summer nccl;
-  bool averaged = false;
-  c10::intrusive_ptr<c10d::Work> arrival;
+  // Gloo's own reduction goes round a ring, in 2(N - 1) hops one after another. This goes up a wide
+  // tree and down again: for 8 ranks, in 2.
+  void ExpectMax() override {
+    for (Neighbour& neighbour : neighbours_) {
+      std::vector into = {ViewOf(neighbour.heard.data(), neighbour.heard.size())};
+      neighbour.hearing = gloo_->recv(into, neighbour.rank, /*tag=*/0);
+    }
+  }
+
+  Ballot Max(Ballot values) override {
+    std::vector from = {ViewOf(values.data(), values.size())};
+    const auto tell = [&](const Neighbour& neighbour) {
+      return gloo_->send(from, neighbour.rank, /*tag=*/0);
+    };
+    for (Neighbour& neighbour : neighbours_) {
+      if (neighbour.rank < options_.rank) tell(neighbour)->wait();
+      neighbour.hearing->wait();
+      std::ranges::transform(values, neighbour.heard, values.begin(), std::ranges::max);
+    }
+    for (const Neighbour& neighbour : neighbours_) {
+      if (neighbour.rank > options_.rank) tell(neighbour)->wait();
+    }
+    return values;
+  }
+
+  void Sum(std::span<double> values) override {
+    Reduce(*gloo_, ViewOf(values.data(), values.size()), c10d::ReduceOp::SUM);
+  }
+
+  void Or(std::span<uint8_t> bits) override {
+    Reduce(*gloo_, ViewOf(bits.data(), bits.size()), c10d::ReduceOp::BOR);
+  }
+
+  void Average(const at::Tensor& values) override {
+    if (!std::exchange(averaged_, true) && values.is_cuda() && options_.own_gpus)
+      nccl_ = OpenNccl(store_, options_, values.device());
+    if (nccl_) {
+      nccl_(values);
+    } else {
+      const at::Tensor host = values.cpu();
+      Reduce(*gloo_, host, c10d::ReduceOp::SUM);
+      values.copy_(host);
+    }
+    values.div_(options_.ranks);
+    AwaitDevice(values.device());
+  }
+
+  bool AllArrived() override {
+    if (!arrival_) arrival_ = gloo_->barrier();
+    if (!arrival_->isCompleted()) return false;
+    std::exchange(arrival_, {})->wait();
+    return true;
+  }
+
+  std::string_view backend() const override { return nccl_ ? "nccl" : averaged_ ? "gloo" : ""; }
+
+ private:
+  const StorePointer store_;
+  const GroupOptions options_;
+  const c10::intrusive_ptr<c10d::ProcessGroupGloo> gloo_ = OpenGloo(store_, options_);
+  std::vector<Neighbour> neighbours_ = NeighboursOf(options_.rank, options_.ranks);
+  Summer nccl_;
+  bool averaged_ = false;
+  c10::intrusive_ptr<c10d::Work> arrival_;
 };
 
-RankGroup::RankGroup(const JobStore& store, const GroupOptions& options)
-    : backends_(new Backends{store.handle_->store, options}) {}
+}  // namespace
 
-RankGroup::~RankGroup() = default;
-
-// Gloo's own reduction goes round a ring, in 2(N - 1) hops one after another. This goes up a wide
-// tree and down again: for 8 ranks, in 2.
-void RankGroup::ExpectMax() {
-  for (Neighbour& neighbour : backends_->neighbours) {
-    std::vector into = {ViewOf(neighbour.heard.data(), neighbour.heard.size())};
-    neighbour.hearing = backends_->gloo->recv(into, neighbour.rank, /*tag=*/0);
-  }
-}
-
-RankGroup::Ballot RankGroup::Max(Ballot values) {
-  std::vector from = {ViewOf(values.data(), values.size())};
-  const auto tell = [&](const Neighbour& neighbour) {
-    return backends_->gloo->send(from, neighbour.rank, /*tag=*/0);
-  };
-  for (Neighbour& neighbour : backends_->neighbours) {
-    if (neighbour.rank < backends_->options.rank) tell(neighbour)->wait();
-    neighbour.hearing->wait();
-    std::ranges::transform(values, neighbour.heard, values.begin(), std::ranges::max);
-  }
-  for (const Neighbour& neighbour : backends_->neighbours) {
-    if (neighbour.rank > backends_->options.rank) tell(neighbour)->wait();
-  }
-  return values;
-}
-
-void RankGroup::Sum(std::span<double> values) {
-  Reduce(*backends_->gloo, ViewOf(values.data(), values.size()), c10d::ReduceOp::SUM);
-}
-
-void RankGroup::Or(std::span<uint8_t> bits) {
-  Reduce(*backends_->gloo, ViewOf(bits.data(), bits.size()), c10d::ReduceOp::BOR);
-}
-
-void RankGroup::Average(const at::Tensor& values) {
-  Backends& self = *backends_;
-  if (!std::exchange(self.averaged, true) && values.is_cuda() && self.options.own_gpus)
-    self.nccl = OpenNccl(self.store, self.options, values.device());
-  if (self.nccl) {
-    self.nccl(values);
-  } else {
-    const at::Tensor host = values.cpu();
-    Reduce(*self.gloo, host, c10d::ReduceOp::SUM);
-    values.copy_(host);
-  }
-  values.div_(self.options.ranks);
-  AwaitDevice(values.device());
-}
-
-bool RankGroup::AllArrived() {
-  c10::intrusive_ptr<c10d::Work>& arrival = backends_->arrival;
-  if (!arrival) arrival = backends_->gloo->barrier();
-  if (!arrival->isCompleted()) return false;
-  std::exchange(arrival, {})->wait();
-  return true;
-}
-
-std::string_view RankGroup::backend() const {
-  return backends_->nccl ? "nccl" : backends_->averaged ? "gloo" : "";
+std::unique_ptr<RankGroup> NewRankGroup(const JobStoreOptions& store, const GroupOptions& options) {
+  return std::make_unique<C10dRankGroup>(store, options);
 }
 
 }  // namespace feedbench

@@ -30,31 +30,27 @@ struct GroupOptions {
 // one thread at a time. A call throws once a rank's process has ended, or after half an hour.
 class RankGroup {
  public:
-  RankGroup(const JobStore& store, const GroupOptions& options);
-  ~RankGroup();
+  virtual ~RankGroup() = default;
 
   // Max is the barrier after a step. Call this before each, and early, to take Gloo's handshakes
   // off its path.
   using Ballot = std::array<int64_t, 3>;
-  void ExpectMax();
+  virtual void ExpectMax() = 0;
 
   // Each of these returns once every rank has called it, with the same values in all of them.
-  Ballot Max(Ballot values);
-  void Sum(std::span<double> values);
-  void Or(std::span<uint8_t> bits);
+  virtual Ballot Max(Ballot values) = 0;
+  virtual void Sum(std::span<double> values) = 0;
+  virtual void Or(std::span<uint8_t> bits) = 0;
   // By NCCL if it is on a GPU and that can be used, and otherwise by Gloo, through the host.
-  void Average(const at::Tensor& values);
+  virtual void Average(const at::Tensor& values) = 0;
 
   // A barrier that does not wait: call it until it says that every rank has.
-  bool AllArrived();
+  virtual bool AllArrived() = 0;
 
   // What Average has used: "gloo" or "nccl". Empty if it has not been called.
-  std::string_view backend() const;
-
- private:
-  struct Backends;
-
-  std::unique_ptr<Backends> backends_;
+  virtual std::string_view backend() const = 0;
 };
+
+std::unique_ptr<RankGroup> NewRankGroup(const JobStoreOptions& store, const GroupOptions& options);
 
 }  // namespace feedbench

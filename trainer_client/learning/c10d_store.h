@@ -7,8 +7,8 @@
 
 namespace feedbench {
 
-struct JobStore::Handle {
-  c10::intrusive_ptr<c10d::Store> store;
-};
+using StorePointer = c10::intrusive_ptr<c10d::Store>;
+
+StorePointer OpenC10dStore(const JobStoreOptions& options);
 
 }  // namespace feedbench

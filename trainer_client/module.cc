@@ -1,0 +1,9 @@
+#include "trainer_client/module.h"
+
+namespace feedbench {
+
+// LoadLibtorch looks it up by name.
+extern "C" const Libtorch kFeedbenchLibtorch = {NewFeed, ReleaseCachedMemory, NewModel,
+                                                NewRankGroup, NewJobStore};
+
+}  // namespace feedbench
