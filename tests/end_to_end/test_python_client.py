@@ -150,6 +150,8 @@ def test_tls_and_the_token(feedbench, images, tmp_path):
         ({"dataset": "other"}, LoaderError, "other"),
         ({"transform": "blur"}, LoaderError, "blur"),
         ({"classes": "zebra"}, LoaderError, "zebra"),
+        ({"dataset": 256}, TypeError, "dataset must be a string"),
+        ({"transform": len}, TypeError, "transform must be a string"),
         ({"batch_size": 0}, ValueError, "batch_size"),
         ({"rank": 2, "world_size": 2}, ValueError, "rank 2"),
         ({"payload": "half"}, ValueError, "payload"),

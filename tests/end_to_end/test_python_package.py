@@ -14,7 +14,7 @@ import pytest
 from harness import PACKAGES, ROOT, picture
 from pyarrow import parquet
 
-from feedbench import measure
+from feedbench import measure, normalize
 
 
 class Paced:
@@ -91,6 +91,10 @@ def test_measure_says_what_it_cannot_measure():
     assert measure([np.zeros(1)] * 3, epochs=1)["verdict"] == "Too short to measure."
     with pytest.raises(ValueError, match="no batch"):
         measure([])
+    with pytest.raises(TypeError, match="step is a number of seconds"):
+        measure([], step="50ms")
+    with pytest.raises(TypeError, match="takes a torch tensor"):
+        normalize(np.zeros((1, 8, 8, 3), np.uint8))
     with pytest.raises(TypeError, match="pass count="):
         measure(["text"])
     with pytest.raises(TypeError, match="pass count="):

@@ -18,6 +18,8 @@ def normalize(
     std: Sequence[float] = IMAGENET_STD,
 ) -> Any:
     """Copies a uint8 NHWC torch tensor to `device`, and there makes it normalised float32 NCHW."""
+    if not hasattr(images, "element_size"):
+        raise TypeError(f"normalize takes a torch tensor, and got {type(images).__name__}")
     if images.ndim != 4 or images.shape[3] != 3 or images.element_size() != 1:
         raise ValueError(f"expected uint8 N x H x W x 3, and got {images.dtype} {[*images.shape]}")
     pixels = images.to(device, non_blocking=True).permute(0, 3, 1, 2).float()

@@ -40,6 +40,9 @@ def measure(
     """
     if duration is not None and epochs is not None:
         raise ValueError("give either duration or epochs")
+    for key, text in {"duration": duration, "step": step}.items():
+        if isinstance(text, str):
+            raise TypeError(f"{key} is a number of seconds, and not {text!r}")
     for key, value in {"duration": duration, "epochs": epochs, "repeats": repeats}.items():
         if value is not None and value <= 0:
             raise ValueError(f"{key} must be positive, and is {value}")

@@ -91,6 +91,7 @@ class RemoteLoader:
             connections=connections,
             max_samples=max_samples,
         )
+        _check_text(dataset=dataset, transform=transform)
         _check_choice("payload", payload, "uint8", "float32", "encoded")
         _check_choice("on_bad_sample", on_bad_sample, "fail", "skip")
         _check_choice("tensors", tensors, "torch", "numpy", None)
@@ -236,6 +237,12 @@ def _check_counts(**counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and count < 1:
             raise ValueError(f"{name} must be at least 1, and is {count}")
+
+
+def _check_text(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, str):
+            raise TypeError(f"{name} must be a string, and is {value!r}")
 
 
 def _check_choice(name: str, value: str | None, *choices: str | None) -> None:

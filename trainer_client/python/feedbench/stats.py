@@ -48,7 +48,8 @@ class Stats:
 
     def __str__(self) -> str:
         return (
-            f"{self.samples:,} samples in {self.batches:,} batches, stalled {self.stalled:.0%} of "
-            f"the time, p99 {1e3 * self.stall_percentile(99):.1f} ms, longest "
+            f"{self.samples:,} samples in {self.batches:,} batch{'es' * (self.batches != 1)}, "
+            f"stalled {self.stalled:.0%} of the time, "
+            f"p99 {1e3 * self.stall_percentile(99):.1f} ms, longest "
             f"{1e3 * self.longest_stall_seconds:.1f} ms, {self.server_losses.total()} sessions lost"
         )
