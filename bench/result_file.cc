@@ -46,7 +46,7 @@ StatusOr<Result> ParseResult(std::string_view json, std::string_view name) {
     return Error(StatusCode::kDataLoss, "{} {}", name, why);
   };
   constexpr std::string_view kRemedy =
-      "\nA result is what --json writes for run, net, storage, stress, sweep, tune or plan.";
+      "\nA result is what a command that measures or plans writes with --json.";
   if (text.empty()) return refuse("is empty");
   if (!text.starts_with('{'))
     return refuse(fmt::format("is not a feedbench result: it is no JSON object{}", kRemedy));

@@ -65,14 +65,20 @@ StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, cons
 }
 
 Status SetNumber(std::string_view key, std::string_view text, const Field& field, Proto& message) {
-  ASSIGN_OR_RETURN(const double value, ParseQuantity(key, text, field));
+  const StatusOr<double> parsed = ParseQuantity(key, text, field);
+  if (!parsed.ok() && text.find(',') != std::string_view::npos && TakesList("sweep", field))
+    return UsageError("{}\nTo measure several values, use `feedbench sweep`.",
+                      Message(parsed.status()));
+  ASSIGN_OR_RETURN(const double value, parsed);
   const Setting& rules = SettingOf(field);
   const double max = rules.has_max() ? rules.max() : std::numeric_limits<uint32_t>::max();
   if (value < rules.min() || value > max) {
     return UsageError("{} is outside the range from {} to {}{}", Trim(text), rules.min(), max,
                       field.name().ends_with(kSecondsSuffix) ? " s"
                       : field.name().ends_with(kRateSuffix)  ? " B/s"
-                                                             : "");
+                      : max == 1 && value > 1 && value <= 100
+                          ? fmt::format("\nFor a percentage, write {}%.", value)
+                          : "");
   }
   if (field.cpp_type() == Field::CPPTYPE_DOUBLE) {
     message.GetReflection()->SetDouble(&message, &field, value);

@@ -18,6 +18,24 @@ constexpr double kFullCores = 0.85;
 constexpr double kPrefetchShare = 0.25;
 // Ceilings this close are a tie, however steady the repeats.
 constexpr double kTie = 0.05;
+constexpr double kNotableOtherLoad = 0.25;
+
+// The shares of each side's cores that the run itself kept busy.
+struct CoreUse {
+  double trainer = 0;
+  double server = 0;
+};
+
+CoreUse CoreUseOf(const Run& run, const Result& result) {
+  const double trainer_busy = BusyCores(run, run.trainer()) + run.link_emulator_cores();
+  if (!run.has_server()) return {trainer_busy / TrainerCores(result)};
+  const double server_busy = BusyCores(run, run.server());
+  if (!SharesCores(result))
+    return {trainer_busy / TrainerCores(result), server_busy / ServerCores(result)};
+  const double both =
+      (trainer_busy + server_busy) / std::max(TrainerCores(result), ServerCores(result));
+  return {both, both};
+}
 
 // Of a run that is hardly stalled. A real step cannot oversleep.
 std::string BeyondLoading(const Run& run) {
@@ -73,28 +91,25 @@ void NameBottlenecks(Result& result) {
 }
 
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result) {
-  double trainer_busy = BusyCores(run, run.trainer()) + run.link_emulator_cores();
-  double server_busy = BusyCores(run, run.server());
-  double trainer_cores = TrainerCores(result);
-  double server_cores = run.has_server() ? ServerCores(result) : 1;
-  if (run.has_server() && SharesCores(result)) {
-    trainer_busy = server_busy = trainer_busy + server_busy;
-    trainer_cores = server_cores = std::max(trainer_cores, server_cores);
-  }
-
+  const CoreUse use = CoreUseOf(run, result);
   std::vector<const Stage*> stages;
   // The server runs the stages up to the network, and the trainer those from it on.
   bool on_server = run.has_server();
   for (const Stage& stage : run.stages()) {
     const bool on_trainer = !on_server || stage.name() == "network";
-    if ((on_server && server_busy >= kFullCores * server_cores) ||
-        (on_trainer && trainer_busy >= kFullCores * trainer_cores)) {
+    if ((on_server && use.server >= kFullCores) || (on_trainer && use.trainer >= kFullCores)) {
       stages.push_back(&stage);
     }
     on_server = !on_trainer;
   }
   std::ranges::stable_sort(stages, std::greater(), &Stage::cpu_seconds_per_sample);
   return stages;
+}
+
+double OtherLoad(const Run& run, const Result& result) {
+  if (run.host_busy_share() < kFullCores || !run.has_samples_per_second()) return 0;
+  const double others = run.host_busy_share() - CoreUseOf(run, result).trainer;
+  return others >= kNotableOtherLoad ? others : 0;
 }
 
 bool BeyondNoise(const Range& a, const Range& b) {

@@ -24,6 +24,10 @@ bool KeepsUpWithStep(const Run& run);
 // The stages of the run that compete for cores which were kept full, the costliest alone first.
 std::vector<const Stage*> StagesOnFullCores(const Run& run, const Result& result);
 
+// The share of the trainer's cores that went to other work. 0 unless they were full, and that took
+// enough of them to matter.
+double OtherLoad(const Run& run, const Result& result);
+
 // Whether the repeats tell two figures apart: the ranges are disjoint, and the medians further
 // apart than either range is wide. One repeat tells nothing.
 bool BeyondNoise(const Range& a, const Range& b);

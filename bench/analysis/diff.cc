@@ -70,10 +70,23 @@ void AddChanges(const std::vector<Result>& baselines, const Run& run, Diff& diff
   }
 }
 
+// Without quotes, and rounded, because 700ms and 0.7s differ in their last bit.
+class PlainPrinter final : public google::protobuf::TextFormat::FastFieldValuePrinter {
+ public:
+  void PrintDouble(double value,
+                   google::protobuf::TextFormat::BaseTextGenerator* out) const override {
+    out->PrintString(fmt::format("{:.12g}", value));
+  }
+  void PrintString(const std::string& value,
+                   google::protobuf::TextFormat::BaseTextGenerator* out) const override {
+    out->PrintString(value);
+  }
+};
+
 Facts SettingsOf(const Result& result) {
   google::protobuf::TextFormat::Printer printer;
   printer.SetSingleLineMode(true);
-  printer.SetUseUtf8StringEscaping(true);
+  printer.SetDefaultFieldValuePrinter(new PlainPrinter);
   const Scenario& scenario = result.scenario();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   scenario.GetReflection()->ListFields(scenario, &fields);
@@ -83,7 +96,6 @@ Facts SettingsOf(const Result& result) {
         field->is_repeated() ? scenario.GetReflection()->FieldSize(scenario, field) : 1);
     for (int i = 0; std::string & value : values) {
       printer.PrintFieldValueToString(scenario, field, field->is_repeated() ? i++ : -1, &value);
-      std::erase(value, '"');
     }
     facts[SettingKey(*field)] = Trim(Join(values, ","));
   }
@@ -233,7 +245,9 @@ Diff CompareResults(const std::vector<Result>& baselines, const Result& candidat
   diff.set_format_version(kResultVersion);
   diff.set_outcome("inconclusive");
   diff.set_baselines(baselines.size());
-  *diff.mutable_settings() = Differences(SettingsOf(baselines.back()), SettingsOf(candidate));
+  // Another command has other settings altogether.
+  if (baselines.back().command() == candidate.command())
+    *diff.mutable_settings() = Differences(SettingsOf(baselines.back()), SettingsOf(candidate));
   *diff.mutable_machines() = Differences(MachinesOf(baselines.back()), MachinesOf(candidate));
   for (const Run& run : candidate.runs()) AddChanges(baselines, run, diff);
   std::string obstacle = Obstacle(baselines, candidate);

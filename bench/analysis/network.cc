@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -59,18 +60,24 @@ void AddServersLinks(const Window& window, Passage& passage) {
   }
 }
 
+// For each CPU.
+std::vector<double> BusyShares(const HostCounters& before, const HostCounters& after) {
+  std::vector<double> shares;
+  for (int cpu = 0; cpu < std::min(before.busy_ticks_size(), after.busy_ticks_size()); ++cpu) {
+    const auto busy = static_cast<double>(after.busy_ticks(cpu) - before.busy_ticks(cpu));
+    const double all = busy + static_cast<double>(after.idle_ticks(cpu)) -
+                       static_cast<double>(before.idle_ticks(cpu));
+    if (all > 0) shares.push_back(std::min(busy / all, 1.0));
+  }
+  return shares;
+}
+
 HostLoad LoadOf(const std::vector<std::pair<HostCounters, HostCounters>>& windows) {
   HostLoad load;
   std::vector<double> busiest;
   double sent = 0;
   for (const auto& [before, after] : windows) {
-    std::vector<double> shares;
-    for (int cpu = 0; cpu < std::min(before.busy_ticks_size(), after.busy_ticks_size()); ++cpu) {
-      const auto busy = static_cast<double>(after.busy_ticks(cpu) - before.busy_ticks(cpu));
-      const double all = busy + static_cast<double>(after.idle_ticks(cpu)) -
-                         static_cast<double>(before.idle_ticks(cpu));
-      if (all > 0) shares.push_back(std::min(busy / all, 1.0));
-    }
+    const std::vector<double> shares = BusyShares(before, after);
     if (!shares.empty()) busiest.push_back(std::ranges::max(shares));
     if (!after.has_retransmitted_segments()) continue;
     load.set_retransmits(load.retransmits() + static_cast<double>(after.retransmitted_segments() -
@@ -100,6 +107,17 @@ void AddLinks(const std::vector<Window>& windows, Run& run) {
   }
   if (const std::optional<LinkReport> link = ReportOf(windows, AddServersLinks))
     *run.mutable_storage_link() = *link;
+}
+
+void AddHostBusyShare(const std::vector<Window>& windows, Run& run) {
+  std::vector<double> means;
+  for (const Window& window : windows) {
+    const std::vector<double> shares = BusyShares(window.opened.host, window.closed.host);
+    if (!shares.empty())
+      means.push_back(std::reduce(shares.begin(), shares.end()) /
+                      static_cast<double>(shares.size()));
+  }
+  if (!means.empty()) run.set_host_busy_share(Median(means));
 }
 
 std::vector<HostLoad> HostLoads(const std::vector<Window>& windows) {

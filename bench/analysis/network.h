@@ -39,6 +39,8 @@ struct Window {
 // Sets `link`, `storage_link` and `link_emulator_cores`.
 void AddLinks(const std::vector<Window>& windows, Run& run);
 
+void AddHostBusyShare(const std::vector<Window>& windows, Run& run);
+
 // The trainer's, and then each server's.
 std::vector<HostLoad> HostLoads(const std::vector<Window>& windows);
 

@@ -112,8 +112,13 @@ Status CheckRequirements(const std::vector<Requirement>& requirements, const Res
       misses.push_back(fmt::format("{} is missed: it is {} in the run '{}'", wanted.text,
                                    FormatFigure(wanted.figure, *found->number), run.name()));
     }
-    if (!measured || unmeasured)
-      unknown.push_back(wanted.text + " cannot be checked: that was not measured");
+    if (measured && !unmeasured) continue;
+    const bool named =
+        std::ranges::any_of(result.runs(), [&](const Run& run) { return Covers(wanted, run); });
+    unknown.push_back(fmt::format("{} cannot be checked: {}", wanted.text,
+                                  named || unmeasured
+                                      ? "that was not measured"
+                                      : fmt::format("no run is named '{}'", wanted.run)));
   }
   if (!misses.empty()) return FallShort(Shortfall::kMissed, Join(misses, "\n"));
   return unknown.empty() ? Status() : FallShort(Shortfall::kInconclusive, Join(unknown, "\n"));

@@ -280,6 +280,7 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
   for (Stage& stage : *run.mutable_stages())
     stage.set_emulated(Emulated(stage.name(), scenario, storage_link));
   AddLinks(observed.windows, run);
+  AddHostBusyShare(observed.windows, run);
   if (observed.transport) AddTransport(observed, run);
   return run;
 }

@@ -80,7 +80,7 @@ std::string LimitSentence(const Run& run, std::string_view whom, const Result& r
 }
 
 // Empty unless cores are full and more than one stage has a notable part in that.
-std::string CoreShares(const Run& run, const Result& result) {
+std::string CoreSharesSentence(const Run& run, const Result& result) {
   const std::vector<const Stage*> crowded = StagesOnFullCores(run, result);
   double total = 0;
   for (const Stage* stage : crowded) total += stage->cpu_seconds_per_sample();
@@ -155,7 +155,7 @@ std::string CpuRemark(const Run& local, const Run& remote) {
                      FormatSeconds(std::abs(freed)), plain ? "" : NoiseRemark(before, after));
 }
 
-std::string Comparison(const Run& local, const Run& remote, const Result& result) {
+std::string ComparisonSentence(const Run& local, const Run& remote, const Result& result) {
   const std::string going =
       result.scenario().has_link() ? "going remote over the emulated link" : "going remote";
   const std::string cpu = CpuRemark(local, remote);
@@ -207,9 +207,9 @@ std::vector<std::string> LoadingSentences(const Result& result) {
   sentences.push_back(MoreServers(last, result));
   for (const Run& run : result.runs())
     sentences.insert(sentences.end(), {Dissent(run), FaultSentence(run)});
-  sentences.insert(sentences.end(), {CoreShares(last, result), JobSentence(last)});
+  sentences.insert(sentences.end(), {CoreSharesSentence(last, result), JobSentence(last)});
   if (two && first.has_bottleneck() && last.has_bottleneck()) {
-    sentences.push_back(Comparison(first, last, result));
+    sentences.push_back(ComparisonSentence(first, last, result));
   }
   std::ranges::copy(ModelSentences(result), std::back_inserter(sentences));
   sentences.insert(sentences.end(), {UtilizationSentence(result), Coverage(result)});

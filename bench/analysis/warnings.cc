@@ -45,7 +45,7 @@ struct Rule {
 
 Evidence SharedCores(const Run& run, const Result& result) {
   if (!run.has_server() || !SharesCores(result)) return std::nullopt;
-  return fmt::format("the server shared the trainer's {}",
+  return fmt::format("the server shared the {} {}", run.has_stress() ? "clients'" : "trainer's",
                      Counted(result.hosts(0).cpus_size(), "core"));
 }
 
@@ -130,6 +130,15 @@ Evidence Noisy(const Run& run, const Result& /*result*/) {
   if (rate.high() - rate.low() <= kNoisySpread * rate.median()) return std::nullopt;
   return fmt::format("the {} run's repeats span {:.0f}% of their median", run.name(),
                      100 * (rate.high() - rate.low()) / rate.median());
+}
+
+Evidence OtherWork(const Run& /*run*/, const Result& result) {
+  double most = 0;
+  for (const Run& run : result.runs()) {
+    if (!run.has_peer()) most = std::max(most, OtherLoad(run, result));
+  }
+  if (most == 0) return std::nullopt;
+  return fmt::format("other work took {:.0f}% of this host's cores", 100 * most);
 }
 
 Evidence Unoptimized(const Run& /*run*/, const Result& result) {
@@ -291,9 +300,10 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(FirstLine(Message(delivery)));
 }
 
-constexpr std::array<Rule, 27> kRules = {{
+constexpr std::array<Rule, 28> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
+    {"other_load", OtherWork, "The rates and the bottleneck may be its doing."},
     {"lost_server", LostServer, "The rates include the time without it."},
     {"no_faults", NoFaults, "Raise --duration, or schedule it earlier."},
     {"idle_servers", IdleServers, "Raise --lanes to a few for each server."},
@@ -311,7 +321,7 @@ constexpr std::array<Rule, 27> kRules = {{
     {"store_retries", Retries,
      "The rates include that. Fewer reads in flight may be throttled less."},
     {"busy_client", BusyClient, "Use more cores, or larger reads."},
-    {"not_cold", NotCold, "A file system in memory cannot be cold; elsewhere, try --direct-io."},
+    {"not_cold", NotCold, "Use more data, or --direct-io. A file system in memory cannot be cold."},
     {"page_cache", PageCache, "To measure storage, pass --cache cold."},
     {"store_cache", StoreCache, "To measure storage, use more data than all repeats read."},
     {"crowded_ranks", CrowdedRanks, "Each GPU of a real job has cores of its own."},

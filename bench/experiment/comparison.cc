@@ -151,7 +151,7 @@ void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {
       std::ranges::any_of(testbed_.site().servers, &ServerDescription::has_storage_link);
   Snapshot& snapshot = opened ? window.opened : window.closed;
   snapshot = arm.observed.transport || link_on_servers ? testbed_.LookAtEverything()
-                                                       : testbed_.LookAtLinks();
+                                                       : testbed_.LookAtThisHost();
   if (!arm.trial.has_route()) snapshot.link.reset();
   if (link_on_servers) snapshot.storage_link.reset();
 }

@@ -121,16 +121,15 @@ void Testbed::CancelFaults() {
   if (storage_link_) storage_link_->CancelFaults();
 }
 
-Snapshot Testbed::LookAtLinks() const {
-  Snapshot snapshot{.at = Now()};
+Snapshot Testbed::LookAtThisHost() const {
+  Snapshot snapshot{.at = Now(), .host = ReadHostCounters()};
   if (link_) snapshot.link = link_->counters();
   if (storage_link_) snapshot.storage_link = storage_link_->counters();
   return snapshot;
 }
 
 Snapshot Testbed::LookAtEverything() const {
-  Snapshot snapshot = LookAtLinks();
-  snapshot.host = ReadHostCounters();
+  Snapshot snapshot = LookAtThisHost();
   snapshot.cpu_seconds = ProcessUsage().cpu_seconds();
   for (const Servers::Member& server : servers_->members()) {
     snapshot.servers.push_back(

@@ -35,9 +35,9 @@ class Testbed {
   void ScheduleFaults(Instant origin);
   void CancelFaults();
 
-  // Of the links in this process.
-  Snapshot LookAtLinks() const;
-  // Of the hosts as well. A server that takes over a second to answer has an empty description.
+  // Its counters, and those of the links in this process.
+  Snapshot LookAtThisHost() const;
+  // At the servers as well. One that takes over a second to answer has an empty description.
   Snapshot LookAtEverything() const;
 
   // Adds to a trial's failure what is known here of its cause.

@@ -29,7 +29,7 @@ void ChooseGpu(const Seat& seat, Placement& place) {
 }
 
 // Part `turn` of so many.
-Cpus Slice(const Cpus& cpus, size_t turn, size_t parts) {
+Cpus PartOfCpus(const Cpus& cpus, size_t turn, size_t parts) {
   return {cpus.data() + cpus.size() * turn / parts, cpus.data() + cpus.size() * (turn + 1) / parts};
 }
 
@@ -56,9 +56,9 @@ std::vector<Cpus> Divide(const Cpus& cpus, const std::vector<Seat>& seats, const
   std::vector<Cpus> shares(ranks.size());
   for (const auto& [near, turns] : nodes) {
     for (size_t i = 0; const size_t turn : turns) {
-      shares[turn] = Slice(by_node ? spare : cpus, turn, ranks.size());
+      shares[turn] = PartOfCpus(by_node ? spare : cpus, turn, ranks.size());
       if (by_node)
-        std::ranges::copy(Slice(near, i++, turns.size()), std::back_inserter(shares[turn]));
+        std::ranges::copy(PartOfCpus(near, i++, turns.size()), std::back_inserter(shares[turn]));
       placement[ranks[turn]].set_near_gpu(by_node);
     }
   }

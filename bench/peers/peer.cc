@@ -48,7 +48,7 @@ void Peer::Prepare(std::string python, const std::string& environments, const Tr
 
 Status Peer::Measure(const std::vector<Trial>& trials, const Trainers::Watcher& watch,
                      std::vector<Measurement>& measured) {
-  const std::optional<LinkCounters> before = testbed_.LookAtLinks().storage_link;
+  const std::optional<LinkCounters> before = testbed_.LookAtThisHost().storage_link;
   const Status status = RunWorkers(trials, watch, measured);
   const double cached = ClearScratch(trial_.peer().scratch());
   RETURN_IF_ERROR(Note(status));
@@ -56,7 +56,7 @@ Status Peer::Measure(const std::vector<Trial>& trials, const Trainers::Watcher& 
   if (!before) return {};
   // The link has counted exactly what the worker could only take from the host's interfaces.
   measured.front().mutable_traffic()->set_read_bytes(
-      testbed_.LookAtLinks().storage_link.value_or(*before).delivered_bytes() -
+      testbed_.LookAtThisHost().storage_link.value_or(*before).delivered_bytes() -
       before->delivered_bytes());
   return {};
 }

@@ -15,6 +15,8 @@ namespace {
 constexpr double kWorthTrying = 0.05;
 // An option that gains this much is better advice than spending money.
 constexpr double kWorthMoreThanHardware = 0.15;
+// If other work cost this much, the run says little about any other change.
+constexpr double kSpoiltByOtherWork = 0.5;
 
 struct Candidate {
   std::string change;
@@ -116,6 +118,16 @@ Advice Best(const std::vector<Candidate>& candidates, const Calibration& known, 
   return best;
 }
 
+// A forecast is of cores that are free.
+Advice OnFreeCores(const Calibration& known, const Run& run) {
+  Advice advice;
+  advice.set_run(run.name());
+  advice.set_change("stopping the other work on this host");
+  advice.set_gain(Predict(known, known.scenario, run.name()).rate() / SampleRate(run) - 1);
+  advice.set_at_most(true);
+  return advice;
+}
+
 }  // namespace
 
 std::optional<Advice> Advise(const Result& result) {
@@ -128,6 +140,9 @@ std::optional<Advice> Advise(const Result& result) {
       slowest = &run;
   }
   if (slowest == nullptr) return Advice();
+  if (Advice alone = OnFreeCores(*known, *slowest);
+      OtherLoad(*slowest, result) > 0 && alone.gain() >= kSpoiltByOtherWork)
+    return alone;
   const bool remote = slowest->name() == "remote";
   const Advice option = Best(OtherOptions(*known, remote), *known, *slowest);
   const Advice hardware = Best(OtherHardware(*known, remote), *known, *slowest);

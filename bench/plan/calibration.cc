@@ -161,6 +161,10 @@ void StateAssumptions(const Result& result, const Run& typical, Calibration& fou
     found.assumptions.emplace_back(
         "The stages were not measured alone, so only the ceiling that the run reached is known.");
   if (result.partial()) found.assumptions.emplace_back("The result is partial.");
+  if (const double others = OtherLoad(typical, result); others > 0)
+    found.assumptions.push_back(fmt::format(
+        "The cores are free, though other work took {:.0f}% of them in the measured run.",
+        100 * others));
   if (Measured(result, "local") == nullptr)
     found.assumptions.emplace_back("The trainer's cores decode as fast as the server's did.");
   if (Measured(result, "remote") == nullptr)
@@ -287,12 +291,12 @@ Status Calibration::AddBaseline(const Result& result) {
   }
   const Processors processors = ProcessorsOf(result.hosts(0), TrainerCores(result));
   const double cpu = CpuSeconds(*theirs);
-  local_loader = theirs->name() == "local" ? "the baseline's" : theirs->name();
+  local_loader = theirs->name() == "local" ? "the baseline's loader" : theirs->name();
   local = {.decode = cpu > 0 ? CoreSeconds(cpu, SampleRate(*theirs), processors)
                              : processors.Capacity() / SampleRate(*theirs),
            .storage_rate = local.storage_rate,
            .noise = local.noise};
-  assumptions.push_back(fmt::format("Local loading is {} loader, at {} of a core a sample{}.",
+  assumptions.push_back(fmt::format("Local loading is {}, at {} of a core a sample{}.",
                                     Printable(local_loader), FormatSeconds(local.decode),
                                     result.dataset().fingerprint() != dataset.fingerprint()
                                         ? ", which was measured on other data"

@@ -130,9 +130,10 @@ std::string SizingVerdict(const Sizing& sizing) {
         fmt::format("Local loading reaches {:.0f}%{}.", 100 * local.utilization(),
                     local.reaches_target() ? "" : ", at the limit of " + local.binds()));
   }
-  sentences.push_back(fmt::format(
-      "The best remote payload is {}, and local loading beats it below {} for each GPU node.",
-      sizing.best_payload(), FormatBitRate(sizing.crossover_bytes_per_second())));
+  sentences.push_back(
+      fmt::format("The best remote payload is {}. With under {} for each GPU node, it is slower "
+                  "than local loading.",
+                  sizing.best_payload(), FormatBitRate(sizing.crossover_bytes_per_second())));
   if (best.has_cost_per_hour()) {
     sentences.push_back(fmt::format(
         "The {} choice costs {} an hour, or {} for a million samples{}.",

@@ -32,9 +32,11 @@ std::string Classes(const Inspection& inspection) {
   }
   if (counts.size() > kMostClassesNamed) {
     const auto [least, most] = std::ranges::minmax(counts, {}, &ClassCount::samples);
-    parts.push_back(fmt::format("and {} more; each has from {} to {}",
-                                FormatCount(counts.size() - kMostClassesNamed),
-                                FormatCount(least.samples()), Counted(most.samples(), "sample")));
+    parts.push_back(fmt::format(
+        "and {} more; each has {}{}", FormatCount(counts.size() - kMostClassesNamed),
+        least.samples() < most.samples() ? fmt::format("from {} to ", FormatCount(least.samples()))
+                                         : "",
+        Counted(most.samples(), "sample")));
   }
   return Labelled("classes", Join(parts, ", ")) +
          (inspection.unlabelled() > 0

@@ -73,10 +73,10 @@ Grid GridOf(const Result& result) {
   return grid;
 }
 
-std::string Draw(Grid grid, const std::string& title,
-                 const std::function<double(const Run&)>& figure, Formatter format,
-                 Formatter tick) {
-  Axis x{grid.across, FormatNumber};
+std::string DrawGrid(Grid grid, const std::string& title,
+                     const std::function<double(const Run&)>& figure, Formatter format,
+                     Formatter tick) {
+  ChartAxis x{grid.across, FormatNumber};
   for (const std::string& column : grid.columns) x.ticks.emplace_back(x.ticks.size(), column);
   std::vector<Curve> curves;
   for (const std::string& row : grid.rows) curves.push_back({row, curves.size() % kColours});
@@ -105,7 +105,7 @@ std::string Soak(const Drift& drift) {
     if (point.has_resident_bytes())
       memory.points.emplace_back(point.seconds(), point.resident_bytes());
   }
-  const Axis time{"seconds", FormatTick<FormatNumber>};
+  const ChartAxis time{"seconds", FormatTick<FormatNumber>};
   return Cards(Card("Rate", LineChart({rate}, time, {"samples/s", FormatTick<FormatNumber>})) +
                Card("Memory", LineChart({memory}, time, {"resident", FormatTick<FormatBytes>})));
 }
@@ -118,17 +118,18 @@ std::string GridCharts(const Result& result) {
     return Section("Rate", Cards(RateBars(result))) +
            Section("Over time", Soak(result.runs(0).stress().drift()));
   const bool of_bytes = ShowsBytes(result);
-  return Section("Rate", of_bytes ? Draw(grid, "Bytes a second", ByteRate, FormatBytes,
-                                         FormatTick<FormatBytes>)
-                                  : Draw(grid, "Samples a second", SampleRate, FormatNumber,
-                                         FormatTick<FormatNumber>)) +
+  return Section("Rate", of_bytes ? DrawGrid(grid, "Bytes a second", ByteRate, FormatBytes,
+                                             FormatTick<FormatBytes>)
+                                  : DrawGrid(grid, "Samples a second", SampleRate, FormatNumber,
+                                             FormatTick<FormatNumber>)) +
          Section("Utilisation",
-                 Draw(
+                 DrawGrid(
                      grid, "Utilisation",
                      [](const Run& run) { return run.accelerator_utilization().median(); }, Percent,
                      Percent)) +
-         Section("Latency", Draw(grid, result.command() == "sweep" ? "Stall, p99" : "Latency, p99",
-                                 TailLatency, FormatSeconds, FormatTick<FormatSeconds>));
+         Section("Latency",
+                 DrawGrid(grid, result.command() == "sweep" ? "Stall, p99" : "Latency, p99",
+                          TailLatency, FormatSeconds, FormatTick<FormatSeconds>));
 }
 
 }  // namespace feedbench

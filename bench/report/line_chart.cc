@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 7> kDashes = {"none", "8 4",  "2 3", "10 
 class Scale {
  public:
   // A linear one starts at 0.
-  Scale(const Axis& axis, const std::vector<double>& values, double from, double to)
+  Scale(const ChartAxis& axis, const std::vector<double>& values, double from, double to)
       : logarithmic_(axis.logarithmic), from_(from), to_(to) {
     const auto [least, most] = std::ranges::minmax(values);
     if (!axis.ticks.empty()) {
@@ -67,7 +67,7 @@ class Scale {
   std::vector<std::pair<double, std::string>> ticks_;
 };
 
-std::string Axes(const Scale& across, const Scale& up, const Axis& x, const Axis& y) {
+std::string Axes(const Scale& across, const Scale& up, const ChartAxis& x, const ChartAxis& y) {
   std::string svg =
       fmt::format("<text x=0 y=10>{}</text><text x={} y=236 text-anchor=middle>{}</text>\n",
                   HtmlText(y.title), (kLeft + kRight) / 2, HtmlText(x.title));
@@ -95,8 +95,8 @@ std::string WithoutTrailingZeros(const std::string& text) {
   return number + text.substr(unit);
 }
 
-std::string LineChart(std::vector<Curve> curves, const Axis& x, const Axis& y) {
-  const auto fits = [](const Axis& axis, double value) {
+std::string LineChart(std::vector<Curve> curves, const ChartAxis& x, const ChartAxis& y) {
+  const auto fits = [](const ChartAxis& axis, double value) {
     return std::isfinite(value) && (axis.logarithmic ? value > 0 : value >= 0);
   };
   std::vector<double> xs;

@@ -15,7 +15,7 @@ struct Curve {
   std::vector<std::pair<double, double>> points;
 };
 
-struct Axis {
+struct ChartAxis {
   std::string title;
   Formatter format;
   bool logarithmic = false;
@@ -32,6 +32,6 @@ std::string FormatTick(double value) {
 
 // An SVG drawing and its legend. Each curve has its own dashes as well as its own colour. Empty if
 // there are no points.
-std::string LineChart(std::vector<Curve> curves, const Axis& x, const Axis& y);
+std::string LineChart(std::vector<Curve> curves, const ChartAxis& x, const ChartAxis& y);
 
 }  // namespace feedbench

@@ -145,7 +145,7 @@ std::string OverTime(const Result& result) {
       }
     }
   }
-  const Axis time{"seconds of the first repeat, warm-up included", FormatTick<FormatNumber>};
+  const ChartAxis time{"seconds of the first repeat, warm-up included", FormatTick<FormatNumber>};
   return Cards(Card("Rate", LineChart(rates, time, {"samples/s", FormatTick<FormatNumber>})) +
                Card("CPU", LineChart(cores, time, {"busy CPUs", FormatTick<FormatNumber>})) +
                Card("Memory", LineChart(memory, time, {"resident", FormatTick<FormatBytes>})));

@@ -14,8 +14,8 @@ namespace {
 constexpr int kShownCeilings = 4;
 
 // A prediction has a range, but no repeats.
-std::string Estimate(const Range& range, double scale = 1,
-                     std::string (*format)(double) = FormatNumber) {
+std::string EstimateCell(const Range& range, double scale = 1,
+                         std::string (*format)(double) = FormatNumber) {
   if (range.high() == 0) return kNotMeasured;
   const std::string low = format(range.low() * scale);
   const std::string high = format(range.high() * scale);
@@ -45,11 +45,11 @@ struct RunColumn {
 
 std::vector<RunColumn> PredictedColumns(bool scored) {
   if (!scored) {
-    return {
-        {"predicted samples/s", [](const Run& run) { return Estimate(run.samples_per_second()); }},
-        {"utilisation, %",
-         [](const Run& run) { return Estimate(run.accelerator_utilization(), 100); }},
-        {"limit", LimitCell}};
+    return {{"predicted samples/s",
+             [](const Run& run) { return EstimateCell(run.samples_per_second()); }},
+            {"utilisation, %",
+             [](const Run& run) { return EstimateCell(run.accelerator_utilization(), 100); }},
+            {"limit", LimitCell}};
   }
   return {{"predicted",
            [](const Run& run) {
@@ -124,16 +124,17 @@ std::vector<Row> SizingRows(const Sizing& sizing) {
   add("predicted",
       [&](const Choice& c) { return c.name() + (c.name() == sizing.best() ? " *" : ""); });
   add("utilisation", [](const Choice& c) { return Percent(c.utilization()); });
-  add("loading cores", [](const Choice& c) { return Estimate(c.cores()); });
-  add("loader nodes", [](const Choice& c) { return Estimate(c.loader_nodes(), 1, FormatCount); });
+  add("loading cores", [](const Choice& c) { return EstimateCell(c.cores()); });
+  add("loader nodes",
+      [](const Choice& c) { return EstimateCell(c.loader_nodes(), 1, FormatCount); });
   add("cores/GPU node", [&](const Choice& c) {
     return FormatNumber(c.has_loader_nodes()
                             ? c.gpu_node_cores()
                             : c.cores().median() / std::max(sizing.gpu_nodes(), 1U));
   });
-  add("Gbit/s in all", [](const Choice& c) { return Estimate(c.bytes_per_second(), 8e-9); });
-  add("requests, k/s", [](const Choice& c) { return Estimate(c.requests_per_second(), 1e-3); });
-  add("prefetch", [](const Choice& c) { return Estimate(c.prefetch(), 1, FormatCount); });
+  add("Gbit/s in all", [](const Choice& c) { return EstimateCell(c.bytes_per_second(), 8e-9); });
+  add("requests, k/s", [](const Choice& c) { return EstimateCell(c.requests_per_second(), 1e-3); });
+  add("prefetch", [](const Choice& c) { return EstimateCell(c.prefetch(), 1, FormatCount); });
   add("what binds",
       [](const Choice& c) { return c.binds().substr(c.binds().starts_with("the ") ? 4 : 0); });
   add("cost/hour",
@@ -173,13 +174,18 @@ std::vector<Row> ChangeRows(const Diff& diff) {
 
 std::vector<Row> DifferenceRows(const Diff& diff) {
   std::vector<Row> rows = {{"what differs", "", ""}};
-  const auto shown = [](const std::string& value) {
-    return value.empty() ? "(none)" : Printable(value);
+  const auto shown = [](const std::string& key, const std::string& value) -> std::string {
+    const auto* field = Scenario::descriptor()->FindFieldByName(key);
+    if (value.empty())
+      return field != nullptr && field->type() == field->TYPE_BOOL ? "false" : "(none)";
+    const bool time = Scenario::descriptor()->FindFieldByName(key + "_seconds") != nullptr;
+    return Printable(value) + (time ? " s" : "");
   };
   for (const auto* differences : {&diff.settings(), &diff.machines()}) {
     for (const Diff::Difference& difference : *differences) {
-      rows.push_back({difference.name(), "was " + shown(difference.before()), ""});
-      rows.push_back({"", "now " + shown(difference.after()), ""});
+      rows.push_back(
+          {difference.name(), "was " + shown(difference.name(), difference.before()), ""});
+      rows.push_back({"", "now " + shown(difference.name(), difference.after()), ""});
     }
   }
   return rows;

@@ -61,7 +61,7 @@ std::string SideBySide(const Result& result) {
 }
 
 // A row for each run, and a column for each setting that is swept.
-std::string Sweep(const Result& result) {
+std::string SweepText(const Result& result) {
   std::vector<std::string> keys;
   std::vector<Row> rows = {{""}};
   for (const std::string_view setting : Split(result.runs(0).name(), ' ')) {
@@ -118,7 +118,8 @@ std::string Hosts(const Result& result) {
 }  // namespace
 
 std::string RenderTransports(const Result& result) {
-  return (result.scenario().sweep().empty() ? SideBySide(result) : Sweep(result)) + Hosts(result);
+  return (result.scenario().sweep().empty() ? SideBySide(result) : SweepText(result)) +
+         Hosts(result);
 }
 
 }  // namespace feedbench

@@ -80,7 +80,8 @@ StatusOr<std::optional<double>> PrepareCache(const Dataset& dataset) {
   const std::optional<double> share = ResidentShare(dataset);
   const bool cold = summary.cache() == "cold";
   if (summary.cache().empty() || share == (cold ? 0 : 1)) return share;
-  if (const double memory = HostMemoryBytes(); !cold && summary.bytes() > memory) {
+  if (const auto memory = static_cast<double>(HostMemoryBytes());
+      !cold && summary.bytes() > memory) {
     return Error(StatusCode::kFailedPrecondition,
                  "{} of data cannot be warm in {} of memory\nPass --max-samples.",
                  FormatBytes(summary.bytes()), FormatBytes(memory));

@@ -17,7 +17,7 @@ constexpr std::array<std::string_view, 6> kImageFeatures = {
     "image/encoded", "image", "image_raw", "img_raw", "image/data", "jpg"};
 constexpr std::array<std::string_view, 5> kLabelFeatures = {"image/class/label", "label", "class",
                                                             "image/label", "target"};
-constexpr size_t kHeadBytes = 12;
+constexpr size_t kRecordHeadBytes = 12;
 constexpr size_t kChecksumBytes = 4;
 constexpr size_t kMaxNameBytes = 1024;
 constexpr size_t kMaxDigits = 20;
@@ -31,7 +31,7 @@ bool IsNamedLikeTfRecord(const FileName& file) {
 }
 
 bool IsTfRecord(Bytes head) {
-  return head.size() >= kHeadBytes && MaskedCrc32c(head.first(8)) == Load<uint32_t>(head, 8);
+  return head.size() >= kRecordHeadBytes && MaskedCrc32c(head.first(8)) == Load<uint32_t>(head, 8);
 }
 
 bool WantsWholeRecords(const Scenario& scenario) { return scenario.image_field() == "none"; }
@@ -196,7 +196,7 @@ Status AddExample(const std::vector<Feature>& features, const Scenario& scenario
 }
 
 Status ScanRecord(ObjectStream& stream, const Scenario& scenario, ShardScan& scan) {
-  ASSIGN_OR_RETURN(const Bytes head, stream.Take(kHeadBytes));
+  ASSIGN_OR_RETURN(const Bytes head, stream.Take(kRecordHeadBytes));
   const auto length = Load<uint64_t>(head);
   if (!IsTfRecord(head) || length > 2 * kMaxSampleBytes) {
     return Error(StatusCode::kDataLoss, "it does not start as a TFRecord does");

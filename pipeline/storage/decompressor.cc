@@ -13,7 +13,7 @@ namespace {
 
 using std::string_view_literals::operator""sv;
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kOthers = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kOtherCompressions = {{
     {"BZh9", "bzip2"},
     {"\xfd\x37zXZ\0"sv, "xz"},
     {"\x04\x22\x4d\x18", "lz4"},
@@ -84,7 +84,7 @@ bool IsZlib(Bytes head) {
 StatusOr<std::unique_ptr<Decompressor>> NewDecompressor(Bytes head) {
   if (AsText(head).starts_with("\x1f\x8b\x08") || IsZlib(head)) return std::make_unique<Zlib>();
   if (Load<uint32_t>(head) == ZSTD_MAGICNUMBER) return std::make_unique<Zstd>();
-  for (const auto& [signature, name] : kOthers) {
+  for (const auto& [signature, name] : kOtherCompressions) {
     if (!AsText(head).starts_with(signature)) continue;
     return Error(StatusCode::kUnimplemented,
                  "it is compressed with {}, and only gzip and zstd are read\nUnpack it.", name);

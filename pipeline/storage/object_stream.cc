@@ -15,7 +15,7 @@ constexpr size_t kLeastDistantFetchBytes = 64 << 10;
 constexpr size_t kMostFetchBytes = 1 << 20;
 constexpr size_t kMostDistantFetchBytes = 16 << 20;
 
-constexpr size_t kHeadBytes = 512;
+constexpr size_t kMagicBytes = 512;
 constexpr size_t kReadsInFlight = 4;
 
 }  // namespace
@@ -27,7 +27,7 @@ ObjectStream::ObjectStream(const Store& store, const Object& object)
       fetch_bytes_(distant_ ? kLeastDistantFetchBytes : kLeastFetchBytes) {}
 
 Status ObjectStream::Unpack(const std::function<bool(Bytes head)>& is_plain) {
-  ASSIGN_OR_RETURN(const Bytes head, Peek(kHeadBytes));
+  ASSIGN_OR_RETURN(const Bytes head, Peek(kMagicBytes));
   if (is_plain(head)) return {};
   ASSIGN_OR_RETURN(decompressor_, NewDecompressor(head));
   if (!decompressor_) return {};

@@ -75,6 +75,17 @@ TEST_F(AnalysisTest, SharedCoresHaveACostAndNoWinner) {
   EXPECT_THAT(WarningCodes(), ElementsAre("shared_cores"));
 }
 
+TEST_F(AnalysisTest, OtherWorkIsNamedOnlyIfItFilledTheCores) {
+  // The local run keeps 1.1 of the 8 cores busy.
+  local.set_host_busy_share(0.8);
+  EXPECT_THAT(WarningCodes(), ElementsAre());
+  local.set_host_busy_share(1);
+  ASSERT_THAT(WarningCodes(), ElementsAre("other_load"));
+  EXPECT_EQ(Warnings(result).front().evidence(), "other work took 86% of this host's cores");
+  local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(7e-3);
+  EXPECT_THAT(WarningCodes(), ElementsAre());
+}
+
 TEST_F(AnalysisTest, DisjointCpusOfOneMachineAreNotShared) {
   ShareCores();
   result.mutable_hosts(1)->set_cpus(0, 3);

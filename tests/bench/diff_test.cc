@@ -41,6 +41,15 @@ TEST(DiffTest, ARegressionNamesItsStageAndWhatDiffers) {
   EXPECT_EQ(diff.machines(0).name(), "trainer kernel");
 }
 
+TEST(DiffTest, OneTimeSpeltInTwoUnitsIsTheSameWork) {
+  Result before = WithRates({999, 1000, 1001});
+  Result after = before;
+  before.mutable_scenario()->set_step_seconds(700 * 1e-3);
+  after.mutable_scenario()->set_step_seconds(0.7);
+  ASSERT_NE(before.scenario().step_seconds(), after.scenario().step_seconds());
+  EXPECT_EQ(Outcome({before}, after), "pass");
+}
+
 TEST(DiffTest, WhatCannotBeReliedOnNeverPasses) {
   const Result steady = WithRates({999, 1000, 1001});
   EXPECT_EQ(Outcome({steady}, WithRates({969, 970, 971})), "pass");
@@ -105,7 +114,7 @@ TEST(RequirementTest, HoldsAnyFigureToAFloorOrACeiling) {
   EXPECT_EQ(Required("samples_per_second.low>900"),
             "3 samples_per_second.low>900 is missed: it is 900 in the run 'remote'");
   EXPECT_THAT(Required("local.samples_per_second>1"),
-              HasSubstr("4 local.samples_per_second>1 cannot be checked"));
+              HasSubstr("4 local.samples_per_second>1 cannot be checked: no run is named 'local'"));
   EXPECT_THAT(Required("sample_per_second>1"), HasSubstr("did you mean"));
   EXPECT_THAT(Required("stall_seconds<1"), HasSubstr("needs one of p50, p90, p99 or max"));
   EXPECT_THAT(Required("samples_per_second=1"),

@@ -197,6 +197,18 @@ TEST_F(PlanTest, AdvisesAnOptionBeforeHardwareAndNothingWhereLoadingKeepsUp) {
   EXPECT_EQ(AdviceSentence(*Advise(result)), "No change to loading would help.");
 }
 
+TEST_F(PlanTest, ARunThatOtherWorkStarvedIsToldSoAndNotToBuyCores) {
+  result.mutable_runs()->RemoveLast();
+  feedbench::Run& local = *result.mutable_runs(0);
+  local.set_host_busy_share(1);
+  local.mutable_samples_per_second()->set_median(1000);
+  local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(1e-3);
+  const Advice advice = *Advise(result);
+  EXPECT_EQ(advice.change(), "stopping the other work on this host");
+  EXPECT_NEAR(advice.gain(), 3, 0.2);
+  EXPECT_THAT(Known().assumptions, testing::Contains(HasSubstr("other work took 75%")));
+}
+
 // Up to 32 workers of 100 samples/s, connections of 300 and batches of 90, behind a link of 2,000.
 class TuningTest : public testing::Test {
  protected:

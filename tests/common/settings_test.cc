@@ -115,6 +115,8 @@ TEST(SettingsTest, MistakesNameTheOptionAndTheNearestValidForm) {
   EXPECT_THAT(FromOptions({"--batch-size", "0"}),
               FailsWith("0 is outside the range from 1 to 65536"));
   EXPECT_THAT(FromOptions({"--repeats", "1.5"}), FailsWith("not a whole number"));
+  EXPECT_THAT(FromOptions({"--workers", "1,2"}), FailsWith("use `feedbench sweep`"));
+  EXPECT_THAT(FromOptions({"--min-utilization", "90"}), FailsWith("write 90%"));
   EXPECT_THAT(FromOptions({"--link", "17ms"}), FailsWith("not of the form rtt=VALUE"));
   EXPECT_THAT(FromOptions({"--throttle", "decod=5"}), FailsWith("did you mean 'decode'?"));
   EXPECT_THAT(FromOptions({"--epochs", "1", "--duration", "1s"}),

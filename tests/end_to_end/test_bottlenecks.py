@@ -1,5 +1,8 @@
 """The verdict names the true cause. Each cause here is at least ten times the rest."""
 
+import os
+import subprocess
+
 import pytest
 from harness import QUICK, STEADY, assert_at_limit, stages
 
@@ -81,3 +84,15 @@ def test_a_slow_bucket_of_shards_is_measured_at_its_rate_however_short_the_durat
     assert local["bottleneck"] == "storage"
     # A block of 100 records every 50 ms, give or take one window in eight.
     assert 1000 < local["samples_per_second"]["median"] < 2000 * 1.25
+
+
+def test_other_work_on_the_cores_is_warned_of(feedbench, images):
+    one_cpu = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    options = ["--mode", "local", "--step", "50ms", "--batch-size", 1, "--duration", "1s", *TINY]
+    with subprocess.Popen([*one_cpu, "timeout", "120", "sha256sum", "/dev/zero"]) as other:
+        try:
+            result = feedbench.result("run", "--data", images, *options, *QUICK, within=one_cpu)
+        finally:
+            other.terminate()
+    assert result["runs"][0]["host_busy_share"] > 0.95
+    assert "other_load" in [warning["code"] for warning in result["warnings"]]

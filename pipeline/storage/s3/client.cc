@@ -203,9 +203,10 @@ Status S3Client::Explain(const HttpReply& reply, const Attempts& attempts) {
                  endpoint, reply.fault_text);
   }
   if (reply.fault != HttpReply::Fault::kNone) {
-    return Error(StatusCode::kUnavailable,
-                 "no answer from the endpoint {}: {}\nCheck AWS_ENDPOINT_URL and AWS_REGION.",
-                 endpoint, reply.fault_text);
+    return Error(
+        StatusCode::kUnavailable,
+        "no answer from the endpoint {}: {}\nCheck --endpoints, AWS_ENDPOINT_URL and AWS_REGION.",
+        endpoint, reply.fault_text);
   }
   if (reply.status / 100 == 2) return {};
 
@@ -213,7 +214,7 @@ Status S3Client::Explain(const HttpReply& reply, const Attempts& attempts) {
   if (!error.region.empty() && error.region != attempts.region) {
     return Error(StatusCode::kFailedPrecondition,
                  "the endpoint {} keeps naming another region, last {}\n"
-                 "Check AWS_ENDPOINT_URL and AWS_REGION.",
+                 "Check --endpoints, AWS_ENDPOINT_URL and AWS_REGION.",
                  endpoint, error.region);
   }
   if (reply.status == 403 && !attempts.credentials) {

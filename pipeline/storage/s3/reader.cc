@@ -21,7 +21,7 @@ constexpr size_t kReadsPerThread = 16;
 constexpr double kRequestsPerSecond = 5000;
 constexpr size_t kMostFittedReads = 512;
 
-struct Group {
+struct ReadGroup {
   Reader::Done done;
   size_t unfinished = 0;
   std::optional<Instant> began;
@@ -31,7 +31,7 @@ struct Group {
 struct Get {
   // What is still to come of it.
   Read read;
-  std::shared_ptr<Group> group;
+  std::shared_ptr<ReadGroup> group;
   Attempts attempts;
   Instant issued;
 };
@@ -80,7 +80,7 @@ class S3Reader final : public Reader {
   }
 
   void Submit(std::vector<Read> reads, Done done) override {
-    auto group = std::make_shared<Group>(Group{.done = std::move(done)});
+    auto group = std::make_shared<ReadGroup>(ReadGroup{.done = std::move(done)});
     std::vector<Get> gets;
     for (const Read& read : reads) {
       for (size_t at = 0; at < read.into.size(); at += range_bytes_) {
@@ -202,7 +202,7 @@ class S3Reader final : public Reader {
   }
 
   void Finish(Driver& driver, const Get& get, const Status& status) {
-    Group& group = *get.group;
+    ReadGroup& group = *get.group;
     {
       const std::scoped_lock lock(mutex_);
       ++driver.free_slots;
