@@ -27,14 +27,18 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
 endif()
 
 # Most of a file's time, in the compiler and in clang-tidy, goes to protobuf's, gRPC's and libtorch's
-# headers. So a target's files in one folder are compiled as one, and their private names must differ.
+# headers. So a target's files are compiled together, and their private names must differ.
 option(FEEDBENCH_UNITY "Compile each folder's files as one" ON)
+option(FEEDBENCH_WHOLE_TARGETS "Compile each target's folders as one too" OFF)
 if(FEEDBENCH_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # It would take each of those files for a header.
   add_compile_options(-Wno-subobject-linkage)
 endif()
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${FEEDBENCH_UNITY} UNITY_BUILD_MODE GROUP)
+  if(FEEDBENCH_WHOLE_TARGETS)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE BATCH UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)

@@ -26,6 +26,5 @@ target_link_libraries(feedbench_common
   PUBLIC feedbench_buffers feedbench_protos absl::cord absl::status absl::statusor fmt::fmt
          Threads::Threads
   PRIVATE absl::synchronization CLI11::CLI11 OpenSSL::Crypto simdjson::simdjson)
-set_source_files_properties(machine.cc PROPERTIES
-  COMPILE_DEFINITIONS FEEDBENCH_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(feedbench_common PRIVATE FEEDBENCH_VERSION="${PROJECT_VERSION}")
 compile_by_folder(feedbench_common)

@@ -14,9 +14,14 @@ function(add_proto target generator suffix name)
 endfunction()
 
 add_library(feedbench_protos)
-foreach(name batch decision host index inspection job link loader options peer prediction range
-             result scenario setting training trial)
+foreach(name batch index loader)
   add_proto(feedbench_protos cpp pb ${name})
+endforeach()
+# No timed loop uses these, and optimising them further takes long.
+foreach(name decision host inspection job link options peer prediction range result scenario setting
+             training trial)
+  add_proto(feedbench_protos cpp pb ${name})
+  set_source_files_properties("${generated}/protos/${name}.pb.cc" PROPERTIES COMPILE_OPTIONS -O1)
 endforeach()
 target_include_directories(feedbench_protos SYSTEM PUBLIC "${generated}")
 target_link_libraries(feedbench_protos PUBLIC protobuf::libprotobuf)
