@@ -1,4 +1,4 @@
-# Loader servers. Change the image and the data, and make the two secrets as docs/deploy.md says.
+# Loader servers. Change the image and the data, and make the two secrets as docs/cloud.md says.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
