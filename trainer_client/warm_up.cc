@@ -19,6 +19,7 @@ constexpr double kGain = 1.5;
 constexpr double kConnectionGain = 2;
 constexpr uint32_t kMostConnections = 64;
 constexpr double kLongestStoreDelaySeconds = 0.5;
+constexpr double kDrainingRatio = 1.1;
 
 uint64_t MostPrefetch(const BatchHeader& batch) {
   return std::min<uint64_t>(kMostPrefetch,
@@ -39,7 +40,10 @@ uint32_t WarmUp::Take(Instant now, const BatchHeader& batch) {
   ++taken_;
   FollowReads(now, batch.traffic());
   if (unsettled_batches_ > 0 && now >= settled_at_) --unsettled_batches_;
-  cycle_.push_back(now);
+  for (const Visit& visit : batch.visits()) {
+    if (visit.stage() == Visit::STORAGE) read_ = std::max(read_, FromNanos(visit.ended_ns()));
+  }
+  cycle_.push_back({now, read_});
   if (cycle_.size() <= prefetch_) return 1;
 
   const uint32_t connections = std::exchange(connections_, NeededConnections(batch));
@@ -53,11 +57,18 @@ uint32_t WarmUp::Take(Instant now, const BatchHeader& batch) {
     cycle_.clear();
     return 1 + prefetch_ - prefetch;
   }
-  cycle_.pop_front();
   const uint64_t planned = trial_.open().order().steps().count();
-  over_ =
-      (now >= earliest_end_ && unsettled_batches_ == 0) || (planned > 0 && taken_ >= planned / 4);
+  over_ = (now >= earliest_end_ && unsettled_batches_ == 0 && !DrainsReadAhead()) ||
+          (planned > 0 && taken_ >= planned / 4);
+  cycle_.pop_front();
   return 1;
+}
+
+// After a pause, such as a model's first step, the trainer lives off what was read meanwhile, at a
+// rate that storage could not keep up.
+bool WarmUp::DrainsReadAhead() const {
+  return cycle_.back().read - cycle_.front().read >
+         kDrainingRatio * (cycle_.back().taken - cycle_.front().taken);
 }
 
 // A loader sizes its reads in flight within ten of the store's round trips.
@@ -83,7 +94,7 @@ uint32_t WarmUp::BasePrefetch() const {
 
 double WarmUp::BatchesInARoundTrip() const {
   const Duration cycle =
-      std::max<Duration>({cycle_.back() - cycle_.front(), round_trip_, Duration(1)});
+      std::max<Duration>({cycle_.back().taken - cycle_.front().taken, round_trip_, Duration(1)});
   return prefetch_ * ToSeconds(round_trip_) / ToSeconds(cycle);
 }
 

@@ -28,7 +28,14 @@ class WarmUp {
   uint32_t Take(Instant now, const BatchHeader& batch);
 
  private:
+  struct Arrival {
+    Instant taken;
+    // When storage had read it, and all before it.
+    Instant read;
+  };
+
   void FollowReads(Instant now, const Traffic& traffic);
+  bool DrainsReadAhead() const;
   uint32_t BasePrefetch() const;
   double BatchesInARoundTrip() const;
   uint32_t NeededConnections(const BatchHeader& batch) const;
@@ -46,7 +53,8 @@ class WarmUp {
   uint32_t prefetch_;
   uint64_t taken_ = 0;
   // The last prefetch + 1 takings: one whole cycle of the credit.
-  std::deque<Instant> cycle_;
+  std::deque<Arrival> cycle_;
+  Instant read_;
   bool over_ = false;
 };
 

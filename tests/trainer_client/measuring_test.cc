@@ -23,6 +23,8 @@ struct Costs {
   int64_t transit = 0;
   // 0 lets it size itself.
   uint32_t prefetch = 4;
+  // On top of `step`.
+  int64_t first_step = 0;
 };
 
 // Plays a remote pipeline of serial stages through the trainer's own warm-up and recorder.
@@ -51,8 +53,9 @@ Measurement Simulate(const Costs& ms) {
     }
     const int64_t usable = std::max(now, ready);
     grants.insert(grants.end(), warm_up.Take(FromNanos(usable), header), usable);
-    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + ms.step * kMs)});
-    now = usable + ms.step * kMs;
+    const int64_t stepped = usable + (ms.step + (now == 0 ? ms.first_step : 0)) * kMs;
+    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(stepped)});
+    now = stepped;
     if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow({});
   }
   Measurement measurement = recorder.Finish({});
@@ -136,6 +139,10 @@ TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
     if (batch == 4) recorder.OpenWindow({});
   }
   EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 100, 1e-6);
+}
+
+TEST(RecorderTest, WhatWasReadDuringASlowFirstStepIsNotThroughput) {
+  EXPECT_NEAR(BatchesPerSecond(Simulate({.storage = 20, .step = 2, .first_step = 1000})), 50, 1);
 }
 
 TEST(RecorderTest, CpuTimeSpentAheadOfTheWindowCountsInATrialThatEnds) {
