@@ -22,8 +22,8 @@ constexpr uint64_t kEnoughBatches = 8;
 constexpr double kLongestExtension = 10;
 constexpr double kSoakPoints = 60;
 constexpr Duration kShortestInterval = milliseconds(250);
-// For the servers to let go of the last crowd.
-constexpr Duration kPause = milliseconds(200);
+// For the servers to let go of the last crowd, whose places the next might otherwise be refused.
+constexpr Duration kPause = std::chrono::seconds(1);
 
 // One repeat of one count of clients.
 class Round {

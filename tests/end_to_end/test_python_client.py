@@ -191,4 +191,4 @@ def test_the_example_trains(feedbench, images):
         env = {**feedbench.env, "PYTHONPATH": PACKAGES}
         out = subprocess.check_output([*example, server.address, "1"], env=env, text=True)
     assert out.startswith("epoch 0: loss ")
-    assert "4 samples in 1 batches" in out
+    assert "4 samples in 1 batch," in out
