@@ -5,11 +5,12 @@ import json
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
+from grpc_health.v1 import health_pb2 as health
+from grpc_reflection.v1alpha import reflection_pb2 as reflection
 from harness import QUICK, ROOT, eventually, log_of, metrics
 
 LOAD = "/feedbench.Loader/Load"
@@ -18,15 +19,10 @@ LASTING = ["--duration", "60s", "--step", "20ms", "--batch-size", 2, *QUICK]
 
 @pytest.fixture(scope="module")
 def messages(tmp_path_factory):
-    """Imports the module that protoc generates for one of our protos, or one of gRPC's."""
+    """Imports the module that protoc generates for one of our protos."""
     out = tmp_path_factory.mktemp("generated")
-    standard = Path("/usr/share/grpc-proto/grpc")
-    for root, files in [
-        (ROOT, ROOT.glob("protos/*.proto")),
-        (standard / "health/v1", ["health.proto"]),
-        (standard / "reflection/v1alpha", ["reflection.proto"]),
-    ]:
-        subprocess.run(["protoc", f"-I{root}", f"--python_out={out}", *files], check=True)
+    protos = ROOT.glob("protos/*.proto")
+    subprocess.run(["protoc", f"-I{ROOT}", f"--python_out={out}", *protos], check=True)
     sys.path.insert(0, str(out))
     return lambda name: importlib.import_module(f"{name}_pb2")
 
@@ -153,7 +149,7 @@ def test_a_client_that_never_reads_is_dropped(feedbench, messages, server, held_
 
 
 def test_sigterm_finishes_the_credit_and_takes_no_more_clients(messages, server, call, held_open):
-    loader, health = messages("protos.loader"), messages("health")
+    loader = messages("protos.loader")
     order = {"recipe": {"batch_size": 1}, "decode_limit": 2}
     start = loader.LoadRequest(open={"order": order}, credit=5)
     replies = stream(server, LOAD, held_open(start))
@@ -188,15 +184,13 @@ def test_metrics_and_the_log_count_what_was_served(feedbench, server):
 
 
 @pytest.mark.parametrize("service", ["", "feedbench.Loader"])
-def test_health(messages, call, service):
-    health = messages("health")
+def test_health(call, service):
     request = health.HealthCheckRequest(service=service)
     (reply,) = call("/grpc.health.v1.Health/Check", health.HealthCheckResponse, request)
     assert reply.status == health.HealthCheckResponse.SERVING
 
 
-def test_reflection(messages, call):
-    reflection = messages("reflection")
+def test_reflection(call):
     services, definition = call(
         "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
         reflection.ServerReflectionResponse,
