@@ -12,7 +12,7 @@ function(add_tests folder)
   # Optimising the matchers' templates takes far longer than running them.
   target_compile_options(${folder}-tests PRIVATE -O0)
   compile_by_folder(${folder}-tests)
-  gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  gtest_discover_tests(${folder}-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
     PROPERTIES ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
 

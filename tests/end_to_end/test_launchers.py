@@ -33,7 +33,8 @@ def torchrun(ranks):
     # Under Python 3.11, Debian's starts only if it is told to redirect some rank, real or not.
     quirk = ["--redirects", "9:1", "--tee", "9:1"]
     place = ["--master_addr", "127.0.0.1", "--master_port", str(free_port())]
-    return ["/usr/bin/torchrun", "--no_python", *quirk, *place, "--nproc_per_node", str(ranks)]
+    program = ["env", "USE_LIBUV=0", "/usr/bin/torchrun"]
+    return [*program, "--no_python", *quirk, *place, "--nproc_per_node", str(ranks)]
 
 
 @contextlib.contextmanager

@@ -1,3 +1,4 @@
+#include <cstring>
 #include <vector>
 
 #include <c10/util/Logging.h>
@@ -12,6 +13,20 @@ namespace {
 constexpr size_t kPieceBytes = 7 << 20;
 
 std::vector<uint8_t> Stored(const std::string& value) { return {value.begin(), value.end()}; }
+
+// PyTorch 2 serves with libuv unless it is told not to, even in Debian's build, which has none.
+template <typename Options>
+StorePointer OpenTcpStore(const std::string& host, Options options) {
+  if constexpr (requires { options.useLibUV; }) {
+    try {
+      return c10::make_intrusive<c10d::TCPStore>(host, options);
+    } catch (const std::exception& error) {
+      if (std::strstr(error.what(), "without libuv") == nullptr) throw;
+      options.useLibUV = false;
+    }
+  }
+  return c10::make_intrusive<c10d::TCPStore>(host, options);
+}
 
 class C10dJobStore final : public JobStore {
  public:
@@ -53,7 +68,7 @@ StorePointer OpenC10dStore(const JobStoreOptions& options) {
   tcp.isServer = options.listens;
   tcp.waitWorkers = false;
   tcp.timeout = std::chrono::ceil<std::chrono::milliseconds>(options.patience);
-  return c10::make_intrusive<c10d::TCPStore>(options.host, tcp);
+  return OpenTcpStore(options.host, tcp);
 }
 
 std::unique_ptr<JobStore> NewJobStore(const JobStoreOptions& options) {
