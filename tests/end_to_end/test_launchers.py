@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 import yaml
@@ -26,7 +27,11 @@ def free_port():
 
 def mpirun(ranks):
     on_loopback = ["--mca", "oob_tcp_if_include", "lo"]
-    return ["mpirun", "--allow-run-as-root", "--oversubscribe", *on_loopback, "-n", str(ranks)]
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", *on_loopback, "-n"]
+    trial = subprocess.run([*command, "1", "true"], capture_output=True, text=True)
+    if "No network interfaces were found" in trial.stderr:
+        pytest.skip("Open MPI 5 keeps to loopback only on a host that has no other interface")
+    return [*command, str(ranks)]
 
 
 def torchrun(ranks):

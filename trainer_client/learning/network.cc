@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include <torch/csrc/jit/passes/tensorexpr_fuser.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include "trainer_client/learning/layers.h"
@@ -26,6 +27,8 @@ at::Tensor ScoresIn(const c10::IValue& output) {
 }
 
 torch::jit::Module LoadScript(const std::string& path, c10::Device device) try {
+  // In Debian 13's libtorch, compiling a fused backward pass for the CPU may never end.
+  if (device.is_cpu()) torch::jit::setTensorExprFuserEnabled(false);
   return torch::jit::load(path, device);
 } catch (const c10::Error& error) {
   const std::string cause = error.what_without_backtrace();
