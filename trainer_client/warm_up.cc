@@ -67,8 +67,11 @@ uint32_t WarmUp::Take(Instant now, const BatchHeader& batch) {
 // After a pause, such as a model's first step, the trainer lives off what was read meanwhile, at a
 // rate that storage could not keep up.
 bool WarmUp::DrainsReadAhead() const {
-  return cycle_.back().read - cycle_.front().read >
-         kDrainingRatio * (cycle_.back().taken - cycle_.front().taken);
+  const auto since = [last = cycle_.back()](const Arrival& earlier) {
+    return last.read - earlier.read > kDrainingRatio * (last.taken - earlier.taken);
+  };
+  // The whole cycle may have the pause in it, and two batches alone may have been read together.
+  return since(cycle_.front()) || since(cycle_[cycle_.size() - 2]);
 }
 
 // A loader sizes its reads in flight within ten of the store's round trips.

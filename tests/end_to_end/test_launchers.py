@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 import yaml
@@ -38,8 +39,9 @@ def torchrun(ranks):
     # Under Python 3.11, Debian's starts only if it is told to redirect some rank, real or not.
     quirk = ["--redirects", "9:1", "--tee", "9:1"]
     place = ["--master_addr", "127.0.0.1", "--master_port", str(free_port())]
-    program = ["env", "USE_LIBUV=0", "/usr/bin/torchrun"]
-    return [*program, "--no_python", *quirk, *place, "--nproc_per_node", str(ranks)]
+    if sys.version_info >= (3, 13):
+        pytest.skip("Debian 13's torchrun wants libuv, which its PyTorch was built without")
+    return ["/usr/bin/torchrun", "--no_python", *quirk, *place, "--nproc_per_node", str(ranks)]
 
 
 @contextlib.contextmanager

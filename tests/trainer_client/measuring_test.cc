@@ -23,8 +23,6 @@ struct Costs {
   int64_t transit = 0;
   // 0 lets it size itself.
   uint32_t prefetch = 4;
-  // On top of `step`.
-  int64_t first_step = 0;
 };
 
 // Plays a remote pipeline of serial stages through the trainer's own warm-up and recorder.
@@ -53,9 +51,8 @@ Measurement Simulate(const Costs& ms) {
     }
     const int64_t usable = std::max(now, ready);
     grants.insert(grants.end(), warm_up.Take(FromNanos(usable), header), usable);
-    const int64_t stepped = usable + (ms.step + (now == 0 ? ms.first_step : 0)) * kMs;
-    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(stepped)});
-    now = stepped;
+    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + ms.step * kMs)});
+    now = usable + ms.step * kMs;
     if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow({});
   }
   Measurement measurement = recorder.Finish({});
@@ -128,6 +125,21 @@ TEST(WarmUpTest, ConnectionsGrowToTwiceTheWindowsThatTheRateFills) {
   EXPECT_GT(warm_up.prefetch(), warm_up.connections() + 5);
 }
 
+TEST(WarmUpTest, OutlastsWhatWasReadDuringASlowFirstStep) {
+  WarmUp warm_up(FromText<Trial>("prefetch: 4 warm_up_seconds: 0.5"), {}, {});
+  // Storage reads a batch in 20 ms. The first step takes a second, and the others 2 ms.
+  int64_t batches = 0;
+  for (int64_t now = 0; !warm_up.over(); now += batches == 1 ? 1000 : 2) {
+    const int64_t read = ++batches * 20;
+    now = std::max(now, read);
+    warm_up.Take(
+        FromNanos(now * kMs),
+        FromText<BatchHeader>(fmt::format("visits {{ stage: STORAGE ended_ns: {} }}", read * kMs)));
+  }
+  // The trainer catches up at the 57th.
+  EXPECT_THAT(batches, testing::AllOf(testing::Ge(57), testing::Le(62)));
+}
+
 TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
   Recorder recorder({}, nullptr, {}, {}, 0);
   // The loader makes a batch every 10 ms. The trainer starts late, and takes one every millisecond.
@@ -139,10 +151,6 @@ TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
     if (batch == 4) recorder.OpenWindow({});
   }
   EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 100, 1e-6);
-}
-
-TEST(RecorderTest, WhatWasReadDuringASlowFirstStepIsNotThroughput) {
-  EXPECT_NEAR(BatchesPerSecond(Simulate({.storage = 20, .step = 2, .first_step = 1000})), 50, 1);
 }
 
 TEST(RecorderTest, CpuTimeSpentAheadOfTheWindowCountsInATrialThatEnds) {
