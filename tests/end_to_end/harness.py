@@ -55,7 +55,7 @@ class Feedbench:
         command = [*within, BIN / program, *map(str, args)]
         return subprocess.Popen(command, env=self.env, text=True, **options)
 
-    def __call__(self, *args, status=0, timeout=120, **options):
+    def __call__(self, *args, status=0, timeout=480 if SANITIZED else 120, **options):
         """Returns standard output, or standard error if `status` is a failure."""
         with self.start(*args, **options) as process:
             try:
