@@ -229,8 +229,10 @@ TEST(SigV4Test, GivesAmazonsSignature) {
                            .headers = {{"range", "bytes=0-9"}}};
   const Credentials credentials{"id", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
   constexpr std::time_t kMay24Of2013 = 1'369'353'600;
+  Signer signer(&credentials, "us-east-1", "s3", kMay24Of2013);
+  signer.Prepare({.endpoint = request.endpoint, .key = "an earlier one"});
   EXPECT_THAT(
-      Prepare(request, &credentials, "us-east-1", "s3", kMay24Of2013).headers.at("authorization"),
+      signer.Prepare(request).headers.at("authorization"),
       testing::EndsWith("f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41"));
 }
 

@@ -20,6 +20,8 @@ constexpr double kFirstBackOffSeconds = 0.05;
 constexpr double kLongestBackOffSeconds = 4;
 // Of the region or the credentials, for one request.
 constexpr int kMostCorrections = 3;
+// Short against the life of any credentials. A retry does not wait for it.
+constexpr std::chrono::milliseconds kMemoLife(200);
 
 struct KnownError {
   std::string_view code;
@@ -143,17 +145,27 @@ std::vector<std::string> S3Client::Authorities() {
   return authorities;
 }
 
-StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts) {
+Status S3Client::Refresh(Memo& memo) {
   if (!anonymous_) {
-    ASSIGN_OR_RETURN(attempts.credentials, CredentialCache::OfProcess().Get());
+    ASSIGN_OR_RETURN(memo.credentials, CredentialCache::OfProcess().Get());
   }
   {
     const std::scoped_lock lock(mutex_);
-    attempts.region = region_;
+    memo.region = region_;
+    memo.alive = alive_;
   }
+  memo.signer.emplace(memo.credentials.get(), memo.region, "s3");
+  memo.taken = Now();
+  return {};
+}
+
+StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts, Memo& memo) {
+  if (attempts.failures > 0 || memo.taken < Now() - kMemoLife) RETURN_IF_ERROR(Refresh(memo));
+  attempts.credentials = memo.credentials;
+  attempts.region = memo.region;
   request.endpoint = attempts.endpoint = EndpointFor(turn_++, attempts.region);
-  HttpRequest prepared =
-      Prepare(std::move(request), attempts.credentials.get(), attempts.region, "s3");
+  attempts.endpoint_known_alive = std::ranges::count(memo.alive, attempts.endpoint.host) > 0;
+  HttpRequest prepared = memo.signer->Prepare(std::move(request));
   prepared.ca_bundle = ca_bundle_;
   if (const auto detour = detours_.find(Authority(attempts.endpoint)); detour != detours_.end()) {
     prepared.connect_to = detour->second;
@@ -162,6 +174,8 @@ StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts) {
 }
 
 std::optional<Duration> S3Client::RetryDelay(const HttpReply& reply, Attempts& attempts) {
+  const bool succeeded = reply.fault == HttpReply::Fault::kNone && reply.status / 100 == 2;
+  if (succeeded && attempts.endpoint_known_alive) return std::nullopt;
   std::unique_lock lock(mutex_);
   // One that has never answered is most likely mistyped, and the user is waiting. It gets a second,
   // in case it only reset a connection.
@@ -172,7 +186,7 @@ std::optional<Duration> S3Client::RetryDelay(const HttpReply& reply, Attempts& a
     if (reply.status == 0 && !reset) return std::nullopt;
     if (reply.status != 0) alive_.push_back(attempts.endpoint.host);
   }
-  if (reply.fault == HttpReply::Fault::kNone && reply.status / 100 == 2) return std::nullopt;
+  if (succeeded) return std::nullopt;
   if (attempts.failures++ == 0) attempts.failing_since = Now();
 
   const ErrorBody error = ParseError(reply);
@@ -232,8 +246,9 @@ Status S3Client::Explain(const HttpReply& reply, const Attempts& attempts) {
 }
 
 StatusOr<std::string> S3Client::Send(const AwsRequest& request, HttpClient& http) {
+  Memo memo;
   for (Attempts attempts;;) {
-    ASSIGN_OR_RETURN(const HttpRequest prepared, Sign(request, attempts));
+    ASSIGN_OR_RETURN(const HttpRequest prepared, Sign(request, attempts, memo));
     HttpReply reply = http.Send(prepared);
     if (const std::optional<Duration> delay = RetryDelay(reply, attempts)) {
       std::this_thread::sleep_for(*delay);

@@ -24,6 +24,7 @@ struct Attempts {
   Endpoint endpoint;
   std::string region;
   std::shared_ptr<const Credentials> credentials;
+  bool endpoint_known_alive = false;
 
   // Since it last made progress.
   int failures = 0;
@@ -34,6 +35,15 @@ struct Attempts {
 // Any number of threads may share one.
 class S3Client {
  public:
+  // One thread's copy of what all share, so that a request takes no lock. Sign keeps it fresh.
+  struct Memo {
+    Instant taken = Instant::min();
+    std::string region;
+    std::shared_ptr<const Credentials> credentials;
+    std::vector<std::string> alive;
+    std::optional<Signer> signer;
+  };
+
   // What `options` leaves open is set as for the AWS tools.
   static StatusOr<std::shared_ptr<S3Client>> Open(std::string bucket, const StoreOptions& options);
 
@@ -44,7 +54,7 @@ class S3Client {
   std::vector<std::string> Authorities();
 
   // The request's key is from the bucket's root, and its endpoint is chosen here.
-  StatusOr<HttpRequest> Sign(AwsRequest request, Attempts& attempts);
+  StatusOr<HttpRequest> Sign(AwsRequest request, Attempts& attempts, Memo& memo);
 
   // How long to wait before another attempt, or nothing if `reply` is final. Learns the bucket's
   // region from it, and renews credentials that it refuses.
@@ -57,6 +67,7 @@ class S3Client {
   StatusOr<std::string> Send(const AwsRequest& request, HttpClient& http);
 
  private:
+  Status Refresh(Memo& memo);
   // With the bucket in its host or its path.
   Endpoint EndpointFor(size_t turn, const std::string& region) const;
 

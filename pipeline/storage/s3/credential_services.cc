@@ -73,7 +73,7 @@ StatusOr<std::string> Ask(const std::string& source, HttpRequest request) {
 }
 
 StatusOr<Credentials> AskSts(const Profile& profile, const std::string& role,
-                             std::map<std::string, std::string> form, const Credentials* signer) {
+                             std::map<std::string, std::string> form, const Credentials* keys) {
   form["Version"] = "2011-06-15";
   form["RoleArn"] = role;
   form["RoleSessionName"] =
@@ -84,11 +84,12 @@ StatusOr<Credentials> AskSts(const Profile& profile, const std::string& role,
   if (!endpoint.ok()) {
     return Error(endpoint.status().code(), "STS's endpoint {}", Message(endpoint.status()));
   }
-  HttpRequest request = Prepare({.method = "POST",
-                                 .endpoint = *endpoint,
-                                 .headers = {{"content-type", "application/x-www-form-urlencoded"}},
-                                 .body = AsBytes(body)},
-                                signer, profile.Region(), "sts");
+  HttpRequest request =
+      Signer(keys, profile.Region(), "sts")
+          .Prepare({.method = "POST",
+                    .endpoint = *endpoint,
+                    .headers = {{"content-type", "application/x-www-form-urlencoded"}},
+                    .body = AsBytes(body)});
   request.ca_bundle = profile.CaBundle();
   const std::string source = "STS for the role " + Printable(role);
   ASSIGN_OR_RETURN(const std::string answer, Ask(source, request));

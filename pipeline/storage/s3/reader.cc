@@ -1,5 +1,6 @@
 #include "pipeline/storage/s3/reader.h"
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -22,7 +23,24 @@ constexpr double kRequestsPerSecond = 5000;
 constexpr size_t kMostFittedReads = 512;
 
 struct ReadGroup {
+  // Cuts the next request from the front of `reads`.
+  Read Take(size_t most_bytes) {
+    Read& rest = reads[taken];
+    const Read part{rest.object, rest.offset,
+                    rest.into.first(std::min(most_bytes, rest.into.size()))};
+    rest.offset += part.into.size();
+    rest.into = rest.into.subspan(part.into.size());
+    if (rest.into.empty()) ++taken;
+    ++unfinished;
+    return part;
+  }
+
+  bool all_taken() const { return taken == reads.size(); }
+
+  std::vector<Read> reads;
   Reader::Done done;
+  size_t taken = 0;
+  // Of the requests that were cut.
   size_t unfinished = 0;
   std::optional<Instant> began;
   Status status;
@@ -34,6 +52,20 @@ struct Get {
   std::shared_ptr<ReadGroup> group;
   Attempts attempts;
   Instant issued;
+};
+
+// What one reply adds to the traffic.
+struct Tally {
+  size_t bytes = 0;
+  bool throttled = false;
+  // Only of a reply that succeeded, and of one that was retried.
+  std::optional<Duration> first_byte;
+  std::optional<Duration> lost;
+};
+
+struct Ending {
+  std::shared_ptr<ReadGroup> group;
+  Status status;
 };
 
 std::string ByteRange(const Read& read) {
@@ -80,20 +112,13 @@ class S3Reader final : public Reader {
   }
 
   void Submit(std::vector<Read> reads, Done done) override {
-    auto group = std::make_shared<ReadGroup>(ReadGroup{.done = std::move(done)});
-    std::vector<Get> gets;
-    for (const Read& read : reads) {
-      for (size_t at = 0; at < read.into.size(); at += range_bytes_) {
-        const auto part = read.into.subspan(at, std::min(range_bytes_, read.into.size() - at));
-        gets.push_back({{read.object, read.offset + at, part}, group});
-      }
-    }
-    if (gets.empty()) return group->done({}, Now());
-    group->unfinished = gets.size();
+    std::erase_if(reads, [](const Read& read) { return read.into.empty(); });
+    if (reads.empty()) return done({}, Now());
+    auto group = std::make_shared<ReadGroup>(ReadGroup{std::move(reads), std::move(done)});
     const std::scoped_lock lock(mutex_);
-    std::ranges::move(gets, std::back_inserter(submitted_));
+    submitted_.push_back(std::move(group));
     for (Driver& driver : drivers_) {
-      if (std::exchange(driver.idle, false)) driver.http.Wake();
+      if (std::exchange(driver.idle, false)) driver.Call();
     }
   }
 
@@ -105,7 +130,7 @@ class S3Reader final : public Reader {
     for (const size_t target = std::min({2 * slots_, needed, kMostFittedReads}); slots_ < target;) {
       ++drivers_[slots_++ % drivers_.size()].free_slots;
     }
-    for (Driver& driver : drivers_) driver.http.Wake();
+    for (Driver& driver : drivers_) driver.Call();
   }
 
   void TakeTraffic(Traffic& traffic) override {
@@ -117,11 +142,25 @@ class S3Reader final : public Reader {
  private:
   // One thread's share of the reads in flight.
   struct Driver {
+    void Call() {
+      called = true;
+      http.Wake();
+    }
+
+    std::atomic<bool> called = true;
     // These two need `mutex_`.
     size_t free_slots = 0;
     // It has a slot, and found nothing to fill it with.
     bool idle = false;
+
+    // What it has for the next Settle, and from the last.
+    std::vector<Tally> tallies;
+    std::vector<Ending> endings;
+    std::vector<Get> admitted;
+    std::vector<std::shared_ptr<ReadGroup>> completed;
+
     std::multimap<Instant, Get> retries;
+    S3Client::Memo memo;
     HttpClient http;
   };
 
@@ -133,22 +172,52 @@ class S3Reader final : public Reader {
       while (!retries.empty() && retries.begin()->first <= Now()) {
         Start(driver, std::move(retries.extract(retries.begin()).mapped()));
       }
-      while (std::optional<Get> get = Admit(driver)) Start(driver, *std::move(get));
+      if (driver.called.exchange(false) || !driver.tallies.empty() || !driver.endings.empty())
+        Settle(driver);
+      for (const auto& group : driver.completed) group->done(group->status, *group->began);
+      driver.completed.clear();
+      for (Get& get : driver.admitted) Start(driver, std::move(get));
+      driver.admitted.clear();
+      if (!driver.endings.empty()) continue;
       driver.http.Poll(retries.empty() ? std::chrono::seconds(1) : retries.begin()->first - Now());
     }
   }
 
-  std::optional<Get> Admit(Driver& driver) {
+  // A driver's only lock: it hands in all that it has finished, and fills its free slots.
+  void Settle(Driver& driver) {
     const std::scoped_lock lock(mutex_);
-    driver.idle = driver.free_slots > 0 && submitted_.empty();
-    if (driver.free_slots == 0 || driver.idle) return std::nullopt;
-    --driver.free_slots;
-    Get get = std::move(submitted_.front());
-    submitted_.pop_front();
-    if (!get.group->began) get.group->began = Now();
-    // The rest of a group that has failed would only delay the error.
-    if (!get.group->status.ok()) get.read.into = {};
-    return get;
+    for (const Tally& tally : driver.tallies) Count(tally);
+    driver.tallies.clear();
+    for (auto& [group, status] : driver.endings) {
+      ++driver.free_slots;
+      group->status.Update(status);
+      if (--group->unfinished == 0 && group->all_taken())
+        driver.completed.push_back(std::move(group));
+    }
+    driver.endings.clear();
+    for (; driver.free_slots > 0 && !submitted_.empty(); --driver.free_slots) {
+      ReadGroup& group = *submitted_.front();
+      if (!group.began) group.began = Now();
+      Get& get = driver.admitted.emplace_back(Get{group.Take(range_bytes_), submitted_.front()});
+      // The rest of a group that has failed would only delay the error.
+      if (!group.status.ok()) get.read.into = {};
+      if (group.all_taken()) submitted_.pop_front();
+    }
+    driver.idle = driver.free_slots > 0;
+  }
+
+  void Count(const Tally& tally) {
+    traffic_.set_requests(traffic_.requests() + 1);
+    traffic_.set_read_bytes(traffic_.read_bytes() + tally.bytes);
+    if (tally.first_byte) {
+      Record(*tally.first_byte, *traffic_.mutable_first_byte());
+      shortest_delay_ = std::min(shortest_delay_, *tally.first_byte);
+      ++answers_since_growth_;
+    }
+    if (tally.throttled) traffic_.set_throttles(traffic_.throttles() + 1);
+    if (!tally.lost) return;
+    traffic_.set_retries(traffic_.retries() + 1);
+    traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(*tally.lost));
   }
 
   void Start(Driver& driver, Get get) {
@@ -157,7 +226,7 @@ class S3Reader final : public Reader {
     AwsRequest request{.key = prefix_ + std::string(object.key),
                        .headers = {{"range", "bytes=" + ByteRange(get.read)}}};
     if (!object.version.empty()) request.headers["if-match"] = object.version;
-    StatusOr<HttpRequest> prepared = client_->Sign(std::move(request), get.attempts);
+    StatusOr<HttpRequest> prepared = client_->Sign(std::move(request), get.attempts, driver.memo);
     if (!prepared.ok()) return Finish(driver, get, prepared.status());
     prepared->into = get.read.into;
     get.issued = Now();
@@ -172,8 +241,13 @@ class S3Reader final : public Reader {
                            CheckRange(get.read, reply).ok();
     if (resumable) get.attempts.failures = 0;
     const std::optional<Duration> delay = client_->RetryDelay(reply, get.attempts);
-    // The time that brought the bytes kept was not lost.
-    Count(reply, delay, resumable ? reply.last_byte_at : get.issued, get.issued);
+    Tally& tally = driver.tallies.emplace_back(
+        Tally{.bytes = reply.filled, .throttled = reply.status == 429 || reply.status == 503});
+    if (reply.status / 100 == 2) tally.first_byte = reply.first_byte_at - get.issued;
+    // Learning the region, or taking new credentials, is no fault of the store. Nor was the time
+    // lost that brought the bytes kept.
+    if (delay > Duration(0))
+      tally.lost = Now() + *delay - (resumable ? reply.last_byte_at : get.issued);
     if (!delay) return Finish(driver, get, Judge(get, reply));
     if (resumable) {
       get.read.offset += reply.filled;
@@ -183,33 +257,8 @@ class S3Reader final : public Reader {
     driver.retries.emplace(Now() + *delay, std::move(get));
   }
 
-  void Count(const HttpReply& reply, std::optional<Duration> delay, Instant useless_since,
-             Instant issued) {
-    const std::scoped_lock lock(mutex_);
-    traffic_.set_requests(traffic_.requests() + 1);
-    traffic_.set_read_bytes(traffic_.read_bytes() + reply.filled);
-    if (reply.status / 100 == 2) {
-      Record(reply.first_byte_at - issued, *traffic_.mutable_first_byte());
-      shortest_delay_ = std::min<Duration>(shortest_delay_, reply.first_byte_at - issued);
-      ++answers_since_growth_;
-    }
-    if (reply.status == 429 || reply.status == 503)
-      traffic_.set_throttles(traffic_.throttles() + 1);
-    // Learning the region, or taking new credentials, is no fault of the store.
-    if (!delay || *delay == Duration(0)) return;
-    traffic_.set_retries(traffic_.retries() + 1);
-    traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(Now() + *delay - useless_since));
-  }
-
-  void Finish(Driver& driver, const Get& get, const Status& status) {
-    ReadGroup& group = *get.group;
-    {
-      const std::scoped_lock lock(mutex_);
-      ++driver.free_slots;
-      group.status.Update(WhileReading(status, root_url_, get.read));
-      if (--group.unfinished > 0) return;
-    }
-    group.done(group.status, *group.began);
+  void Finish(Driver& driver, Get& get, const Status& status) const {
+    driver.endings.push_back({std::move(get.group), WhileReading(status, root_url_, get.read)});
   }
 
   const std::shared_ptr<S3Client> client_;
@@ -219,7 +268,7 @@ class S3Reader final : public Reader {
 
   // Also guards the groups.
   std::mutex mutex_;
-  std::deque<Get> submitted_;
+  std::deque<std::shared_ptr<ReadGroup>> submitted_;
   Traffic traffic_;
   size_t slots_;
   const bool fitted_;

@@ -1,14 +1,16 @@
 #include "pipeline/storage/s3/sigv4.h"
 
 #include <array>
+#include <iterator>
 #include <vector>
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <openssl/core_names.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/sha.h>
 
+#include "common/openssl.h"
 #include "common/text.h"
 
 namespace feedbench {
@@ -16,48 +18,91 @@ namespace {
 
 using Digest = std::array<uint8_t, SHA256_DIGEST_LENGTH>;
 
-Digest Hmac(std::span<const uint8_t> key, std::string_view text) {
-  Digest digest{};
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), AsBytes(text).data(), text.size(),
-       digest.data(), nullptr);
-  return digest;
-}
-
 std::string Hex(const Digest& digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }
 
-std::string Sha256Hex(std::span<const uint8_t> bytes) {
-  Digest digest{};
-  SHA256(bytes.data(), bytes.size(), digest.data());
-  return Hex(digest);
-}
-
-// `target` is the method, the path and the query, a line each.
-std::string Authorization(std::string_view target,
-                          const std::map<std::string, std::string>& headers,
-                          const Credentials& credentials, std::string_view region,
-                          std::string_view service) {
-  std::string header_lines;
-  std::vector<std::string> names;
-  for (const auto& [name, value] : headers) {
-    header_lines += fmt::format("{}:{}\n", name, value);
-    names.push_back(name);
+class Sha256 {
+ public:
+  Digest Of(std::span<const uint8_t> bytes) {
+    Digest digest{};
+    EVP_DigestInit_ex2(context_.get(), algorithm_.get(), nullptr);
+    EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
+    EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
+    return digest;
   }
-  const std::string signed_names = Join(names, ";");
-  const std::string canonical = fmt::format("{}\n{}\n{}\n{}", target, header_lines, signed_names,
-                                            headers.at("x-amz-content-sha256"));
 
-  const std::string& time = headers.at("x-amz-date");
-  const std::string day = time.substr(0, 8);
-  const std::string scope = fmt::format("{}/{}/{}/aws4_request", day, region, service);
-  const Digest key = Hmac(
-      Hmac(Hmac(Hmac(AsBytes("AWS4" + credentials.secret), day), region), service), "aws4_request");
-  const Digest signature = Hmac(
-      key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope, Sha256Hex(AsBytes(canonical))));
-  return fmt::format("AWS4-HMAC-SHA256 Credential={}/{},SignedHeaders={},Signature={}",
-                     credentials.key_id, scope, signed_names, Hex(signature));
-}
+ private:
+  Owned<EVP_MD, EVP_MD_free> algorithm_{EVP_MD_fetch(nullptr, "SHA256", nullptr)};
+  Owned<EVP_MD_CTX, EVP_MD_CTX_free> context_{EVP_MD_CTX_new()};
+};
+
+class Hmac {
+ public:
+  Hmac() {
+    std::string hash = "SHA256";
+    const std::array parameters = {
+        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, hash.data(), 0),
+        OSSL_PARAM_construct_end()};
+    EVP_MAC_CTX_set_params(context_.get(), parameters.data());
+  }
+
+  Digest Of(std::span<const uint8_t> key, std::string_view text) {
+    Digest digest{};
+    size_t length = 0;
+    EVP_MAC_init(context_.get(), key.data(), key.size(), nullptr);
+    EVP_MAC_update(context_.get(), AsBytes(text).data(), text.size());
+    EVP_MAC_final(context_.get(), digest.data(), &length, digest.size());
+    return digest;
+  }
+
+ private:
+  Owned<EVP_MAC, EVP_MAC_free> algorithm_{EVP_MAC_fetch(nullptr, "HMAC", nullptr)};
+  Owned<EVP_MAC_CTX, EVP_MAC_CTX_free> context_{EVP_MAC_CTX_new(algorithm_.get())};
+};
 
 }  // namespace
+
+class Signer::Seal {
+ public:
+  Seal(const Credentials& credentials, std::string_view region, std::string_view service,
+       std::time_t now)
+      : key_id_(credentials.key_id),
+        session_token_(credentials.session_token),
+        time_(fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(now))),
+        scope_(fmt::format("{:.8}/{}/{}/aws4_request", time_, region, service)),
+        key_(hmac_.Of(AsBytes("AWS4" + credentials.secret), time_.substr(0, 8))) {
+    for (const std::string_view part : {region, service, std::string_view("aws4_request")})
+      key_ = hmac_.Of(key_, part);
+  }
+
+  // `target` is the method, the path and the query, a line each.
+  void Sign(std::string target, Bytes body, std::map<std::string, std::string>& headers) {
+    const std::string& body_hash = headers["x-amz-content-sha256"] = Hex(sha256_.Of(body));
+    headers["x-amz-date"] = time_;
+    if (!session_token_.empty()) headers["x-amz-security-token"] = session_token_;
+    std::string canonical = std::move(target);
+    std::string names;
+    for (const auto& [name, value] : headers) {
+      fmt::format_to(std::back_inserter(canonical), "\n{}:{}", name, value);
+      names.append(names.empty() ? "" : ";").append(name);
+    }
+    fmt::format_to(std::back_inserter(canonical), "\n\n{}\n{}", names, body_hash);
+    const Digest signature =
+        hmac_.Of(key_, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time_, scope_,
+                                   Hex(sha256_.Of(AsBytes(canonical)))));
+    headers["authorization"] =
+        fmt::format("AWS4-HMAC-SHA256 Credential={}/{},SignedHeaders={},Signature={}", key_id_,
+                    scope_, names, Hex(signature));
+  }
+
+ private:
+  Sha256 sha256_;
+  Hmac hmac_;
+  const std::string key_id_;
+  const std::string session_token_;
+  const std::string time_;
+  const std::string scope_;
+  Digest key_;
+};
 
 std::string UriEncode(std::string_view text, std::string_view keep) {
   std::string encoded;
@@ -97,21 +142,20 @@ StatusOr<Endpoint> Endpoint::Parse(std::string_view url) {
   return endpoint;
 }
 
-HttpRequest Prepare(AwsRequest request, const Credentials* credentials, std::string_view region,
-                    std::string_view service, std::time_t now) {
+Signer::Signer(const Credentials* credentials, std::string_view region, std::string_view service,
+               std::time_t now) {
+  if (credentials != nullptr) seal_ = std::make_unique<Seal>(*credentials, region, service, now);
+}
+
+Signer::~Signer() = default;
+
+HttpRequest Signer::Prepare(AwsRequest request) {
   const std::string path = request.endpoint.path + UriEncode(request.key, "/");
   const std::string query = EncodeQuery(request.query);
   std::map<std::string, std::string>& headers = request.headers;
   headers["host"] = request.endpoint.host;
-  if (credentials != nullptr) {
-    headers["x-amz-content-sha256"] = Sha256Hex(request.body);
-    headers["x-amz-date"] = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(now));
-    if (!credentials->session_token.empty()) {
-      headers["x-amz-security-token"] = credentials->session_token;
-    }
-    const std::string target = fmt::format("{}\n{}\n{}", request.method, path, query);
-    headers.emplace("authorization", Authorization(target, headers, *credentials, region, service));
-  }
+  if (seal_)
+    seal_->Sign(fmt::format("{}\n{}\n{}", request.method, path, query), request.body, headers);
   return {.method = request.method,
           .url = fmt::format("{}://{}{}{}{}", request.endpoint.scheme, request.endpoint.host, path,
                              query.empty() ? "" : "?", query),

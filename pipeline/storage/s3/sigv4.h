@@ -4,6 +4,7 @@
 
 #include <ctime>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,9 +48,22 @@ struct AwsRequest {
   Bytes body;
 };
 
-// Encodes a request, and signs it unless `credentials` is null.
-HttpRequest Prepare(AwsRequest request, const Credentials* credentials, std::string_view region,
-                    std::string_view service, std::time_t now = std::time(nullptr));
+// Encodes requests, and signs them as of one moment, for which endpoints allow 15 minutes. It keeps
+// its key and its hashes, since OpenSSL takes the process's locks to make them. For one thread.
+class Signer {
+ public:
+  // Requests go unsigned if `credentials` is null.
+  Signer(const Credentials* credentials, std::string_view region, std::string_view service,
+         std::time_t now = std::time(nullptr));
+  ~Signer();
+
+  HttpRequest Prepare(AwsRequest request);
+
+ private:
+  class Seal;
+
+  std::unique_ptr<Seal> seal_;
+};
 
 // Percent-encodes all but the unreserved characters and those in `keep`.
 std::string UriEncode(std::string_view text, std::string_view keep = "");
