@@ -38,8 +38,7 @@ class Files {
       const bool unshaped = tensor.name() == kImages && !tensor.row_splits().empty();
       RETURN_IF_ERROR(unshaped ? AddEqualImages(batch, tensor) : AddTensor(batch, tensor));
     }
-    for (const std::string& key : batch.header.keys())
-      RETURN_IF_ERROR(keys_.Append(AsBytes(key + "\n")));
+    RETURN_IF_ERROR(keys_.Append(AsBytes(batch.header.keys())));
     samples_ += batch.samples();
     return {};
   }
@@ -89,7 +88,8 @@ class Files {
   // Images that kept their own sizes make an array only if those are equal.
   Status AddEqualImages(const Batch& batch, const Tensor& images) {
     const Tensor* sizes = batch.Find(kImageSizes);
-    const int count = batch.header.keys_size();
+    const std::vector<std::string_view> keys = batch.Keys();
+    const auto count = static_cast<int>(keys.size());
     if (sizes == nullptr || std::ssize(batch.Values<int64_t>(*sizes)) != 2L * count) {
       return Error(StatusCode::kDataLoss, "a batch lacks its images' sizes");
     }
@@ -101,7 +101,7 @@ class Files {
       return Error(StatusCode::kFailedPrecondition,
                    "{} is {}x{} and the images before it are {}x{}, so they make no array\n"
                    "Pass --transform eval.",
-                   batch.header.keys(i), shape[1], shape[0], shape_[1], shape_[0]);
+                   keys[i], shape[1], shape[0], shape_[1], shape_[0]);
     }
     ASSIGN_OR_RETURN(NpyFile * array, Array(kImages, images.type()));
     return array->Append(batch.Bytes(images), count, shape_);

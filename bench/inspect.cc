@@ -92,7 +92,7 @@ class Examiner {
     ASSIGN_OR_RETURN(const std::optional<Batch> batch, Take());
     if (!batch || dataset_.summary.opaque()) return {};
     Note(batch->header.sample_ids(0),
-         Annotate(Examine(batch->Bytes(*batch->Find(kEncoded))), batch->header.keys(0)));
+         Annotate(Examine(batch->Bytes(*batch->Find(kEncoded))), batch->Keys().front()));
     return {};
   }
 

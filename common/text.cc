@@ -95,18 +95,22 @@ std::string JoinWords(std::span<const std::string> words, std::string_view conju
 }
 
 std::string Printable(std::string_view name) {
-  std::string result;
-  result.reserve(name.size());
+  std::string text;
+  text.reserve(name.size());
+  AppendPrintable(name, text);
+  return text;
+}
+
+void AppendPrintable(std::string_view name, std::string& text) {
   while (!name.empty()) {
     const size_t length = PrintableLength(name);
     if (length > 0) {
-      result += name.substr(0, length);
+      text += name.substr(0, length);
     } else {
-      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(name[0]));
+      text += fmt::format("\\x{:02x}", static_cast<uint8_t>(name[0]));
     }
     name.remove_prefix(std::max<size_t>(length, 1));
   }
-  return result;
 }
 
 std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates) {

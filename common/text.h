@@ -40,6 +40,7 @@ std::string JoinWords(std::span<const std::string> words, std::string_view conju
 // Makes a name from users' data safe for a terminal or a proto string: control characters and
 // bytes that are not UTF-8 become \xNN.
 std::string Printable(std::string_view name);
+void AppendPrintable(std::string_view name, std::string& text);
 
 // The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates);

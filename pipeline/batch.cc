@@ -39,6 +39,12 @@ std::span<uint8_t> Batch::Bytes(const Tensor& tensor) const {
   return bytes().subspan(tensor.offset(), TensorBytes(tensor));
 }
 
+std::vector<std::string_view> Batch::Keys() const {
+  std::vector<std::string_view> lines = Split(header.keys(), '\n');
+  lines.pop_back();
+  return lines;
+}
+
 const Tensor* Batch::Find(std::string_view name) const {
   for (const Tensor& tensor : header.tensors()) {
     if (tensor.name() == name) return &tensor;

@@ -38,6 +38,9 @@ struct Batch {
     return {reinterpret_cast<Value*>(raw.data()), raw.size() / sizeof(Value)};
   }
 
+  // The header's keys, which point into it. Empty if it has none.
+  std::vector<std::string_view> Keys() const;
+
   // Null if there is none of that name.
   const Tensor* Find(std::string_view name) const;
 

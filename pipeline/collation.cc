@@ -1,5 +1,6 @@
 #include "pipeline/collation.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -19,7 +20,7 @@ Collation::Collation(Batch encoded, const Dataset* dataset, const Order& order,
   if (count == 0 || stored == nullptr || labels == nullptr || stored->shape_size() != 1 ||
       stored->row_splits_size() != count + 1 ||
       std::ssize(encoded_.Values<int64_t>(*labels)) != count || header.seeds_size() != count ||
-      (dataset == nullptr && header.keys_size() != count)) {
+      (dataset == nullptr && std::ranges::count(header.keys(), '\n') != count)) {
     status_ = Error(StatusCode::kDataLoss, "batch {} is not an encoded batch", header.step());
     return;
   }
@@ -84,7 +85,7 @@ StatusOr<Batch> Collation::Finish() {
     if (filled != slot.offset) std::memmove(images + filled, images + slot.offset, SlotBytes(slot));
     filled += SlotBytes(slot);
     to.add_sample_ids(from.sample_ids(i));
-    if (order_.keep_keys()) to.add_keys(Key(i));
+    if (order_.keep_keys()) to.mutable_keys()->append(Key(i)).push_back('\n');
     labels.push_back(stored_labels[i]);
     sizes.insert(sizes.end(), {slot.size.height, slot.size.width});
   }
@@ -109,8 +110,8 @@ StatusOr<Batch> Collation::Finish() {
 }
 
 std::string Collation::Key(int sample) const {
-  const BatchHeader& header = encoded_.header;
-  return dataset_ != nullptr ? dataset_->Key(header.sample_ids(sample)) : header.keys(sample);
+  return dataset_ != nullptr ? dataset_->Key(encoded_.header.sample_ids(sample))
+                             : std::string(encoded_.Keys()[sample]);
 }
 
 size_t Collation::SlotBytes(const Slot& slot) const {

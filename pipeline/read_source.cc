@@ -122,7 +122,10 @@ class ReadSource final : public BatchSource {
     std::vector<uint64_t> splits = {0};
     for (const Schedule::Pick& pick : planned->fetch.picks) {
       header.add_sample_ids(pick.id);
-      if (named_) header.add_keys(dataset_.Key(pick.id));
+      if (named_) {
+        dataset_.AppendKey(pick.id, *header.mutable_keys());
+        header.mutable_keys()->push_back('\n');
+      }
       if (!dataset_.summary.opaque()) header.add_seeds(pick.seed);
       if (dataset_.index->has_boxes()) planned->boxes.push_back(dataset_.Boxes(pick.id));
       splits.push_back(splits.back() + dataset_.sample(pick.id).length);
@@ -177,7 +180,7 @@ class ReadSource final : public BatchSource {
   const Steps steps_;
   const uint64_t budget_;
   const uint64_t usual_bytes_;
-  // A key costs allocations, so it goes along only where there is no dataset to look it up in.
+  // Keys go along only where there is no dataset to look them up in.
   const bool named_;
   Credit& credit_;
   const std::optional<double> resident_share_;

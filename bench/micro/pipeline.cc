@@ -49,9 +49,10 @@ void ReadFromMemory(benchmark::State& state, const Corpus& corpus) {
   std::map<std::string, std::string> objects;
   for (const Batch& batch : corpus.batches) {
     const Tensor& encoded = *batch.Find(kEncoded);
-    for (int i = 0; i < batch.header.keys_size(); ++i) {
+    const std::vector<std::string_view> keys = batch.Keys();
+    for (int i = 0; i < std::ssize(keys); ++i) {
       const uint8_t* start = batch.Bytes(encoded).data();
-      objects[batch.header.keys(i)].assign(start + encoded.row_splits(i),
+      objects[std::string(keys[i])].assign(start + encoded.row_splits(i),
                                            start + encoded.row_splits(i + 1));
     }
   }

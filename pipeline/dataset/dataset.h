@@ -17,6 +17,7 @@ struct Dataset {
   uint32_t size() const { return static_cast<uint32_t>(chosen->size()); }
   const Sample& sample(uint64_t id) const { return index->samples[(*chosen)[id]]; }
   std::string Key(uint64_t id) const { return index->Key((*chosen)[id]); }
+  void AppendKey(uint64_t id, std::string& text) const { index->AppendKey((*chosen)[id], text); }
   std::span<const Box> Boxes(uint64_t id) const { return index->BoxesOf((*chosen)[id]); }
 
   std::shared_ptr<const Store> store;

@@ -1,14 +1,25 @@
 #include "pipeline/dataset/index.h"
 
+#include <iterator>
+
 #include "common/text.h"
 
 namespace feedbench {
 
 std::string Index::Key(size_t sample) const {
-  const std::string_view object = objects[samples[sample].object].key;
-  if (!sharded) return Printable(object);
-  return Printable(names.empty() ? fmt::format("{}#{}", object, samples[sample].ordinal)
-                                 : fmt::format("{}/{}", object, names[sample]));
+  std::string key;
+  AppendKey(sample, key);
+  return key;
+}
+
+void Index::AppendKey(size_t sample, std::string& text) const {
+  AppendPrintable(objects[samples[sample].object].key, text);
+  if (!sharded) return;
+  if (names.empty()) {
+    fmt::format_to(std::back_inserter(text), "#{}", samples[sample].ordinal);
+  } else {
+    AppendPrintable(names[sample], text += '/');
+  }
 }
 
 std::span<const Box> Index::BoxesOf(size_t sample) const {

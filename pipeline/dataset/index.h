@@ -47,6 +47,7 @@ struct Ignored {
 struct Index {
   // Such as "cat/1.jpg", "train-07.tar/0412.jpg" or "train-07.tfrecord#412". Safe to print.
   std::string Key(size_t sample) const;
+  void AppendKey(size_t sample, std::string& text) const;
 
   bool has_boxes() const { return !box_ends.empty(); }
   std::span<const Box> BoxesOf(size_t sample) const;
