@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "common/machine.h"
 #include "common/network_facts.h"
 #include "common/text.h"
@@ -52,6 +54,7 @@ ServerDescription LoaderService::Describe(const DescribeRequest& request, const 
   std::unique_lock lock(mutex_);
   ServerDescription description = description_;
   lock.unlock();
+  description.set_streams(streams_);
   description.set_resident_bytes(ResidentBytes());
   description.set_cpu_seconds(ProcessUsage().cpu_seconds());
   description.set_peak_resident_bytes(PeakResidentBytes());
@@ -70,6 +73,9 @@ StatusOr<DatasetSummary> LoaderService::Describe(const SelectRequest& request) c
 }
 
 void LoaderService::Serve(Stream& stream, bool blank_only) {
+  ++streams_;
+  // Runs after the session has gone, if this was the last of its streams.
+  const absl::Cleanup uncount = [this] { --streams_; };
   const std::string peer = stream.Peer();
   const NextRequest first = stream.Receive();
   const StatusOr<Membership> member = Start(first, blank_only);

@@ -78,6 +78,7 @@ class LoaderService {
   MemoryBudget memory_;
   WorkerPool workers_;
   std::atomic<uint64_t> sessions_opened_ = 0;
+  std::atomic<uint32_t> streams_ = 0;
 
   std::mutex mutex_;
   ServerDescription description_;

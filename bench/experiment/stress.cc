@@ -22,8 +22,8 @@ constexpr uint64_t kEnoughBatches = 8;
 constexpr double kLongestExtension = 10;
 constexpr double kSoakPoints = 60;
 constexpr Duration kShortestInterval = milliseconds(250);
-// For the servers to let go of the last crowd, whose places the next might otherwise be refused.
-constexpr Duration kPause = std::chrono::seconds(1);
+// Other users' streams may have begun meanwhile, and those do not end.
+constexpr Duration kLongestPause = std::chrono::seconds(5);
 
 // One repeat of one count of clients.
 class Round {
@@ -117,6 +117,19 @@ Status CommonFailure(const CrowdMeasurement& measured) {
                                                        : Status();
 }
 
+uint32_t Streams(const Testbed& testbed) {
+  uint32_t streams = 0;
+  for (const ServerDescription& server : testbed.LookAtEverything().servers)
+    streams += server.streams();
+  return streams;
+}
+
+// For the servers to let go of the last crowd, whose places the next would otherwise be refused.
+void AwaitStreams(const Testbed& testbed, uint32_t most) {
+  const Instant deadline = Now() + kLongestPause;
+  while (Streams(testbed) > most && Now() < deadline) std::this_thread::sleep_for(kTick);
+}
+
 }  // namespace
 
 Status StressServers(Scenario scenario, const Occasion& occasion, Result& result) {
@@ -131,6 +144,7 @@ Status StressServers(Scenario scenario, const Occasion& occasion, Result& result
   const size_t counts = scenario.clients_size();
   const size_t rounds = counts * scenario.repeats();
   std::vector<std::vector<CrowdMeasurement>> measured(counts);
+  const uint32_t strangers = rounds > 1 ? Streams(*testbed) : 0;
   Status status;
   for (size_t round = 0, epoch = 0; status.ok() && round < rounds; ++round) {
     const size_t place = BackAndForth(round, counts);
@@ -140,8 +154,7 @@ Status StressServers(Scenario scenario, const Occasion& occasion, Result& result
       progress.Show(fmt::format("{}, {}", Counted(clients, "client"), doing),
                     static_cast<double>(round) / static_cast<double>(rounds));
     };
-    if (round > 0)
-      std::this_thread::sleep_for(kPause + FromSeconds(site.route.round_trip_seconds()));
+    if (round > 0) AwaitStreams(*testbed, strangers);
     std::optional<CrowdMeasurement> one;
     status = Round(scenario, *testbed, StressTrials(scenario, site, clients, epoch), show).Run(one);
     epoch += clients;

@@ -175,9 +175,11 @@ TEST_F(ServerTest, RefusesAClientTooManyUntilOneLeaves) {
   Start();
   auto first = Must(Connect(kEndless));
   EXPECT_THAT(Connect(kEndless), FailsWith("limit of 1 client"));
+  EXPECT_GT(servers[0]->Describe().streams(), 0);
   first.reset();
   const Instant deadline = Now() + std::chrono::seconds(20);
-  while (!Connect(kEndless).ok()) ASSERT_LT(Now(), deadline);
+  while (servers[0]->Describe().streams() > 0) ASSERT_LT(Now(), deadline);
+  EXPECT_EQ(Connect(kEndless).status(), Status());
 }
 
 TEST_F(ServerTest, TheRawPortGivesNoData) {
