@@ -5,7 +5,6 @@
 #include "pipeline/random.h"
 #include "pipeline/transform/transform.h"
 #include "trainer_client/guarded.h"
-#include "trainer_client/libtorch.h"
 
 namespace feedbench {
 namespace {
@@ -24,7 +23,7 @@ HostBatch HostBatchOf(const Batch& batch) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial) {
+StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* libtorch) {
   if (trial.device() == "none") return nullptr;
   ASSIGN_OR_RETURN(const Transform transform,
                    Transform::Parse(trial.open().order().recipe().transform()));
@@ -34,7 +33,6 @@ StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial) {
                             .own_stream = trial.feed() != "synchronous",
                             .emulated_bytes_per_second = trial.copy_bytes_per_second(),
                             .normalization = transform.normalization.value_or(Normalization())};
-  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   StatusOr<std::unique_ptr<Feed>> feed = Guarded(
       StatusCode::kFailedPrecondition, fmt::format("the device {} cannot be used", trial.device()),
       [&] { return libtorch->new_feed(options); });

@@ -10,12 +10,12 @@
 #include "pipeline/batch_source.h"
 #include "pipeline/dataset/schedule.h"
 #include "protos/trial.pb.h"
-#include "trainer_client/feed/feed.h"
+#include "trainer_client/module.h"
 
 namespace feedbench {
 
-// Null for the device "none".
-StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial);
+// Null for the device "none", which needs no `libtorch`.
+StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* libtorch);
 
 // A batch that a step can use.
 struct UsableBatch {

@@ -48,10 +48,9 @@ class Liaison {
       : channel_(channel), at_(rendezvous) {}
 
   void Run(const Libtorch& libtorch) {
-    store_ = libtorch.new_job_store({.host = at_.host(),
-                                     .port = static_cast<uint16_t>(at_.port()),
-                                     .listens = at_.rank() == 0,
-                                     .patience = FromSeconds(at_.join_seconds())});
+    JobStoreOptions options = StoreAt(at_);
+    options.listens = at_.rank() == 0;
+    store_ = libtorch.new_job_store(options);
     store_->Set(RankKey("host", at_.rank()), HostName());
 
     answered_ = Now();

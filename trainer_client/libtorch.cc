@@ -18,4 +18,12 @@ StatusOr<const Libtorch*> LoadLibtorch() {
                dlerror());
 }
 
+JobStoreOptions StoreAt(const Rendezvous& at) {
+  return {.file = at.file(),
+          .ranks = static_cast<int>(at.ranks()),
+          .host = at.host(),
+          .port = static_cast<uint16_t>(at.port()),
+          .patience = FromSeconds(at.join_seconds())};
+}
+
 }  // namespace feedbench

@@ -4,11 +4,15 @@
 #pragma once
 
 #include "common/status.h"
+#include "protos/job.pb.h"
 #include "trainer_client/module.h"
 
 namespace feedbench {
 
-// It stays loaded, so calls after the first cost nothing. Any thread may call.
+// It stays loaded until the process ends.
 StatusOr<const Libtorch*> LoadLibtorch();
+
+// Of a process that joins the store, and does not listen.
+JobStoreOptions StoreAt(const Rendezvous& at);
 
 }  // namespace feedbench

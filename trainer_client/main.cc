@@ -12,7 +12,6 @@
 #include "common/program.h"
 #include "common/socket.h"
 #include "trainer_client/liaison.h"
-#include "trainer_client/libtorch.h"
 #include "trainer_client/trainer.h"
 
 namespace feedbench {
@@ -46,11 +45,7 @@ class Reporter {
 Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
   std::optional<Measurement> measurement;
   std::future<Status> running = std::async(std::launch::async, [&] {
-    Status status = StartingThreads([&] { return trainer.Run(trial, measurement); });
-    // The other runs' trainers use the same GPU next.
-    if (status.ok() && measurement->device().starts_with("cuda"))
-      LoadLibtorch().value()->release_cached_memory();
-    return status;
+    return StartingThreads([&] { return trainer.Run(trial, measurement); });
   });
   Report report;
   RETURN_IF_ERROR(reporter.Send(report));

@@ -6,7 +6,6 @@
 #include "pipeline/transform/transform.h"
 #include "trainer_client/guarded.h"
 #include "trainer_client/learning/rank_group.h"
-#include "trainer_client/libtorch.h"
 
 namespace feedbench {
 namespace {
@@ -44,18 +43,17 @@ Examples ExamplesOf(const UsableBatch& usable, Size size) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<RealStep>> RealStep::Create(const Trial& trial, const std::string& device,
-                                                     RankGroup* ranks) {
+StatusOr<std::unique_ptr<RealStep>> RealStep::Create(const Trial& trial, const Libtorch& libtorch,
+                                                     const std::string& device, RankGroup* ranks) {
   const ModelOptions options = OptionsOf(trial, device);
   ASSIGN_OR_RETURN(const Transform transform,
                    Transform::Parse(trial.open().order().recipe().transform()));
-  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   std::unique_ptr<RealStep> step(new RealStep);
   step->name_ = "the model " + Printable(options.network);
   step->size_ = transform.fixed_size.value_or(Size());
   step->ranks_ = ranks;
   ASSIGN_OR_RETURN(step->model_, Guarded(StatusCode::kFailedPrecondition, "opening " + step->name_,
-                                         [&] { return libtorch->new_model(options); }));
+                                         [&] { return libtorch.new_model(options); }));
   step->report_.set_parameters(static_cast<double>(step->model_->parameters()));
   step->report_.set_precision(step->model_->precision());
   if (device == "cpu") step->report_.set_threads(options.threads);

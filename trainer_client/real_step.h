@@ -6,7 +6,7 @@
 #include "pipeline/image/image.h"
 #include "protos/trial.pb.h"
 #include "trainer_client/held_out.h"
-#include "trainer_client/learning/model.h"
+#include "trainer_client/module.h"
 #include "trainer_client/step.h"
 
 namespace feedbench {
@@ -15,8 +15,8 @@ namespace feedbench {
 class RealStep final : public Step {
  public:
   // `ranks` is null without other ranks, and must otherwise outlive it.
-  static StatusOr<std::unique_ptr<RealStep>> Create(const Trial& trial, const std::string& device,
-                                                    RankGroup* ranks);
+  static StatusOr<std::unique_ptr<RealStep>> Create(const Trial& trial, const Libtorch& libtorch,
+                                                    const std::string& device, RankGroup* ranks);
 
   StatusOr<Duration> Compute(const UsableBatch& usable, Instant began) override;
   StatusOr<Duration> Update() override;

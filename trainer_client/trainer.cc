@@ -8,7 +8,6 @@
 #include "common/parallel.h"
 #include "pipeline/dataset/open.h"
 #include "trainer_client/guarded.h"
-#include "trainer_client/libtorch.h"
 
 namespace feedbench {
 namespace {
@@ -58,11 +57,20 @@ void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers
 Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement) {
   steps_done_ = 0;
   // Before the clock starts, and before the binding, by which it would size its pools of threads.
-  if (trial.device() != "none" || trial.has_peers()) RETURN_IF_ERROR(LoadLibtorch().status());
+  if (libtorch_ == nullptr && (trial.device() != "none" || trial.has_peers())) {
+    ASSIGN_OR_RETURN(libtorch_, LoadLibtorch());
+  }
   RETURN_IF_ERROR(BindThread(trial.placement().cpus()));
   RETURN_IF_ERROR(JoinRanks(trial));
+  RETURN_IF_ERROR(Measure(trial, measurement));
+  // The other runs' trainers use the same GPU next.
+  if (measurement->device().starts_with("cuda")) libtorch_->release_cached_memory();
+  return {};
+}
+
+Status Trainer::Measure(const Trial& trial, std::optional<Measurement>& measurement) {
   const Instant began = Now();
-  ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed, OpenFeed(trial));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed, OpenFeed(trial, libtorch_));
   ASSIGN_OR_RETURN(const std::unique_ptr<RealStep> model, OpenModel(trial, feed.get()));
   ASSIGN_OR_RETURN(const auto test, PrepareTest(trial, model.get()));
   ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(trial));
@@ -111,16 +119,10 @@ Status Trainer::JoinRanks(const Trial& trial) {
   const Binding on_models_cores(trial.placement().reserved_cpus());
   const Peers& peers = trial.peers();
   const Rendezvous& at = peers.rendezvous();
-  const auto ranks = static_cast<int>(at.ranks());
-  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   return Guarded(kRankLost, "joining the other ranks", [&] {
-    ranks_ = libtorch->new_rank_group(
-        {.file = at.file(),
-         .ranks = ranks,
-         .host = at.host(),
-         .port = static_cast<uint16_t>(at.port()),
-         .patience = FromSeconds(at.join_seconds())},
-        {peers.group(), static_cast<int>(at.rank()), ranks, peers.address(), peers.own_gpus()});
+    ranks_ = libtorch_->new_rank_group(
+        StoreAt(at), {peers.group(), static_cast<int>(at.rank()), static_cast<int>(at.ranks()),
+                      peers.address(), peers.own_gpus()});
   });
 }
 
@@ -128,7 +130,7 @@ StatusOr<std::unique_ptr<RealStep>> Trainer::OpenModel(const Trial& trial, const
   if (!trial.has_model()) return nullptr;
   // Its threads start here.
   const Binding on_models_cores(trial.placement().reserved_cpus());
-  return RealStep::Create(trial, feed->device(), ranks_.get());
+  return RealStep::Create(trial, *libtorch_, feed->device(), ranks_.get());
 }
 
 StatusOr<std::function<StatusOr<double>()>> Trainer::PrepareTest(const Trial& trial,
@@ -136,7 +138,7 @@ StatusOr<std::function<StatusOr<double>()>> Trainer::PrepareTest(const Trial& tr
   if (!trial.model().has_held_out()) return nullptr;
   const Trial& held_out = trial.model().held_out();
   ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(held_out));
-  ASSIGN_OR_RETURN(const std::shared_ptr<Feed> feed, OpenFeed(held_out));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Feed> feed, OpenFeed(held_out, libtorch_));
   return [&held_out, dataset, feed, model, cpus = AllowedCpus()]() -> StatusOr<double> {
     std::optional<Binding> on_loaders_cores(cpus);
     ASSIGN_OR_RETURN(const std::unique_ptr<HeldOutBatches> batches,

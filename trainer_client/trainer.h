@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "pipeline/dataset/dataset.h"
 #include "protos/trial.pb.h"
-#include "trainer_client/learning/rank_group.h"
+#include "trainer_client/libtorch.h"
 #include "trainer_client/training_loop.h"
 
 namespace feedbench {
@@ -28,6 +28,7 @@ class Trainer {
   uint64_t steps_done() const { return steps_done_; }
 
  private:
+  Status Measure(const Trial& trial, std::optional<Measurement>& measurement);
   // Null if the trial reads nothing here.
   StatusOr<const Dataset*> DatasetFor(const Trial& trial);
   Status JoinRanks(const Trial& trial);
@@ -37,6 +38,8 @@ class Trainer {
   StatusOr<std::function<StatusOr<double>()>> PrepareTest(const Trial& trial, RealStep* model);
 
   const TrainingLoop::Announce announce_;
+  // Null until a trial needs it.
+  const Libtorch* libtorch_ = nullptr;
   // By fingerprint.
   std::map<std::string, Dataset> datasets_;
   std::unique_ptr<RankGroup> ranks_;
