@@ -95,7 +95,9 @@ std::string RenderMarkdown(const std::vector<NamedResult>& results) {
     text += MarkdownTable(result.has_sizing()       ? SizingRows(result.sizing())
                           : ComparesLoaders(result) ? PeerRows(result)
                                                     : RunRows(result));
-    if (result.command() == "run") text += MarkdownTable(StageRows(result));
+    for (const Run& run : result.runs()) {
+      if (result.command() == "run") text += MarkdownTable(StageRows(run, result.scenario()));
+    }
     text += fmt::format("- {}\n", MarkdownText(Conditions(result)));
     for (const std::string& caveat : Caveats(result))
       text += fmt::format("- {}\n", MarkdownText(caveat));

@@ -187,6 +187,12 @@ std::string Timeline(const Run& run, const Result& /*result*/) {
   return html + "</div>\n";
 }
 
+std::string Figures(const Result& result) {
+  std::string html = HtmlTable(OverviewRows(result));
+  for (const Run& run : result.runs()) html += HtmlTable(StageRows(run, result.scenario()));
+  return html;
+}
+
 }  // namespace
 
 std::string RateBars(const Result& result) {
@@ -222,7 +228,7 @@ std::string LoadingCharts(const Result& result) {
          Section("Batch timeline", EachRun(result, Timeline,
                                            "A row for each of the first batches after warm-up. The "
                                            "thin line is the trainer's wait for it.")) +
-         Section("Figures", HtmlTable(OverviewRows(result)) + HtmlTable(StageRows(result)));
+         Section("Figures", Figures(result));
 }
 
 }  // namespace feedbench

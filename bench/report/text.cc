@@ -166,13 +166,24 @@ Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
           has_share ? Bar(stage.stall_share()) : ""};
 }
 
+// As one table, so that the runs' columns line up.
+std::string AllStages(const Result& result) {
+  std::vector<Row> rows;
+  for (const Run& run : result.runs()) {
+    if (run.stages().empty()) continue;
+    if (!rows.empty()) rows.emplace_back();
+    std::ranges::move(StageRows(run, result.scenario()), std::back_inserter(rows));
+  }
+  return Block(rows);
+}
+
 std::string Tables(const Result& result) {
   if (result.command() == "storage") return RenderStorage(result);
   return Heading(result) + "\n" +
          (result.command() == "net"      ? RenderTransports(result)
           : result.command() == "stress" ? RenderStress(result)
           : ComparesLoaders(result)      ? RenderPeers(result)
-          : result.command() == "run"    ? Block(OverviewRows(result)) + Block(StageRows(result))
+          : result.command() == "run"    ? Block(OverviewRows(result)) + AllStages(result)
                                          : RenderDecision(result));
 }
 
@@ -225,25 +236,16 @@ std::vector<Row> OverviewRows(const Result& result) {
   return table.rows();
 }
 
-std::vector<Row> StageRows(const Result& result) {
-  std::vector<Row> rows;
-  for (const Run& run : result.runs()) {
-    if (run.stages().empty()) continue;
-    if (!rows.empty()) rows.emplace_back();
-    rows.push_back(
-        {run.name() + " stage", "alone, samples/s", "CPU/sample", "p50", "p99", "stall"});
-    // Shares of next to nothing would only alarm.
-    const bool stalls_matter = !KeepsUpWithStep(run);
-    for (const Stage& stage : run.stages()) {
-      rows.push_back(StageRow(stage, result.scenario(), stalls_matter));
-    }
-    if (!stalls_matter) continue;
-    for (const auto& [share, name] : {std::pair(run.prefetch_stall_share(), "(prefetch)"),
-                                      {run.harness_stall_share(), "(harness)"}}) {
-      if (share >= kNotableShare) {
-        rows.push_back({name, "", "", "", "", Percent(share), Bar(share)});
-      }
-    }
+std::vector<Row> StageRows(const Run& run, const Scenario& scenario) {
+  std::vector<Row> rows = {
+      {run.name() + " stage", "alone, samples/s", "CPU/sample", "p50", "p99", "stall"}};
+  // Shares of next to nothing would only alarm.
+  const bool stalls_matter = !KeepsUpWithStep(run);
+  for (const Stage& stage : run.stages()) rows.push_back(StageRow(stage, scenario, stalls_matter));
+  if (!stalls_matter || run.stages().empty()) return rows;
+  for (const auto& [share, name] : {std::pair(run.prefetch_stall_share(), "(prefetch)"),
+                                    {run.harness_stall_share(), "(harness)"}}) {
+    if (share >= kNotableShare) rows.push_back({name, "", "", "", "", Percent(share), Bar(share)});
   }
   return rows;
 }

@@ -162,6 +162,12 @@ def test_names_stay_text(feedbench, browser, tmp_path):
     assert "<" not in (tmp_path / "r.md").read_text().replace("\\<", "")
 
 
+def test_each_runs_stages_are_a_table_of_their_own(feedbench):
+    tables = feedbench("report", VERSION_1, "--markdown", "-").split("\n\n")
+    headings = [table.split("|")[1].strip() for table in tables if table.startswith("|")]
+    assert headings[1:] == ["local stage", "remote stage"]
+
+
 def test_the_csv_has_the_results_own_figures(feedbench):
     rows = list(csv.DictReader(feedbench("report", VERSION_1, "--csv", "-").splitlines()))
     for row, run in zip(rows, json.loads(VERSION_1.read_text())["runs"], strict=True):
