@@ -142,13 +142,7 @@ Status ResolveRecipe(Scenario& scenario) {
 StatusOr<Scenario> GatherScenario(std::string_view command, const Arguments& arguments) {
   Scenario scenario;
   ApplyPresets(scenario);
-  // These have many runs.
-  if (command == "storage") scenario.set_duration_seconds(1);
-  if (command == "stress") scenario.set_repeats(1);
-  if (command == "sweep" || command == "tune") scenario.set_isolate(false);
-  if (command == "validate") scenario.set_batch_size(32);
-  // The second shows what a loader's own cache is worth.
-  if (command == "peers") scenario.set_epochs(2);
+  ApplyOwnPresets(command, scenario);
   const bool sweeps = command == "net" || command == "sweep" || command == "peers";
   const auto apply = [&](const std::vector<Assignment>& assignments) {
     return sweeps ? ApplySweeping(command, assignments, scenario)

@@ -38,8 +38,8 @@ std::string Placeholder(const Field& field, const Setting& rules) {
 CLI::Option* Declare(const Field& field, std::string_view command, CLI::App& app) {
   const Setting& rules = field.options().GetExtension(setting);
   const std::string name = OptionName(field);
-  const std::string help =
-      rules.help() + (rules.preset().empty() ? "" : ". Default: " + rules.preset());
+  const std::string preset = PresetFor(command, field);
+  const std::string help = rules.help() + (preset.empty() ? "" : ". Default: " + preset);
   if (field.cpp_type() == Field::CPPTYPE_BOOL) {
     const std::string negation = ",--no-" + name.substr(2) + std::string(kNegated);
     return app.add_flag(rules.preset() == "true" ? name + negation : name, help);

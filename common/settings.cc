@@ -234,6 +234,21 @@ void ApplyPresets(Proto& message, std::string_view sparing) {
   }
 }
 
+void ApplyOwnPresets(std::string_view command, Proto& message) {
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field& field = *message.GetDescriptor()->field(i);
+    const std::string preset = PresetFor(command, field);
+    if (!preset.empty() && preset != SettingOf(field).preset())
+      SetField({.values = {preset}}, field, message).IgnoreError();
+  }
+}
+
+std::string PresetFor(std::string_view command, const Field& field) {
+  const Setting& rules = SettingOf(field);
+  const auto own = rules.preset_for().find(std::string(command));
+  return own != rules.preset_for().end() ? own->second : rules.preset();
+}
+
 Status ApplySettings(std::span<const Assignment> assignments, Proto& message) {
   // By field, or by oneof for the fields that exclude each other.
   std::map<std::string, const Assignment*> seen;

@@ -45,6 +45,12 @@ bool CommandTakes(std::string_view command, const google::protobuf::FieldDescrip
 // Gives the fields their defaults, except those that the command `sparing` takes.
 void ApplyPresets(google::protobuf::Message& message, std::string_view sparing = "");
 
+// Gives the fields the defaults that are `command`'s own.
+void ApplyOwnPresets(std::string_view command, google::protobuf::Message& message);
+
+// The default of `field` under `command`, as a user would type it. Empty if there is none.
+std::string PresetFor(std::string_view command, const google::protobuf::FieldDescriptor& field);
+
 // The defaults, overridden by what `given` holds.
 template <typename Options>
 Options WithPresets(const Options& given) {

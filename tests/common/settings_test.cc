@@ -83,8 +83,11 @@ TEST(SettingsTest, EveryFieldHasHelpAndAValidPreset) {
       const google::protobuf::FieldDescriptor& field = *message->GetDescriptor()->field(i);
       const Setting& rules = field.options().GetExtension(setting);
       EXPECT_NE(rules.help(), "") << field.name();
-      if (rules.preset().empty()) continue;
-      EXPECT_EQ(ApplySettings({{{SettingKey(field), {rules.preset()}}}}, *message), Status());
+      std::vector<std::string> presets = {rules.preset()};
+      for (const auto& own : rules.preset_for()) presets.push_back(own.second);
+      std::erase(presets, "");
+      for (const std::string& preset : presets)
+        EXPECT_EQ(ApplySettings({{{SettingKey(field), {preset}}}}, *message), Status());
     }
   }
 }

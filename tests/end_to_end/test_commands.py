@@ -122,6 +122,22 @@ def test_the_manual_has_every_option(feedbench, command):
     assert [option for option in options if f"`{option}" not in manual] == []
 
 
+@pytest.mark.parametrize(
+    ("command", "option", "default"),
+    [
+        ("run", "duration", "3s"),
+        ("storage", "duration", "1s"),
+        ("peers", "duration", ""),
+        ("peers", "epochs", "2"),
+        ("stress", "repeats", "1"),
+        ("sweep", "isolate", "false"),
+    ],
+)
+def test_help_gives_the_commands_own_default(feedbench, command, option, default):
+    (line,) = re.findall(rf"^  --{option}\b.*", feedbench(command, "--help"), re.MULTILINE)
+    assert line.partition("Default: ")[2] == default
+
+
 def test_the_microbenchmarks_run(feedbench, images):
     options = [
         "--benchmark_min_time=0.001",
