@@ -100,8 +100,9 @@ std::vector<Candidate> OtherHardware(const Calibration& known, bool remote) {
   return candidates;
 }
 
-Advice Best(const std::vector<Candidate>& candidates, const Calibration& known, const Run& run) {
-  const double now = Predict(known, known.scenario, run.name()).rate();
+// `now` is the forecast with nothing changed.
+Advice Best(const std::vector<Candidate>& candidates, const Calibration& known, const Run& run,
+            double now) {
   Advice best;
   best.set_run(run.name());
   for (const Candidate& candidate : candidates) {
@@ -119,11 +120,11 @@ Advice Best(const std::vector<Candidate>& candidates, const Calibration& known, 
 }
 
 // A forecast is of cores that are free.
-Advice OnFreeCores(const Calibration& known, const Run& run) {
+Advice OnFreeCores(const Run& run, double now) {
   Advice advice;
   advice.set_run(run.name());
   advice.set_change("stopping the other work on this host");
-  advice.set_gain(Predict(known, known.scenario, run.name()).rate() / SampleRate(run) - 1);
+  advice.set_gain(now / SampleRate(run) - 1);
   advice.set_at_most(true);
   return advice;
 }
@@ -140,12 +141,13 @@ std::optional<Advice> Advise(const Result& result) {
       slowest = &run;
   }
   if (slowest == nullptr) return Advice();
-  if (Advice alone = OnFreeCores(*known, *slowest);
+  const double now = Predict(*known, known->scenario, slowest->name()).rate();
+  if (Advice alone = OnFreeCores(*slowest, now);
       OtherLoad(*slowest, result) > 0 && alone.gain() >= kSpoiltByOtherWork)
     return alone;
   const bool remote = slowest->name() == "remote";
-  const Advice option = Best(OtherOptions(*known, remote), *known, *slowest);
-  const Advice hardware = Best(OtherHardware(*known, remote), *known, *slowest);
+  const Advice option = Best(OtherOptions(*known, remote), *known, *slowest, now);
+  const Advice hardware = Best(OtherHardware(*known, remote), *known, *slowest, now);
   return option.gain() >= std::min(kWorthMoreThanHardware, hardware.gain()) ? option : hardware;
 }
 
