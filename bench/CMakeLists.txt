@@ -108,7 +108,7 @@ add_library(feedbench_bench
   sweep.cc)
 target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto PNG::PNG
   yaml-cpp ${CMAKE_DL_LIBS})
-compile_by_folder(feedbench_bench)
+compile_by_folder(feedbench_bench COLD analysis bench job peers plan report study)
 
 add_executable(feedbench main.cc)
 target_link_libraries(feedbench PRIVATE feedbench_bench)

@@ -34,7 +34,10 @@ if(FEEDBENCH_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # It would take each of those files for a header.
   add_compile_options(-Wno-subobject-linkage)
 endif()
+
+# No timed loop runs in the folders after COLD, so their units get less of the optimiser's time.
 function(compile_by_folder target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" COLD)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${FEEDBENCH_UNITY} UNITY_BUILD_MODE GROUP)
   if(FEEDBENCH_WHOLE_TARGETS)
     set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE BATCH UNITY_BUILD_BATCH_SIZE 0)
@@ -45,5 +48,10 @@ function(compile_by_folder target)
     cmake_path(GET path PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  foreach(group ${arg_COLD})
+    set_source_files_properties(
+      "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx"
+      PROPERTIES COMPILE_OPTIONS -O1)
   endforeach()
 endfunction()

@@ -28,3 +28,5 @@ target_link_libraries(feedbench_common
   PRIVATE absl::synchronization CLI11::CLI11 OpenSSL::Crypto simdjson::simdjson)
 target_compile_definitions(feedbench_common PRIVATE FEEDBENCH_VERSION="${PROJECT_VERSION}")
 compile_by_folder(feedbench_common)
+# Optimising CLI11 further takes as long as all the rest.
+set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O1)
