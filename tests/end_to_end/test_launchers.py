@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -39,9 +38,11 @@ def torchrun(ranks):
     # Under Python 3.11, Debian's starts only if it is told to redirect some rank, real or not.
     quirk = ["--redirects", "9:1", "--tee", "9:1"]
     place = ["--master_addr", "127.0.0.1", "--master_port", str(free_port())]
-    if sys.version_info >= (3, 13):
-        pytest.skip("Debian 13's torchrun wants libuv, which its PyTorch was built without")
-    return ["/usr/bin/torchrun", "--no_python", *quirk, *place, "--nproc_per_node", str(ranks)]
+    command = ["/usr/bin/torchrun", "--no_python", *quirk, *place, "--nproc_per_node"]
+    trial = subprocess.run([*command, "1", "true"], capture_output=True, text=True)
+    if "without libuv" in trial.stderr:
+        pytest.skip("this torchrun wants libuv, which its PyTorch was built without")
+    return [*command, str(ranks)]
 
 
 @contextlib.contextmanager
