@@ -55,7 +55,7 @@ struct Get {
 };
 
 // What one reply adds to the traffic.
-struct Tally {
+struct ReplyFigures {
   size_t bytes = 0;
   bool throttled = false;
   // Only of a reply that succeeded, and of one that was retried.
@@ -154,7 +154,7 @@ class S3Reader final : public Reader {
     bool idle = false;
 
     // What it has for the next Settle, and from the last.
-    std::vector<Tally> tallies;
+    std::vector<ReplyFigures> replies;
     std::vector<Ending> endings;
     std::vector<Get> admitted;
     std::vector<std::shared_ptr<ReadGroup>> completed;
@@ -172,7 +172,7 @@ class S3Reader final : public Reader {
       while (!retries.empty() && retries.begin()->first <= Now()) {
         Start(driver, std::move(retries.extract(retries.begin()).mapped()));
       }
-      if (driver.called.exchange(false) || !driver.tallies.empty() || !driver.endings.empty())
+      if (driver.called.exchange(false) || !driver.replies.empty() || !driver.endings.empty())
         Settle(driver);
       for (const auto& group : driver.completed) group->done(group->status, *group->began);
       driver.completed.clear();
@@ -186,8 +186,8 @@ class S3Reader final : public Reader {
   // A driver's only lock: it hands in all that it has finished, and fills its free slots.
   void Settle(Driver& driver) {
     const std::scoped_lock lock(mutex_);
-    for (const Tally& tally : driver.tallies) Count(tally);
-    driver.tallies.clear();
+    for (const ReplyFigures& figures : driver.replies) Count(figures);
+    driver.replies.clear();
     for (auto& [group, status] : driver.endings) {
       ++driver.free_slots;
       group->status.Update(status);
@@ -206,18 +206,18 @@ class S3Reader final : public Reader {
     driver.idle = driver.free_slots > 0;
   }
 
-  void Count(const Tally& tally) {
+  void Count(const ReplyFigures& figures) {
     traffic_.set_requests(traffic_.requests() + 1);
-    traffic_.set_read_bytes(traffic_.read_bytes() + tally.bytes);
-    if (tally.first_byte) {
-      Record(*tally.first_byte, *traffic_.mutable_first_byte());
-      shortest_delay_ = std::min(shortest_delay_, *tally.first_byte);
+    traffic_.set_read_bytes(traffic_.read_bytes() + figures.bytes);
+    if (figures.first_byte) {
+      Record(*figures.first_byte, *traffic_.mutable_first_byte());
+      shortest_delay_ = std::min(shortest_delay_, *figures.first_byte);
       ++answers_since_growth_;
     }
-    if (tally.throttled) traffic_.set_throttles(traffic_.throttles() + 1);
-    if (!tally.lost) return;
+    if (figures.throttled) traffic_.set_throttles(traffic_.throttles() + 1);
+    if (!figures.lost) return;
     traffic_.set_retries(traffic_.retries() + 1);
-    traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(*tally.lost));
+    traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(*figures.lost));
   }
 
   void Start(Driver& driver, Get get) {
@@ -241,13 +241,13 @@ class S3Reader final : public Reader {
                            CheckRange(get.read, reply).ok();
     if (resumable) get.attempts.failures = 0;
     const std::optional<Duration> delay = client_->RetryDelay(reply, get.attempts);
-    Tally& tally = driver.tallies.emplace_back(
-        Tally{.bytes = reply.filled, .throttled = reply.status == 429 || reply.status == 503});
-    if (reply.status / 100 == 2) tally.first_byte = reply.first_byte_at - get.issued;
+    ReplyFigures& figures = driver.replies.emplace_back(ReplyFigures{
+        .bytes = reply.filled, .throttled = reply.status == 429 || reply.status == 503});
+    if (reply.status / 100 == 2) figures.first_byte = reply.first_byte_at - get.issued;
     // Learning the region, or taking new credentials, is no fault of the store. Nor was the time
     // lost that brought the bytes kept.
     if (delay > Duration(0))
-      tally.lost = Now() + *delay - (resumable ? reply.last_byte_at : get.issued);
+      figures.lost = Now() + *delay - (resumable ? reply.last_byte_at : get.issued);
     if (!delay) return Finish(driver, get, Judge(get, reply));
     if (resumable) {
       get.read.offset += reply.filled;
