@@ -15,7 +15,7 @@ namespace {
 constexpr double kWorthTrying = 0.05;
 // An option that gains this much is better advice than spending money.
 constexpr double kWorthMoreThanHardware = 0.15;
-// If other work cost this much, the run says little about any other change.
+// If other work cost this much, the run says little about a change that needs cores.
 constexpr double kSpoiltByOtherWork = 0.5;
 
 struct Candidate {
@@ -141,13 +141,15 @@ std::optional<Advice> Advise(const Result& result) {
       slowest = &run;
   }
   if (slowest == nullptr) return Advice();
-  const double now = Predict(*known, known->scenario, slowest->name()).rate();
-  if (Advice alone = OnFreeCores(*slowest, now);
-      OtherLoad(*slowest, result) > 0 && alone.gain() >= kSpoiltByOtherWork)
-    return alone;
+  const Forecast now = Predict(*known, known->scenario, slowest->name());
   const bool remote = slowest->name() == "remote";
-  const Advice option = Best(OtherOptions(*known, remote), *known, *slowest, now);
-  const Advice hardware = Best(OtherHardware(*known, remote), *known, *slowest, now);
+  const Advice option = Best(OtherOptions(*known, remote), *known, *slowest, now.rate());
+  if (const Advice alone = OnFreeCores(*slowest, now.rate());
+      OtherLoad(*slowest, result) > 0 && alone.gain() >= kSpoiltByOtherWork) {
+    // A limit that is not of the cores holds on a busy host as it does on a free one.
+    return !now.ceilings.front().of_cores() && option.gain() > alone.gain() ? option : alone;
+  }
+  const Advice hardware = Best(OtherHardware(*known, remote), *known, *slowest, now.rate());
   return option.gain() >= std::min(kWorthMoreThanHardware, hardware.gain()) ? option : hardware;
 }
 

@@ -209,6 +209,19 @@ TEST_F(PlanTest, ARunThatOtherWorkStarvedIsToldSoAndNotToBuyCores) {
   EXPECT_THAT(Known().assumptions, testing::Contains(HasSubstr("other work took 75%")));
 }
 
+TEST_F(PlanTest, OnABusyHostOnlyALimitThatIsNotOfTheCoresGoesBeforeTheOtherWork) {
+  result.mutable_runs()->RemoveLast();
+  feedbench::Run& local = *result.mutable_runs(0);
+  local.set_host_busy_share(1);
+  local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(1e-3);
+  result.mutable_scenario()->set_workers(1);
+  local.mutable_samples_per_second()->set_median(500);
+  EXPECT_EQ(Advise(result)->change(), "stopping the other work on this host");
+  result.mutable_scenario()->mutable_throttle()->set_decode(100);
+  local.mutable_samples_per_second()->set_median(50);
+  EXPECT_EQ(Advise(result)->change(), "leaving out --throttle");
+}
+
 // Up to 32 workers of 100 samples/s, connections of 300 and batches of 90, behind a link of 2,000.
 class TuningTest : public testing::Test {
  protected:

@@ -42,7 +42,9 @@ def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images)
     advice = floats["advice"]
     assert advice["change"] == "--payload encoded"
     assert floats["verdict"].endswith(f"gain up to {advice['gain'] * 100:,.0f}%.")
-    windowed = [*options, "uint8", "--link", "rtt=60ms,rate=4MB/s", "--prefetch", 1]
+    # A round trip that is long against a busy host's delays.
+    windowed = [*options, "uint8", "--duration", "800ms", "--link", "rtt=100ms,rate=4MB/s"]
+    windowed += ["--prefetch", 1]
     before = feedbench.result(*windowed)
     assert before["advice"]["change"] == "leaving out --prefetch"
     after = feedbench.result(*windowed[:-2])
