@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -36,15 +37,24 @@ std::optional<double> ShareOfPages(const Descriptor& file, uint64_t offset, uint
   return static_cast<double>(resident) / static_cast<double>(pages.size());
 }
 
+int64_t BlocksFetchedByThread() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_inblock;
+}
+
 // A read that may not wait fails if its page is absent. It also fetches that page, so the next
-// probe must not choose the same.
+// probe must not choose the same, and a fast disk may deliver it before the read gives up.
 std::optional<double> ProbeOnePage(const Descriptor& file, uint64_t offset, uint64_t length) {
   std::random_device entropy;
   const uint64_t at = offset + std::uniform_int_distribution<uint64_t>(0, length - 1)(entropy);
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
   char byte = 0;
   const iovec into{&byte, 1};
-  if (preadv2(file.get(), &into, 1, static_cast<off_t>(at), RWF_NOWAIT) == 1) return 1;
+  const int64_t fetched = BlocksFetchedByThread();
+  if (preadv2(file.get(), &into, 1, static_cast<off_t>(at), RWF_NOWAIT) == 1) {
+    return BlocksFetchedByThread() == fetched ? 1 : 0;
+  }
   return errno == EAGAIN ? std::optional(0.0) : std::nullopt;
 }
 

@@ -71,7 +71,7 @@ def test_a_user_who_may_only_read_the_files_sees_and_empties_the_cache(feedbench
     ]
     for cache, share in ([], 1), (["--cache", "cold"], 0):
         (run,) = feedbench.result("storage", *options, *cache, user=65534, cwd="/")["runs"]
-        assert run["reading"]["resident_share"]["median"] == pytest.approx(share, abs=0.1)
+        assert run["reading"]["resident_share"]["median"] == pytest.approx(share, abs=0.04)
 
 
 def test_a_cache_that_is_out_of_reach_is_refused(feedbench, images):
