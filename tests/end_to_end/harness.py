@@ -152,6 +152,11 @@ def log_of(server):
     return [json.loads(line) for line in log.splitlines()]
 
 
+def unwrapped(screen):
+    """Where a sentence breaks depends on the figures and findings before it."""
+    return " ".join(screen.split())
+
+
 def stages(run):
     return {stage["name"]: stage for stage in run["stages"]}
 

@@ -6,7 +6,7 @@ import pty
 import re
 
 import pytest
-from harness import QUICK, ROOT, stages
+from harness import QUICK, ROOT, stages, unwrapped
 
 BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
 
@@ -14,7 +14,7 @@ BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
 def test_the_default_run_generates_its_data_once_and_ends_in_a_verdict(feedbench, tmp_path):
     screen = feedbench("run", *BRIEF, "--repeats", 1)
     assert re.search(r"local +remote\nsamples/s +[\d,.]+ +[\d,.]+\n", screen)
-    assert "On shared cores, going remote" in screen
+    assert "On shared cores, going remote" in unwrapped(screen)
     assert max(map(len, screen.splitlines()[1:])) <= 100
     assert len(screen.splitlines()) < 50
 

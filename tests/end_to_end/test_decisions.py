@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import QUICK, VERSION_1, assert_at_limit
+from harness import QUICK, VERSION_1, assert_at_limit, unwrapped
 
 SMALL = ["--batch-size", 2, "--device", "none", "--transform", "center_crop(100)"]
 LINKED = ["--mode", "remote", *SMALL, "--duration", "400ms", "--no-isolate"]
@@ -112,7 +112,7 @@ def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tm
         options = [*LINKED, *link(speed), "--duration", "800ms", "--repeats", 5]
         feedbench("run", "--data", images, *options, "--json", f"{name}.json")
     screen = feedbench("compare", "a.json", "b.json", "--threshold", "40%")
-    assert "No rate has fallen by 40%" in screen
+    assert "No rate has fallen by 40%" in unwrapped(screen)
     feedbench(
         "compare", "a.json", "slow.json", "--json", "diff.json", "--markdown", "diff.md", status=3
     )

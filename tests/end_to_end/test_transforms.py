@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import QUICK, assert_close, picture, stages
+from harness import QUICK, assert_close, picture, stages, unwrapped
 from shards import encoded, write
 from torchvision import transforms
 from torchvision.transforms import functional
@@ -91,4 +91,4 @@ def test_cpu_time_is_spent_and_labelled_as_emulated(feedbench, images):
     assert stages(remote)["decode"]["emulated"]
     assert remote["server"]["cpu_seconds_per_sample"]["median"] > 0.004
     screen = feedbench("run", "--data", images, *options, "--duration", "300ms")
-    assert "whose cpu_time is emulated" in screen
+    assert "whose cpu_time is emulated" in unwrapped(screen)
