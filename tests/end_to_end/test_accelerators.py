@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import shards
-from harness import HAS_GPU, QUICK, STEADY, needs_gpu, stages
+from harness import HAS_GPU, QUICK, STEADY, needs_gpu, stages, unwrapped
 
 LOCAL = ["--mode", "local", "--batch-size", 4, "--repeats", 1, "--no-isolate"]
 BATCH_BYTES = 4 * 64 * 64 * 3
@@ -52,7 +52,7 @@ def test_min_utilization_sets_the_status_and_names_the_stage(feedbench, images, 
     options = ["run", "--data", images, *STEADY, "--batch-size", 2, "--step", "20ms"]
     options += ["--min-utilization", "40%", "--json", "result.json"]
     options += ["--transform", "center_crop(16)"]
-    assert "meets 40%" in " ".join(feedbench(*options, "--duration", "400ms").split())
+    assert "meets 40%" in unwrapped(feedbench(*options, "--duration", "400ms"))
     error = feedbench(*options, "--duration", "400ms", "--throttle", "storage=30", status=3)
     assert error.count("with storage (emulated) at fault") == 2
     assert "is under 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from harness import needs_gpu, stages, write_folder
+from harness import needs_gpu, stages, unwrapped, write_folder
 
 SMALL = ["--transform", "random_crop(32),flip", "--repeats", 1, "--no-isolate"]
 LEARNABLE = ["--generate", "samples=600,classes=6,size=48x48", "--batch-size", 10, *SMALL]
@@ -94,7 +94,7 @@ def test_what_cannot_be_learnt_is_not_reported_as_learnt(feedbench, tmp_path):
     feedbench("generate", "--out", "other", "--samples", 40, "--seed", 1, *recipe)
     options = ["run", "--data", "train", "--model", "cnn", "--mode", "local", "--batch-size", 10]
     options += [*SMALL, "--until-accuracy", 0.9, "--epochs", 4]
-    assert "reaches 90%" in " ".join(feedbench(*options, "--held-out-data", "other").split())
+    assert "reaches 90%" in unwrapped(feedbench(*options, "--held-out-data", "other"))
     for label in (0, 1):
         shutil.copytree(tmp_path / f"other/class{label}", tmp_path / f"swapped/class{1 - label}")
     error = feedbench(*options, "--held-out-data", "swapped", status=3)

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from harness import QUICK, ROOT
+from harness import QUICK, ROOT, unwrapped
 
 BRIEF = ["--duration", "100ms", "--repeats", 2]
 
@@ -97,7 +97,7 @@ def test_storage_sweeps_sizes_and_concurrency(feedbench):
         run["bytes_per_second"]["median"] / run["samples_per_second"]["median"] for run in runs
     ]
     assert sizes == pytest.approx([1e4, 1e4, 1e6, 1e6])
-    assert "at a concurrency of" in " ".join(feedbench("storage", *options).split())
+    assert "at a concurrency of" in unwrapped(feedbench("storage", *options))
 
 
 def test_storage_finds_where_a_bucket_with_four_lanes_saturates(feedbench, aws):
