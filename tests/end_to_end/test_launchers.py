@@ -16,11 +16,17 @@ ENDLESS = ["--mode", "local", "--step", "20ms", "--duration", "60s", "--rank-tim
 
 
 def free_port():
-    """With the next one, for torchrun. They lie below the ports that the kernel hands out."""
-    for port in range(10_000 + os.getpid() % 4000 * 2, 20_000, 2):
-        with contextlib.suppress(OSError), socket.socket() as first, socket.socket() as second:
-            first.bind(("127.0.0.1", port))
-            second.bind(("127.0.0.1", port + 1))
+    """With the next one, for torchrun. They lie below the ports that the kernel hands out.
+
+    A job binds them only later, so an abstract socket keeps them from every other test process.
+    """
+    for port in range(10_000, 20_000, 2):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            claim = stack.enter_context(socket.socket(socket.AF_UNIX))
+            claim.bind(f"\0feedbench-test-port-{port}")
+            for each in (port, port + 1):
+                stack.enter_context(socket.socket()).bind(("127.0.0.1", each))
+            claim.detach()  # It lasts as long as this process.
             return port
     raise AssertionError("no free port")
 
