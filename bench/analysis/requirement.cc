@@ -68,6 +68,13 @@ bool Covers(const Requirement& requirement, const Run& run) {
          run.name().starts_with(requirement.run + " ");
 }
 
+std::string NoSuchRun(std::string_view name, const Result& result) {
+  std::vector<std::string> names;
+  for (const Run& run : result.runs()) names.push_back(fmt::format("'{}'", run.name()));
+  return fmt::format("no run is named '{}'{}{}", name, names.empty() ? "" : ", only ",
+                     JoinWords(names, "and"));
+}
+
 }  // namespace
 
 StatusOr<Requirement> Requirement::Parse(std::string_view text) {
@@ -115,10 +122,9 @@ Status CheckRequirements(const std::vector<Requirement>& requirements, const Res
     if (measured && !unmeasured) continue;
     const bool named =
         std::ranges::any_of(result.runs(), [&](const Run& run) { return Covers(wanted, run); });
-    unknown.push_back(fmt::format("{} cannot be checked: {}", wanted.text,
-                                  named || unmeasured
-                                      ? "that was not measured"
-                                      : fmt::format("no run is named '{}'", wanted.run)));
+    unknown.push_back(
+        fmt::format("{} cannot be checked: {}", wanted.text,
+                    named || unmeasured ? "that was not measured" : NoSuchRun(wanted.run, result)));
   }
   if (!misses.empty()) return FallShort(Shortfall::kMissed, Join(misses, "\n"));
   return unknown.empty() ? Status() : FallShort(Shortfall::kInconclusive, Join(unknown, "\n"));

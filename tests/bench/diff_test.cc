@@ -113,8 +113,9 @@ TEST(RequirementTest, HoldsAnyFigureToAFloorOrACeiling) {
   }
   EXPECT_EQ(Required("samples_per_second.low>900"),
             "3 samples_per_second.low>900 is missed: it is 900 in the run 'remote'");
-  EXPECT_THAT(Required("local.samples_per_second>1"),
-              HasSubstr("4 local.samples_per_second>1 cannot be checked: no run is named 'local'"));
+  EXPECT_EQ(
+      Required("local.samples_per_second>1"),
+      "4 local.samples_per_second>1 cannot be checked: no run is named 'local', only 'remote'");
   EXPECT_THAT(Required("sample_per_second>1"), HasSubstr("did you mean"));
   EXPECT_THAT(Required("stall_seconds<1"), HasSubstr("needs one of p50, p90, p99 or max"));
   EXPECT_THAT(Required("samples_per_second=1"),
