@@ -22,6 +22,9 @@ QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
 # For a test that bounds a rate from both sides: the machine may pause during any one repeat, and
 # the median of three is not moved by that.
 STEADY = ["--repeats", "3", *QUICK[2:]]
+# A command that runs for this many seconds hangs. It leaves room for a sanitizer or a crowded
+# machine, where a command of 16 s can take over two minutes.
+HUNG = 480
 SANITIZED = b"libasan" in (BIN / "feedbench").read_bytes()
 HAS_GPU = Path("/dev/nvidiactl").exists()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")
@@ -55,7 +58,7 @@ class Feedbench:
         command = [*within, BIN / program, *map(str, args)]
         return subprocess.Popen(command, env=self.env, text=True, **options)
 
-    def __call__(self, *args, status=0, timeout=480 if SANITIZED else 120, **options):
+    def __call__(self, *args, status=0, timeout=HUNG, **options):
         """Returns standard output, or standard error if `status` is a failure."""
         with self.start(*args, **options) as process:
             try:

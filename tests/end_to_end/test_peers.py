@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import shards
-from harness import eventually
+from harness import HUNG, eventually
 
 HERE = ["--peer-python", sys.executable, "--repeats", 1, "--mode", "local", "--device", "none"]
 SMALL = ["--batch-size", 4, "--transform", "random_resized_crop(16),flip,cutout(4)"]
@@ -68,7 +68,7 @@ def test_a_copy_is_announced_made_once_and_made_again_for_changed_data(feedbench
     def progress():
         options = ["--data", data, "--loaders", "webdataset", *SMALL, *HERE, "--peer-workers", 0]
         with feedbench.start("peers", *options) as process:
-            screen, log = process.communicate(timeout=120)
+            screen, log = process.communicate(timeout=HUNG)
         assert "80, all right" in screen
         assert max(map(len, screen.splitlines()[1:])) <= 100
         return log
