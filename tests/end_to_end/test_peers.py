@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import shards
-from harness import HUNG, eventually
+from harness import HUNG, eventually, needs_gpu
 
 HERE = ["--peer-python", sys.executable, "--repeats", 1, "--mode", "local", "--device", "none"]
 SMALL = ["--batch-size", 4, "--transform", "random_resized_crop(16),flip,cutout(4)"]
@@ -184,3 +184,12 @@ def test_a_grid_has_a_row_for_each_loader_at_each_point(feedbench, images):
 )
 def test_bad_usage_is_refused_before_anything_runs(feedbench, images, options, words):
     assert words in feedbench("peers", "--data", images, *options, status=2)
+
+
+@needs_gpu
+def test_peers_feed_a_model_on_cuda(feedbench, images):
+    options = ["--mode", "local,remote", "--device", "cuda", "--model", "cnn"]
+    runs, _ = peers(feedbench, images, "pytorch,remote-loader", *options)
+    for name in ("pytorch", "remote-loader"):
+        assert (runs[name]["audit"]["delivered"], faults(runs[name])) == (202, (0, 0, 0, 0))
+        assert 0 < runs[name]["accelerator_utilization"]["median"] <= 1

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from harness import PACKAGES, QUICK, ROOT, eventually, metrics
+from harness import PACKAGES, QUICK, ROOT, eventually, metrics, needs_gpu
 
 from feedbench import LoaderError, RemoteLoader, normalize
 
@@ -67,6 +67,21 @@ def test_normalize_gives_what_the_float32_payload_does(server):
         ours, theirs = normalize(next(iter(pixels)).images), next(iter(floats)).images
     assert isinstance(theirs, np.ndarray)
     assert np.allclose(ours.permute(0, 2, 3, 1), theirs, atol=1e-5)
+
+
+@needs_gpu
+def test_a_pinned_batch_is_not_reused_before_cuda_has_copied_it(server):
+    with RemoteLoader(server.address, **SMALL) as plain:
+        expected = torch.cat([batch.images for batch in plain])
+    copies = []
+    with RemoteLoader(server.address, pin_memory=True, prefetch=1, **SMALL) as pinned:
+        # The copies queue behind a second of other work, while the loader goes on receiving.
+        torch.cuda._sleep(2 * 10**9)
+        for images, _ in pinned:
+            assert images.is_pinned()
+            copies.append(images.to("cuda", non_blocking=True))
+    assert torch.equal(torch.cat(copies).cpu(), expected)
+    assert torch.allclose(normalize(expected, "cuda").cpu(), normalize(expected), atol=1e-5)
 
 
 def test_boxes_are_split_by_sample(feedbench):
