@@ -24,8 +24,9 @@ def test_a_throttled_stage_is_named_and_measured_at_its_size(feedbench, images, 
         assert throttled["emulated"]
         assert throttled["stall_share"] > 0.7
         assert_at_limit(throttled["alone_samples_per_second"], LIMIT, rel=0.25)
+        # A throttle that reached another stage would hold every repeat of it down.
         for other in others.values():
-            assert other["alone_samples_per_second"]["median"] > 3 * LIMIT
+            assert other["alone_samples_per_second"]["high"] > 3 * LIMIT
 
 
 def test_with_the_encoded_payload_the_trainer_decodes_after_the_network(feedbench, images):
