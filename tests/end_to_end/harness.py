@@ -23,8 +23,11 @@ QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
 # the median of three is not moved by that.
 STEADY = ["--repeats", "3", *QUICK[2:]]
 # A command that runs for this many seconds hangs. It leaves room for a sanitizer or a crowded
-# machine, where a command of 16 s can take over two minutes.
+# machine, where a command of 16 s can take over two minutes. Any wait that spans a whole run, or
+# the loading of libtorch, gets this long. Shorter limits are for how soon a running program reacts.
 HUNG = 480
+# For a run that must last until the test ends it.
+ENDLESS = ["--duration", f"{HUNG}s"]
 SANITIZED = b"libasan" in (BIN / "feedbench").read_bytes()
 HAS_GPU = Path("/dev/nvidiactl").exists()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")
@@ -117,7 +120,7 @@ class Feedbench:
                     return pid
             return None
 
-        return eventually(find)
+        return eventually(find, HUNG)
 
 
 def threads(pid, name):

@@ -4,7 +4,7 @@ import stat
 import subprocess
 
 import pytest
-from harness import QUICK, eventually, log_of, metrics
+from harness import ENDLESS, QUICK, eventually, log_of, metrics
 
 LOAD = ["run", "--epochs", 1, *QUICK]
 SERVING = ["--tls-cert", "certs/server.pem", "--tls-key", "certs/server.key"]
@@ -40,8 +40,8 @@ def test_strangers_are_refused_by_name_while_a_client_goes_on(feedbench, images,
     with feedbench.serve("--data", images, *guarded) as server:
         at = ["--server", server.address]
         admitted = [*at, *TRUSTING, *client_of("certs"), *TOKEN]
-        endless = ["--duration", "60s", "--step", "20ms", "--batch-size", 2]
-        with feedbench.start("run", *QUICK, *endless, *admitted) as steady:
+        paced = ["--step", "20ms", "--batch-size", 2]
+        with feedbench.start("run", *QUICK, *ENDLESS, *paced, *admitted) as steady:
             eventually(lambda: metrics(server)["feedbench_sessions"] == 1)
             for options, cause in [
                 (at, "it speaks TLS"),

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import QUICK, VERSION_1, assert_at_limit, unwrapped
+from harness import HUNG, QUICK, VERSION_1, assert_at_limit, unwrapped
 
 SMALL = ["--batch-size", 2, "--device", "none", "--transform", "center_crop(100)"]
 LINKED = ["--mode", "remote", *SMALL, "--duration", "400ms", "--no-isolate"]
@@ -77,7 +77,7 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(feedbench, images, tmp_pa
     assert (process.returncode, partial["partial"]) == (1, True)
 
     with feedbench.start(*command) as process:
-        out, progress = process.communicate(timeout=60)
+        out, progress = process.communicate(timeout=HUNG)
     whole = json.loads(out)
     assert 1 <= len(progress.splitlines()) <= 2
     assert "resumed" in [warning["code"] for warning in whole["warnings"]]

@@ -7,10 +7,10 @@ import signal
 import socket
 
 import pytest
-from harness import QUICK, eventually
+from harness import ENDLESS, QUICK, eventually
 
 PROMPT = 20
-LONG = ["--duration", "60s", *QUICK]
+LONG = [*ENDLESS, *QUICK]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_result_that_cannot_be_saved_is_known_before_measuring(feedbench, imag
 
 
 def test_a_gpu_that_is_not_there(feedbench, images):
-    error = feedbench("run", "--data", images, "--device", "cuda:99", status=1, timeout=PROMPT)
+    error = feedbench("run", "--data", images, "--device", "cuda:99", status=1)
     assert "the device cuda:99 cannot be used" in error
 
 

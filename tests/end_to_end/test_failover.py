@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import QUICK, eventually, metrics
+from harness import ENDLESS, HUNG, QUICK, eventually, metrics
 
 SMALL = ["--batch-size", 4, "--transform", "random_crop(16)", "--mode", "remote", *QUICK]
 # Lanes of several windows each.
@@ -29,7 +29,7 @@ def await_batches(server):
 
 
 def outcome(run, status=0):
-    out, err = run.communicate(timeout=60)
+    out, err = run.communicate(timeout=HUNG)
     assert run.returncode == status, err
     return json.loads(out), err
 
@@ -61,7 +61,7 @@ def test_the_only_server_restarts(feedbench, data):
 def test_a_frozen_server_is_used_again_once_it_thaws(feedbench, images):
     with feedbench.serve("--data", images) as first, feedbench.serve("--data", images) as second:
         both = ["--server", f"{first.address},{second.address}"]
-        with feedbench.start("run", *both, *SMALL, *PACED, "--duration", "60s") as run:
+        with feedbench.start("run", *both, *SMALL, *PACED, *ENDLESS) as run:
             await_batches(first)
             first.send_signal(signal.SIGSTOP)
             eventually(lambda: metrics(second)["feedbench_sessions_total"] == 2)

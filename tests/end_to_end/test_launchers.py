@@ -9,10 +9,10 @@ import subprocess
 
 import pytest
 import yaml
-from harness import QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
+from harness import ENDLESS, HUNG, QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
-ENDLESS = ["--mode", "local", "--step", "20ms", "--duration", "60s", "--rank-timeout", "3s", *QUICK]
+LASTING = ["--mode", "local", "--step", "20ms", *ENDLESS, "--rank-timeout", "3s", *QUICK]
 
 
 def free_port():
@@ -71,14 +71,14 @@ def by_hand(feedbench, commands, ranks=None, within=None, host="127.0.0.1"):
 
 def result_of(processes):
     """Rank 0's, if the others said nothing."""
-    (out, error), *others = (process.communicate(timeout=90) for process in processes)
+    (out, error), *others = (process.communicate(timeout=HUNG) for process in processes)
     assert [process.returncode for process in processes] == [0] * len(processes), error
     assert others == [("", "")] * len(others)
     return json.loads(out)
 
 
-def errors_of(processes, status=1):
-    errors = [process.communicate(timeout=60)[1] for process in processes]
+def errors_of(processes, status=1, timeout=HUNG):
+    errors = [process.communicate(timeout=timeout)[1] for process in processes]
     assert [process.returncode for process in processes] == [status] * len(processes), errors
     return errors
 
@@ -157,21 +157,21 @@ def test_ranks_on_two_hosts_train_one_model(feedbench, images, hosts):
     ],
 )
 def test_every_other_rank_names_the_one_that_was_lost(feedbench, images, victim, blow, cause):
-    with by_hand(feedbench, [["run", "--data", images, *ENDLESS]] * 3) as processes:
+    with by_hand(feedbench, [["run", "--data", images, *LASTING]] * 3) as processes:
         feedbench.await_thread("feedbench-trainer", "feed")
         processes[victim].send_signal(blow)
-        errors = errors_of(processes[:victim] + processes[victim + 1 :])
+        errors = errors_of(processes[:victim] + processes[victim + 1 :], timeout=60)
     for error in errors:
         assert error.startswith(f"error: rank {victim} ")
         assert cause in error
 
 
 def test_a_rank_that_goes_without_a_word_is_named_within_seconds(feedbench, images):
-    run = ["run", "--data", images, *ENDLESS, "--rank-timeout", "100s"]
+    run = ["run", "--data", images, *LASTING, "--rank-timeout", "100s"]
     with by_hand(feedbench, [run] * 3, within=[["setsid"]] * 3) as processes:
         feedbench.await_thread("feedbench-trainer", "feed")
         os.killpg(processes[2].pid, signal.SIGKILL)
-        for error in errors_of(processes[:2]):
+        for error in errors_of(processes[:2], timeout=60):
             assert error.startswith("error: rank 2 ")
 
 

@@ -121,19 +121,26 @@ def test_what_a_users_adapter_gets_wrong_stands_in_its_row(feedbench, images, tm
     assert "Wrong samples came from: careless, lossy and nameless." in result["verdict"]
 
 
-def test_a_peer_that_fails_crashes_or_hangs_is_a_row(feedbench, images, tmp_path):
+def test_a_peer_that_fails_or_crashes_is_a_row(feedbench, images, tmp_path):
     files = adapters(
         tmp_path,
         fails="raise KeyError('no such shard')",
         crashes="subprocess.Popen(['sleep', '60']); os.kill(os.getpid(), signal.SIGSEGV)",
-        hangs="yield batches(work, work.chosen); time.sleep(600)",
     )
-    options = ["--peer-timeout", "15s", "--peer-option", "pytorch.prefetch=1"]
+    options = ["--peer-option", "pytorch.prefetch=1"]
     runs, result = peers(feedbench, images, f"{files},pytorch", *options)
     assert "KeyError: 'no such shard'" in runs["fails"]["failure"]
     assert "signal 11" in runs["crashes"]["failure"]
-    assert "stopped answering" in runs["hangs"]["failure"]
     assert "no option prefetch, only: prefetch_factor" in runs["pytorch"]["failure"]
+    assert runs["local"]["audit"]["delivered"] == 202
+    assert not result["partial"]
+
+
+def test_a_peer_that_hangs_is_a_row(feedbench, images, tmp_path):
+    """By itself, since on a crowded machine any peer may take that long to import PyTorch."""
+    file = adapters(tmp_path, hangs="yield batches(work, work.chosen); time.sleep(600)")
+    runs, result = peers(feedbench, images, file, "--peer-timeout", "15s")
+    assert "stopped answering" in runs["hangs"]["failure"]
     assert runs["local"]["audit"]["delivered"] == 202
     assert not result["partial"]
 
@@ -149,7 +156,7 @@ def test_a_peers_processes_end_with_the_command(feedbench, images, tmp_path, end
     stuck = "yield batches(work, work.chosen); subprocess.run(['sleep', '600'])"
     options = ["--loaders", adapters(tmp_path, stuck=stuck), *SMALL, *HERE, "--json", "-"]
     with feedbench.start("peers", "--data", images, *options) as process:
-        eventually(lambda: "sleep" in feedbench.processes().values(), 90)
+        eventually(lambda: "sleep" in feedbench.processes().values(), HUNG)
         process.send_signal(ending)
         out, _ = process.communicate(timeout=30)
     eventually(lambda: not feedbench.processes())

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2 as health
 from grpc_reflection.v1alpha import reflection_pb2 as reflection
-from harness import QUICK, ROOT, eventually, log_of, metrics
+from harness import ENDLESS, QUICK, ROOT, eventually, log_of, metrics
 
 LOAD = "/feedbench.Loader/Load"
-LASTING = ["--duration", "60s", "--step", "20ms", "--batch-size", 2, *QUICK]
+LASTING = [*ENDLESS, "--step", "20ms", "--batch-size", 2, *QUICK]
 
 
 @pytest.fixture(scope="module")

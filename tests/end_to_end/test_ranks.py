@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import QUICK, eventually, stages, threads, write_folder
+from harness import ENDLESS, HUNG, QUICK, eventually, stages, threads, write_folder
 
 
 def trainers(feedbench, count):
@@ -15,7 +15,7 @@ def trainers(feedbench, count):
         found = [pid for pid, name in feedbench.processes().items() if name == "feedbench-trainer"]
         return len(found) == count and all(threads(pid, "feed") for pid in found) and sorted(found)
 
-    return eventually(find)
+    return eventually(find, HUNG)
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 8])
@@ -70,7 +70,7 @@ def test_decoders_keep_to_the_cores_that_the_result_records(feedbench, images, h
         bound = [
             {frozenset(os.sched_getaffinity(it)) for it in threads(pid, "decode")} for pid in pids
         ]
-        placement = json.loads(process.communicate(timeout=60)[0])["placement"]
+        placement = json.loads(process.communicate(timeout=HUNG)[0])["placement"]
     assert bound == [{frozenset(place["cpus"])} for place in placement]
     shares = [cpu for place in placement for cpu in place["cpus"] + place["reserved_cpus"]]
     assert sorted(shares) == sorted(os.sched_getaffinity(0))
@@ -81,7 +81,7 @@ def test_decoders_keep_to_the_cores_that_the_result_records(feedbench, images, h
     [(signal.SIGKILL, "was killed by signal 9"), (signal.SIGSTOP, "has stopped answering")],
 )
 def test_a_dead_rank_ends_the_job_and_is_named(feedbench, images, blow, cause):
-    options = ["--mode", "local", "--ranks", 3, "--step", "20ms", "--duration", "60s", *QUICK]
+    options = ["--mode", "local", "--ranks", 3, "--step", "20ms", *ENDLESS, *QUICK]
     with feedbench.start("run", "--data", images, *options, "--rank-timeout", "3s") as process:
         os.kill(trainers(feedbench, 3)[1], blow)
         _, error = process.communicate(timeout=30)
