@@ -19,7 +19,8 @@ sys.path.insert(0, str(PACKAGES))
 def feedbench(tmp_path):
     """Fails any test that leaves a process behind."""
     runner = Feedbench(tmp_path)
-    yield runner
+    with runner.held_ports:
+        yield runner
     left = runner.processes()
     for pid in left:
         with contextlib.suppress(ProcessLookupError):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import time
 import urllib.request
@@ -49,6 +50,7 @@ class Feedbench:
             if name in os.environ:
                 self.env[name] = os.environ[name]
         self.home = home
+        self.held_ports = contextlib.ExitStack()
 
     def start(self, *args, program="feedbench", within=(), **options):
         """`within` is a command that runs it, such as one that enters a namespace."""
@@ -88,10 +90,17 @@ class Feedbench:
         arrays = self.arrays(data, *args)
         return arrays["images"], arrays["labels"], arrays["keys"]
 
+    def reserve_address(self):
+        """One that the kernel gives to nobody else, even while its server is down."""
+        holder = self.held_ports.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{holder.getsockname()[1]}"
+
     @contextlib.contextmanager
     def serve(self, *args, **options):
         """Yields the server's process, with its `address` and the URL of its `metrics`."""
-        ports = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
+        ports = ["--listen", self.reserve_address(), "--metrics", "127.0.0.1:0"]
         with self.start("serve", *ports, *args, **options) as server:
             try:
                 line = server.stdout.readline()

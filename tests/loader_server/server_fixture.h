@@ -1,6 +1,9 @@
 #pragma once
 
+#include <netinet/in.h>
+
 #include "common/settings.h"
+#include "common/socket.h"
 #include "loader_server/server.h"
 #include "tests/fixtures.h"
 #include "trainer_client/source/trial_source.h"
@@ -12,14 +15,24 @@ class ServerTest : public testing::Test {
  protected:
   ServerTest() {
     ApplyPresets(options);
-    options.set_listen("127.0.0.1:0");
     options.set_workers(3);
     options.set_log_level("off");
     options.add_data("photos=" + folder.path().native());
   }
 
+  // One that the kernel gives to nobody else, even while its server is down.
+  std::string ReserveAddress() {
+    const Socket& holder = held_ports.emplace_back(Descriptor(socket(AF_INET, SOCK_STREAM, 0)));
+    const int on = 1;
+    EXPECT_EQ(setsockopt(holder.fd(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), 0);
+    const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    EXPECT_EQ(bind(holder.fd(), reinterpret_cast<const sockaddr*>(&any_port), sizeof any_port), 0);
+    return Address{"127.0.0.1", holder.LocalPort()}.ToString();
+  }
+
   // One more, which trials' routes lead to from now on.
   void Start() {
+    options.set_listen(ReserveAddress());
     Target& target = *route.add_servers();
     target.set_address(
         servers.emplace_back(Must(LoaderServer::Start(options)))->address().ToString());
@@ -54,6 +67,7 @@ class ServerTest : public testing::Test {
   BufferPool buffers;
   ServeOptions options;
   Route route;
+  std::vector<Socket> held_ports;
   std::vector<std::unique_ptr<LoaderServer>> servers;
   // Of the last Load.
   std::vector<ServerRecord> records;
