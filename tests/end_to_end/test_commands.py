@@ -16,7 +16,8 @@ def test_the_default_run_generates_its_data_once_and_ends_in_a_verdict(feedbench
     assert re.search(r"local +remote\nsamples/s +[\d,.]+ +[\d,.]+\n", screen)
     assert "On shared cores, going remote" in unwrapped(screen)
     assert max(map(len, screen.splitlines()[1:])) <= 100
-    assert len(screen.splitlines()) < 50
+    report, *_ = screen.split("\nwarning: ")  # A busy host adds warnings.
+    assert len(report.splitlines()) < 45
 
     (cached,) = (tmp_path / ".cache" / "feedbench").glob("generated*")
     made = cached.stat().st_mtime_ns
