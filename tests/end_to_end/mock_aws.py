@@ -28,9 +28,24 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def refuse(self, status, code, headers=None):
         self.answer(status, f"<Error><Code>{code}</Code></Error>".encode(), headers)
 
+    def do_DELETE(self):
+        if not self.server.deletes:
+            return self.refuse(403, "AccessDenied")
+        del self.server.objects[self.path.removeprefix("/bucket/")]
+        return self.answer(204)
+
+    def put(self, key):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if len(self.server.objects) >= self.server.room:
+            return self.refuse(507, "XMinioStorageFull")
+        self.server.objects[key] = body
+        return self.answer(200)
+
     def do_PUT(self):
+        if self.path.startswith("/bucket/"):
+            return self.put(self.path.removeprefix("/bucket/"))
         self.server.log.append(("session", self.path))
-        self.answer(200, b"imds-session")
+        return self.answer(200, b"imds-session")
 
     def do_POST(self):
         form = dict(
@@ -108,6 +123,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         match self.server.faults.pop(0) if self.server.faults else None:
             case "throttled":
                 self.refuse(503, "SlowDown")
+            case "restarting":
+                self.refuse(499, "ClientDisconnected")
             case "cut":
                 self.answer(206, body[:100], headers)
                 self.close_connection = True
@@ -129,6 +146,8 @@ class MockAws(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.objects, self.faults, self.page, self.backwards = {}, [], 1000, False
         self.region, self.lifetime = None, 3600
+        # The objects that it has room for, and whether they may be deleted.
+        self.room, self.deletes = 1000, True
         self.serve_at_once(1000, seconds=0)
         # What it has seen, and when the keys that it has issued expire.
         self.log, self.keys, self.hosts, self.expiries = [], [], set(), {}

@@ -23,6 +23,12 @@ def test_a_throttled_bucket_is_waited_for_and_the_result_says_so(feedbench, aws)
     assert "store_retries" in [warning["code"] for warning in result["warnings"]]
 
 
+def test_a_server_that_cancels_requests_while_it_restarts_is_asked_again(feedbench, aws):
+    aws.faults = ["restarting"] * 2
+    reading = feedbench.runs("run", "--data", BUCKET, *LOCAL)["local"]["reading"]
+    assert (reading["retries"], reading["throttles"]) == (2, 0)
+
+
 @pytest.mark.parametrize("faults", [["cut", "throttled", "cut"], ["silent"]])
 def test_a_body_that_breaks_off_is_resumed_by_range(feedbench, aws, faults):
     aws.faults = list(faults)

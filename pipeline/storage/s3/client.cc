@@ -199,7 +199,8 @@ std::optional<Duration> S3Client::RetryDelay(const HttpReply& reply, Attempts& a
     if (attempts.corrections++ < kMostCorrections) return Duration(0);
   }
 
-  constexpr std::array kPassingStatuses = {408, 429, 500, 502, 503, 504};
+  // MinIO answers 499 to the requests that it cancels while it restarts.
+  constexpr std::array kPassingStatuses = {408, 429, 499, 500, 502, 503, 504};
   const bool passing = reply.fault == HttpReply::Fault::kUnreachable ||
                        reply.fault == HttpReply::Fault::kInterrupted ||
                        std::ranges::count(kPassingStatuses, reply.status) > 0 ||
