@@ -53,6 +53,7 @@ add_library(feedbench_bench
   experiment/testbed.cc
   experiment/trainers.cc
   experiment/trials.cc
+  generate/draft.cc
   generate/generate.cc
   generate/layouts.cc
   generate/learnable_image.cc

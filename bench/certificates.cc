@@ -122,6 +122,8 @@ StatusOr<MemoryFile> NewServerIdentity(Access& access) {
 
 Status WriteCredentials(const TestCredentials& credentials, const std::filesystem::path& folder) {
   RETURN_IF_ERROR(CreateEmptyFolder(folder));
+  // None takes its name until all are written.
+  std::vector<AtomicFile> files;
   for (const auto& [name, text] :
        {std::pair<std::string_view, std::string>("ca.pem", credentials.authority),
         {"server.pem", credentials.server.certificate},
@@ -129,8 +131,12 @@ Status WriteCredentials(const TestCredentials& credentials, const std::filesyste
         {"client.pem", credentials.client.certificate},
         {"client.key", credentials.client.key},
         {"token", credentials.token}}) {
-    RETURN_IF_ERROR(WriteFile(folder / name, AsBytes(text), name.ends_with(".pem") ? 0666 : 0600));
+    ASSIGN_OR_RETURN(AtomicFile file,
+                     AtomicFile::Create(folder / name, name.ends_with(".pem") ? 0666 : 0600));
+    RETURN_IF_ERROR(file.Append(AsBytes(text)));
+    files.push_back(std::move(file));
   }
+  for (AtomicFile& file : files) RETURN_IF_ERROR(file.Commit());
   return {};
 }
 

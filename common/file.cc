@@ -15,7 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 
 Status Failed(std::string_view doing, const fs::path& path, int number = errno) {
-  return SystemError(number, fmt::format("{} {}", doing, Printable(path.native())));
+  Status status = SystemError(number, fmt::format("{} {}", doing, Printable(path.native())));
+  if (number != EFBIG) return status;
+  return Error(status.code(), "{}\nRaise the limit on a file's size, which `ulimit -f` shows.",
+               Message(status));
 }
 
 }  // namespace
@@ -81,6 +84,10 @@ Status AtomicFile::RewriteStart(Bytes bytes) {
 }
 
 Status AtomicFile::Commit() {
+  // A network file system may say only at a close that the disk is full.
+  if (const int copy = fcntl(file_.get(), F_DUPFD_CLOEXEC, 0); copy >= 0 && close(copy) != 0) {
+    return Failed("writing", path_);
+  }
   if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) {
     return Failed("writing", path_);
   }

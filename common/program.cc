@@ -46,7 +46,9 @@ void PrepareProcess() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   AllowManyOpenFiles();
   EndWithParent();
+  // Either would end the process in the middle of a write, with no message and no cleaning up.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   // gRPC would print each failed handshake, between the lines of our own log and messages.
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
 }

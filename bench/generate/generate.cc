@@ -7,6 +7,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "bench/generate/draft.h"
 #include "bench/generate/layouts.h"
 #include "bench/generate/sample_maker.h"
 #include "bench/generate/synthetic_photo.h"
@@ -15,6 +16,7 @@
 #include "common/machine.h"
 #include "common/parallel.h"
 #include "common/settings.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "pipeline/dataset/index.h"
 #include "pipeline/random.h"
@@ -43,6 +45,36 @@ StatusOr<uint64_t> SamplesPerObject(const GenerateOptions& options, uint64_t sam
   const uint64_t samples = std::min(options.shard_samples(), options.samples());
   if (samples * sample_bytes <= kMemoryBytes) return samples;
   return UsageError("a shard would be over the limit of 2 GiB\nLower --shard-samples.");
+}
+
+// Returns their bytes.
+StatusOr<uint64_t> WriteObjects(const GenerateOptions& options, const SampleMaker& maker,
+                                uint64_t per_object, Writer& writer, const Progress& progress) {
+  std::atomic<uint64_t> made = 0;
+  std::atomic<uint64_t> bytes = 0;
+  const auto make = [&](uint64_t sample) {
+    if (progress.Due()) progress.Show("generating", static_cast<double>(made) / options.samples());
+    ++made;
+    return CheckInterrupt().ok() ? maker.Make(sample) : "";
+  };
+  const auto write = [&](uint64_t object) {
+    const uint64_t first = object * per_object;
+    const auto [key, contents] = LayOutObject(
+        options, object, first, std::min<uint64_t>(first + per_object, options.samples()), make);
+    RETURN_IF_ERROR(CheckInterrupt());
+    bytes += contents.size();
+    return writer.Write(key, AsBytes(contents));
+  };
+  const size_t threads = std::min(std::max(UsableCores(), kLeastThreads),
+                                  kMemoryBytes / (per_object * maker.mean_bytes()));
+  RETURN_IF_ERROR(StartingThreads([&] {
+    return InParallel((options.samples() + per_object - 1) / per_object, threads, write);
+  }));
+  if (options.format() != "coco") return bytes.load();
+  const auto [key, contents] =
+      CocoAnnotations(options, [&](uint64_t sample) { return maker.SizeOf(sample); });
+  RETURN_IF_ERROR(writer.Write(key, AsBytes(contents)));
+  return bytes + contents.size();
 }
 
 Status CheckRoom(const GenerateOptions& options, const fs::path& folder) {
@@ -76,11 +108,14 @@ StatusOr<std::string> CachedDataset(GenerateOptions options, const Progress& pro
   // It takes its name only when whole. If another process gets there first, its set is as good.
   options.set_out(fmt::format("{}.{}.{}.partial", path.native(), HostName(), getpid()));
   fs::remove_all(options.out(), error);
-  const Status written = Generate(options, progress).status();
+  Status written = Generate(options, progress).status();
   if (written.ok()) {
-    fs::rename(options.out(), path, error);
-    // Otherwise the kernel would write it out in the middle of a measurement.
+    // Otherwise a crash could leave it named and not whole, and the kernel would write it out in
+    // the middle of a measurement.
     syncfs(Descriptor(open(cache.c_str(), O_RDONLY | O_CLOEXEC)).get());
+    fs::rename(options.out(), path, error);
+    if (const int number = error.value(); !fs::exists(path, error))
+      written = SystemError(number, "writing " + Printable(path.native()));
   }
   fs::remove_all(options.out(), error);
   RETURN_IF_ERROR(written);
@@ -92,33 +127,17 @@ StatusOr<std::string> CachedDataset(GenerateOptions options, const Progress& pro
 StatusOr<uint64_t> Generate(const GenerateOptions& options, const Progress& progress) {
   ASSIGN_OR_RETURN(const SampleMaker maker, SampleMaker::For(options));
   ASSIGN_OR_RETURN(const uint64_t per_object, SamplesPerObject(options, maker.mean_bytes()));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Writer> writer, OpenEmptyPlace(options.out()));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Draft> draft, Draft::Open(options.out()));
   CatchInterrupts();
-  std::atomic<uint64_t> made = 0;
-  std::atomic<uint64_t> bytes = 0;
-  const auto make = [&](uint64_t sample) {
-    if (progress.Due()) progress.Show("generating", static_cast<double>(made) / options.samples());
-    ++made;
-    return CheckInterrupt().ok() ? maker.Make(sample) : "";
-  };
-  const auto write = [&](uint64_t object) {
-    const uint64_t first = object * per_object;
-    const auto [key, contents] = LayOutObject(
-        options, object, first, std::min<uint64_t>(first + per_object, options.samples()), make);
-    RETURN_IF_ERROR(CheckInterrupt());
-    bytes += contents.size();
-    return writer->Write(key, AsBytes(contents));
-  };
-  const size_t threads = std::min(std::max(UsableCores(), kLeastThreads),
-                                  kMemoryBytes / (per_object * maker.mean_bytes()));
-  RETURN_IF_ERROR(StartingThreads([&] {
-    return InParallel((options.samples() + per_object - 1) / per_object, threads, write);
-  }));
-  if (options.format() != "coco") return bytes.load();
-  const auto [key, contents] =
-      CocoAnnotations(options, [&](uint64_t sample) { return maker.SizeOf(sample); });
-  RETURN_IF_ERROR(writer->Write(key, AsBytes(contents)));
-  return bytes + contents.size();
+  StatusOr<uint64_t> bytes = WriteObjects(options, maker, per_object, *draft, progress);
+  const Status status = bytes.ok() ? draft->Commit() : bytes.status();
+  if (status.ok()) return bytes;
+  if (const Status discarded = draft->Discard(); !discarded.ok()) {
+    return Error(status.code(),
+                 "{}\nPart of the set is left in {}. Delete it, because cleaning up failed: {}",
+                 Message(status), Printable(options.out()), FirstLine(Message(discarded)));
+  }
+  return status;
 }
 
 StatusOr<GenerateOptions> Scaled(GenerateOptions options, double scale) {

@@ -10,7 +10,7 @@
 namespace feedbench {
 
 // Writes a synthetic dataset, and returns its size in bytes. The same seed gives the same images in
-// every format.
+// every format. If it fails or is interrupted, it deletes what it wrote.
 StatusOr<uint64_t> Generate(const GenerateOptions& options, const Progress& progress);
 
 // With `scale` times as many files, and at least one, that are each as they were.
