@@ -22,6 +22,7 @@ add_library(feedbench_bench
   analysis/diff.cc
   analysis/figures.cc
   analysis/hosts.cc
+  analysis/input_warnings.cc
   analysis/interval.cc
   analysis/knee.cc
   analysis/network.cc
@@ -66,6 +67,7 @@ add_library(feedbench_bench
   job/placement.cc
   job/seat.cc
   measure.cc
+  non_finite.cc
   npy_file.cc
   outputs.cc
   peers/command.cc
@@ -76,8 +78,11 @@ add_library(feedbench_bench
   plan/advice.cc
   plan/calibration.cc
   plan/forecast.cc
+  plan/limits.cc
   plan/plan.cc
+  plan/plan_verdict.cc
   plan/sizing.cc
+  plan/store_capacity.cc
   plan/tuning.cc
   report/data_text.cc
   report/decision_text.cc

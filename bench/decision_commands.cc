@@ -4,9 +4,11 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/diff.h"
+#include "bench/analysis/input_warnings.h"
 #include "bench/analysis/training.h"
 #include "bench/outputs.h"
 #include "bench/plan/plan.h"
+#include "bench/plan/plan_verdict.h"
 #include "bench/report/decision_text.h"
 #include "bench/report/export.h"
 #include "bench/report/json.h"
@@ -62,7 +64,7 @@ Status CheckPlanOptions(const PlanOptions& options, const Scenario& scenario,
   return {};
 }
 
-Status Verify(Result& plan) {
+Status Verify(const Calibration& calibration, Result& plan) {
   Scenario scenario = plan.scenario();
   scenario.set_isolate(false);
   ASSIGN_OR_RETURN(const Result measured, Runner().Measure(scenario));
@@ -71,8 +73,9 @@ Status Verify(Result& plan) {
                  "the data is not what the result was measured on");
   }
   for (Run& run : *plan.mutable_runs()) Score(*FindRun(measured, run.name()), 1, run);
-  *plan.mutable_warnings() = measured.warnings();
-  plan.set_verdict(PlanVerdict(plan));
+  for (const Warning& warning : InputWarnings(measured, "the run that verified it"))
+    *plan.add_warnings() = warning;
+  plan.set_verdict(PlanVerdict(plan, calibration));
   return {};
 }
 
@@ -104,7 +107,7 @@ Status PlanCommand(const std::string& /*command*/, const Arguments& arguments) {
   RETURN_IF_ERROR(CheckPlanOptions(options, scenario, calibration,
                                    Gives(changes, "link") || Gives(changes, "storage_link")));
   ASSIGN_OR_RETURN(Result plan, Plan(measured, calibration, scenario, options));
-  Status status = options.verify() ? Annotate(Verify(plan), "verifying") : Status();
+  Status status = options.verify() ? Annotate(Verify(calibration, plan), "verifying") : Status();
   status.Update(outputs.Publish(plan));
   if (Gives(changes, "min_utilization")) status.Update(CheckThresholds(plan));
   return status;

@@ -5,6 +5,7 @@
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/util/json_util.h>
 
+#include "bench/non_finite.h"
 #include "common/file.h"
 #include "common/settings.h"
 #include "common/text.h"
@@ -72,6 +73,7 @@ StatusOr<Result> ParseResult(std::string_view json, std::string_view name) {
     if (std::cmp_not_equal(result.placement(rank).rank(), rank))
       return refuse("is damaged: its placement is out of order");
   }
+  DropNonFiniteFigures(result);
   return result;
 }
 

@@ -134,6 +134,7 @@ std::string FormatBytes(double bytes) {
 }
 
 std::string FormatNumber(double number) {
+  if (!std::isfinite(number)) return FormatCount(number);
   if (number < 0) return "-" + FormatNumber(-number);
   if (number == 0 || number >= 99.95) return FormatCount(number);
   const int decimals = 2 - static_cast<int>(std::floor(std::log10(number * 1.0005)));
@@ -142,6 +143,7 @@ std::string FormatNumber(double number) {
 
 std::string FormatCount(double count) {
   if (count < 0) return "-" + FormatCount(-count);
+  if (!std::isfinite(count)) return std::isnan(count) ? "?" : "∞";
   std::string digits = fmt::format("{:.0f}", count);
   for (size_t at = digits.size(); at > 3;) digits.insert(at -= 3, ",");
   return digits;

@@ -9,6 +9,7 @@
 
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/delivery.h"
+#include "bench/analysis/input_warnings.h"
 #include "bench/analysis/interval.h"
 #include "bench/analysis/range.h"
 #include "bench/result_file.h"
@@ -168,6 +169,22 @@ std::string Obstacle(const std::vector<Result>& baselines, const Result& candida
   return "";
 }
 
+// Gives the diff every result's warnings. Returns the evidence of the first that disturbed a rate,
+// or nothing.
+std::string AddWarnings(const std::vector<Result>& baselines, const Result& candidate, Diff& diff) {
+  std::string disturbance;
+  const auto add = [&](const Result& result, const std::string& name) {
+    for (const Warning& warning : InputWarnings(result, name)) {
+      if (disturbance.empty() && DisturbsRates(warning, result)) disturbance = warning.evidence();
+      *diff.add_warnings() = warning;
+    }
+  };
+  add(candidate, "the new result");
+  for (size_t i = 0; i < baselines.size(); ++i)
+    add(baselines[i], baselines.size() == 1 ? "the baseline" : fmt::format("baseline {}", i + 1));
+  return disturbance;
+}
+
 // The stage whose time a sample has moved the furthest, in the way that the run's has: alone if
 // both were measured so, and otherwise in the stall.
 std::string Explanation(const Run& before, const Run& after) {
@@ -255,6 +272,9 @@ Diff CompareResults(const std::vector<Result>& baselines, const Result& candidat
                               candidate.runs_size()) {
     obstacle = "a rate lacks its repeats' values";
   }
+  const std::string disturbance = AddWarnings(baselines, candidate, diff);
+  if (obstacle.empty() && !disturbance.empty())
+    obstacle = disturbance + ". That can cause a change or hide one, so measure again";
   if (obstacle.empty()) {
     Conclude(baselines.back(), candidate, threshold, diff);
   } else {

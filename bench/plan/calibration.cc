@@ -4,14 +4,15 @@
 #include <cmath>
 
 #include "bench/analysis/bottleneck.h"
-#include "bench/analysis/figures.h"
 #include "bench/analysis/hosts.h"
+#include "bench/analysis/input_warnings.h"
 #include "bench/analysis/peers.h"
 #include "bench/analysis/range.h"
-#include "bench/analysis/transport.h"
+#include "bench/non_finite.h"
 #include "bench/plan/forecast.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "pipeline/storage/store.h"
 
 namespace feedbench {
 namespace {
@@ -33,6 +34,11 @@ Processors ProcessorsOf(const Host& host, double threads) {
 double CoreSeconds(double cpu_seconds, double rate, const Processors& processors) {
   const double busy = std::min(cpu_seconds * rate, processors.threads);
   return busy > 1 ? cpu_seconds * processors.Capacity(busy) / busy : cpu_seconds;
+}
+
+double NoiseOf(const Run& run) {
+  return std::max(run.samples_per_second().high() - run.samples_per_second().low(), 0.0) / 2 /
+         SampleRate(run);
 }
 
 void DescribeHosts(const Result& result, Calibration& found) {
@@ -134,8 +140,7 @@ StageCosts CostsOf(const Result& result, const Run& run, const Calibration& foun
   if (costs.decode > 0)
     costs.decode = std::max(costs.decode - NormalizingSeconds(found, found.scenario.payload()),
                             costs.decode / 2);
-  costs.noise =
-      (run.samples_per_second().high() - run.samples_per_second().low()) / 2 / SampleRate(run);
+  costs.noise = NoiseOf(run);
   return costs;
 }
 
@@ -156,11 +161,35 @@ const Run* Measured(const Result& result, std::string_view name) {
   return run != nullptr && SampleRate(*run) > 0 ? run : nullptr;
 }
 
+// How far the runs went, and what they read.
+void DescribeScale(const Result& result, Calibration& found) {
+  const Scenario& scenario = result.scenario();
+  const bool shared = IsDistant(result.dataset().store());
+  found.store = found.read_in_run = StoreCapacity(shared);
+  for (const Run& run : result.runs()) {
+    const bool apart = run.has_server() && found.server;
+    found.measured.samples_per_second =
+        std::max(found.measured.samples_per_second, SampleRate(run));
+    // What came from the page cache says nothing of the store.
+    if (run.reading().cache_state() == "warm" || run.reading().cache_state() == "mixed") continue;
+    const Stage* stage = FindStage(run, "storage");
+    const double alone = stage != nullptr ? stage->alone_samples_per_second().median() : 0;
+    // A run that an emulated limit, a setting or its cores held back found no limit of the store's.
+    const bool saturated = run.bottleneck() == "storage" && found.For(run.name()).storage_rate &&
+                           !scenario.has_storage_link() && !result.dataset().has_storage_link() &&
+                           scenario.throttle().storage() == 0 && !scenario.has_reads_in_flight();
+    found.read_in_run.Add({std::max(alone, SampleRate(run)) * found.stored_bytes, saturated},
+                          apart ? found.servers : found.trainer_hosts);
+  }
+  found.measured.cores =
+      found.trainers.cores + (found.server ? found.server->cores * found.servers : 0);
+  found.measured.hosts = found.trainer_hosts + (found.server ? found.servers : 0);
+}
+
 void StateAssumptions(const Result& result, const Run& typical, Calibration& found) {
   if (found.rough)
     found.assumptions.emplace_back(
         "The stages were not measured alone, so only the ceiling that the run reached is known.");
-  if (result.partial()) found.assumptions.emplace_back("The result is partial.");
   if (const double others = OtherLoad(typical, result); others > 0)
     found.assumptions.push_back(fmt::format(
         "The cores are free, though other work took {:.0f}% of them in the measured run.",
@@ -177,31 +206,6 @@ void StateAssumptions(const Result& result, const Run& typical, Calibration& fou
         "The result does not tell hyperthreads from cores, so each CPU counts as a core.");
 }
 
-Status AddWorkerSweep(const Result& result, Calibration& found) {
-  for (const Run& run : result.runs()) {
-    for (const std::string& setting : run.settings()) {
-      const std::vector<std::string_view> sides = Split(setting, '=');
-      const std::optional<uint32_t> workers = ParseInteger<uint32_t>(sides.back());
-      // A run that something else held back says nothing of decoding, and a local one has no
-      // server.
-      const bool tells = run.bottleneck() == "decode" &&
-                         (sides.front() == "workers" ||
-                          (sides.front() == "server_workers" && run.server().has_workers()));
-      if (!tells || workers.value_or(0) == 0 || SampleRate(run) == 0) continue;
-      found.rate_by_workers[*workers] = std::max(found.rate_by_workers[*workers], SampleRate(run));
-    }
-  }
-  if (found.rate_by_workers.size() < 2)
-    return UsageError(
-        "it is a sweep, but has no two counts of workers at which decoding was the limit");
-  if (result.dataset().fingerprint() != found.dataset.fingerprint())
-    return UsageError("it is a sweep on other data");
-  found.assumptions.push_back(
-      fmt::format("Decoding scales as in the sweep of up to {}.",
-                  Counted(found.rate_by_workers.rbegin()->first, "worker")));
-  return {};
-}
-
 }  // namespace
 
 double Processors::Capacity(double busy) const {
@@ -213,28 +217,23 @@ StatusOr<Calibration> Calibration::Of(const Result& result) {
   if (result.predicted() || result.command() != "run") {
     return UsageError(
         "a plan starts from what `feedbench run` measured, and this is {}\nResults of net, storage "
-        "and sweep go after --limits.",
+        "and sweep go after --limits, and another loader's after --baseline.",
         result.predicted() ? "a prediction" : "a result of " + Printable(result.command()));
   }
+  Calibration found{.scenario = result.scenario(), .dataset = result.dataset()};
+  RETURN_IF_ERROR(found.TakeWarnings(result, "the measured run"));
   const Run* local = Measured(result, "local");
   const Run* remote = Measured(result, "remote");
   if (local == nullptr && remote == nullptr)
     return UsageError("it has no local or remote run that was long enough to measure");
-  const auto odd = [](const NamedFigure& figure) {
-    return !std::isfinite(figure.number.value_or(0));
-  };
-  for (const Run& run : result.runs()) {
-    if (std::ranges::any_of(FiguresOf(run), odd))
-      return Error(StatusCode::kDataLoss, "it is damaged: a figure is not a number");
-  }
   const Run& typical = remote != nullptr ? *remote : *local;
-  Calibration found{.scenario = result.scenario(), .dataset = result.dataset()};
   found.rough = std::ranges::none_of(typical.stages(), &Stage::has_cpu_seconds_per_sample);
   DescribeHosts(result, found);
   DescribeSamples(result, typical, found);
   DescribeTrainer(result, typical, found);
   found.local = CostsOf(result, local != nullptr ? *local : *remote, found);
   found.remote = CostsOf(result, typical, found);
+  DescribeScale(result, found);
   if (local != nullptr) found.local.contention = ContentionOf(*local, found);
   found.remote.contention =
       remote != nullptr ? ContentionOf(*remote, found) : found.local.contention;
@@ -243,42 +242,17 @@ StatusOr<Calibration> Calibration::Of(const Result& result) {
   return found;
 }
 
-Status Calibration::AddLimits(const Result& result) {
-  if (result.predicted()) return UsageError("it is a prediction");
-  if (result.command() == "sweep") return AddWorkerSweep(result, *this);
-  const Run* best = result.command() == "net" ? BestGrpc(result)
-                    : result.command() == "storage"
-                        ? &*std::ranges::max_element(result.runs(), {}, ByteRate)
-                        : nullptr;
-  if (best == nullptr || ByteRate(*best) == 0)
-    return UsageError("it is no measured result of net, storage, or a sweep of workers");
-  // Reads that are far larger than the data's own would flatter it.
-  for (const Run& run : result.runs()) {
-    const auto misfit = [&](const Run& point) {
-      return std::abs(std::log(ByteRate(point) / SampleRate(point) * requests / stored_bytes));
-    };
-    if (!run.has_point() || ByteRate(run) == 0) continue;
-    const bool same_size = run.point().read_bytes() == best->point().read_bytes();
-    if (same_size ? ByteRate(run) > ByteRate(*best) : misfit(run) < misfit(*best)) best = &run;
+Status Calibration::TakeWarnings(const Result& input, std::string_view name) {
+  for (const Warning& warning : input.warnings()) {
+    if (warning.code() == kNotANumberWarning)
+      return Error(StatusCode::kDataLoss, "it is damaged: {}", Printable(warning.evidence()));
   }
-  const bool whole_store = best->has_point() && best->has_job();
-  (whole_store         ? whole_store_limit
-   : best->has_point() ? storage_limit
-                       : network_limit) = ByteRate(*best);
-  if (!best->has_point()) round_trip_seconds = best->clock().round_trip_seconds();
-  assumptions.push_back(
-      fmt::format("{} at most {}/s, as `{}` measured{}.",
-                  whole_store         ? "The store gives all hosts together"
-                  : best->has_point() ? "A host reads"
-                                      : "The network carries to or from a host",
-                  FormatBytes(ByteRate(*best)), result.command(),
-                  result.scenario().has_link() || result.scenario().has_storage_link()
-                      ? " over an emulated link"
-                      : ""));
+  std::ranges::move(InputWarnings(input, name), std::back_inserter(warnings));
   return {};
 }
 
 Status Calibration::AddBaseline(const Result& result) {
+  RETURN_IF_ERROR(TakeWarnings(result, "the baseline"));
   const Run* theirs = nullptr;
   for (const Run& run : result.runs()) {
     if (SampleRate(run) > 0 && !run.has_server() && run.peer().loader() != kPythonClient &&
@@ -295,12 +269,19 @@ Status Calibration::AddBaseline(const Result& result) {
   local = {.decode = cpu > 0 ? CoreSeconds(cpu, SampleRate(*theirs), processors)
                              : processors.Capacity() / SampleRate(*theirs),
            .storage_rate = local.storage_rate,
-           .noise = local.noise};
-  assumptions.push_back(fmt::format("Local loading is {}, at {} of a core a sample{}.",
-                                    Printable(local_loader), FormatSeconds(local.decode),
-                                    result.dataset().fingerprint() != dataset.fingerprint()
-                                        ? ", which was measured on other data"
-                                        : ""));
+           .noise = std::max(local.noise, NoiseOf(*theirs))};
+  // Its transform has to run somewhere, so moving the decoding moves that cost and saves none of
+  // it. Its time was taken with all of its stages together, so it has their contention in it.
+  if (local.decode > remote.contention * remote.decode) {
+    remote.decode = local.decode;
+    remote.contention = 1;
+    remote.noise = local.noise;
+    assumptions.emplace_back(
+        "Remote loading does the baseline's work at the baseline's cost. If feedbench's transform "
+        "does all that you need, plan without --baseline for the loaders that it takes.");
+  }
+  if (result.dataset().fingerprint() != dataset.fingerprint())
+    assumptions.emplace_back("The baseline costs the same on this data as on its own.");
   return {};
 }
 

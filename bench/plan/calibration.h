@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/plan/store_capacity.h"
 #include "common/status.h"
 #include "protos/result.pb.h"
 
@@ -43,14 +44,24 @@ struct StageCosts {
   double noise = 0;
 };
 
+// How large a job is, to tell how far a plan goes beyond what was measured.
+struct Scale {
+  // Physical ones.
+  double cores = 0;
+  double samples_per_second = 0;
+  double hosts = 0;
+};
+
 struct Calibration {
   // The result must be of `run`, and have a rate.
   static StatusOr<Calibration> Of(const Result& result);
 
   // From `net`, `storage`, or a `sweep` of workers.
   Status AddLimits(const Result& result);
-  // Puts another loader in place of the local one.
+  // Puts another loader in place of the local one. Its cost goes wherever decoding goes.
   Status AddBaseline(const Result& result);
+  // Keeps an input's warnings for the plan, or refuses one that is damaged.
+  Status TakeWarnings(const Result& input, std::string_view name);
 
   const StageCosts& For(std::string_view mode) const { return mode == "local" ? local : remote; }
 
@@ -65,6 +76,8 @@ struct Calibration {
   uint32_t trainer_hosts = 1;
   uint32_t servers = 1;
   double round_trip_seconds = 0;
+  Scale measured;
+  StoreCapacity read_in_run;
 
   // For a sample. Decoded bytes are those of `uint8`, or of a record as it is delivered.
   double stored_bytes = 0;
@@ -80,16 +93,16 @@ struct Calibration {
   double harness_seconds = 0;
   std::optional<double> meeting_seconds;
 
-  // From other results. The first three are for one host.
+  // From other results. The first two are for one host.
   std::optional<double> network_limit;
-  std::optional<double> storage_limit;
   std::map<uint32_t, double> rate_by_workers;
-  std::optional<double> whole_store_limit;
+  StoreCapacity store;
   std::string local_loader;
 
   // It lacked its stages alone, so a ceiling that it did not reach is not known.
   bool rough = false;
   std::vector<std::string> assumptions;
+  std::vector<Warning> warnings;
 };
 
 // What the loader hands over for a sample.

@@ -66,6 +66,8 @@ class Forecaster {
     std::ranges::stable_sort(forecast_.ceilings, {}, &Ceiling::samples_per_second);
     if (step_ > 0)
       forecast_.utilization = std::min(forecast_.rate() * step_ / (ranks_ * batch_), 1.0);
+    forecast_.scale = {forecast_.rate() * forecast_.core_seconds, forecast_.rate(),
+                       known_.trainer_hosts + (remote_ && known_.server ? servers_ : 0)};
     return std::move(forecast_);
   }
 
@@ -115,16 +117,21 @@ class Forecaster {
     const double measured_hosts = remote_ && known_.server ? known_.servers : known_.trainer_hosts;
     const bool holds = Holds("store", known_.scenario.storage_link(), link,
                              known_.scenario.throttle().storage(), scenario_.throttle().storage());
-    if (known_.storage_limit) {
-      Add("storage", "what `storage` measured",
-          hosts * *known_.storage_limit / known_.stored_bytes);
-    } else if (holds && costs_.storage_rate) {
-      Add("storage", "the store, as it was measured",
-          *costs_.storage_rate * hosts / measured_hosts *
-              Widening("reads in flight", known_.scenario.reads_in_flight(), reads));
+    const StoreCapacity& store = known_.store;
+    const double shared_limit = store.SharedLimit() / known_.stored_bytes;
+    const double hosts_limit = hosts * store.HostLimit() / known_.stored_bytes;
+    Add("storage", "the shared store, as `storage` measured it", shared_limit);
+    Add("storage", "each host's reading, as `storage` measured it", hosts_limit);
+    // Further hosts bring disks of their own, but no further bucket or mount.
+    const double as_in_run =
+        costs_.storage_rate.value_or(0) * (store.shared() ? 1 : hosts / measured_hosts);
+    if (holds && std::isinf(std::min(shared_limit, hosts_limit)) &&
+        as_in_run > store.AtLeast(hosts) / known_.stored_bytes) {
+      Add("storage",
+          store.shared() ? "the shared store, as it was measured" : "the store, as it was measured",
+          as_in_run * Widening("reads in flight", known_.scenario.reads_in_flight(), reads));
     }
-    Add("storage", "what `storage` measured from many clients",
-        known_.whole_store_limit.value_or(0) / known_.stored_bytes);
+    forecast_.reading_hosts = hosts;
     Add("storage", "its throttle", scenario_.throttle().storage() * sessions_, kEmulated);
     Add("storage", "the rate of its link", link.rate_bytes_per_second() / known_.stored_bytes,
         kEmulated);
@@ -219,7 +226,7 @@ class Forecaster {
       add("the servers'", known_.server->Times(servers_), shares.loader, true, false);
       add("the trainers'", known_.trainers, shares.trainer, false, true);
       if (servers_ > known_.servers)
-        Extrapolate("Each further server is taken to be like the first, and to read as fast.");
+        Extrapolate("Each further server is taken to be like the first.");
     } else {
       add(remote_ ? "the shared" : "the trainers'", known_.trainers, forecast_.core_seconds, true,
           true);

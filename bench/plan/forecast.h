@@ -20,6 +20,9 @@ struct Forecast {
   double cores_rate = 0;
   double core_seconds = 0;
   std::optional<double> utilization;
+  // With the cores that it keeps busy.
+  Scale scale;
+  double reading_hosts = 1;
   // Where it goes beyond what was measured.
   std::vector<std::string> extrapolations;
 };

@@ -5,6 +5,7 @@
 
 #include "bench/analysis/range.h"
 #include "bench/plan/forecast.h"
+#include "bench/plan/plan_verdict.h"
 #include "bench/plan/sizing.h"
 #include "bench/result_file.h"
 #include "bench/scenario.h"
@@ -76,75 +77,6 @@ void Loosen(const Calibration& known, const std::vector<Assignment>& options, Sc
   const bool for_servers = Gives(options, "link") || Gives(options, "server_count") ||
                            Gives(options, "server_workers") || Gives(options, "connections");
   if (for_servers && !HasMode(scenario, "remote")) scenario.add_mode("remote");
-}
-
-std::string PredictionSentence(const Run& run) {
-  const Ceiling& lowest = run.prediction().ceilings(0);
-  return fmt::format(
-      "The {} run is predicted at {} samples/s{}, limited by {}{}: {}.", run.name(),
-      FormatNumber(SampleRate(run)),
-      run.has_accelerator_utilization()
-          ? fmt::format(" and {:.0f}% utilisation", 100 * run.accelerator_utilization().median())
-          : "",
-      lowest.name(), lowest.emulated() ? " (emulated)" : "", lowest.cause());
-}
-
-std::string ScoreSentence(const Run& run) {
-  const Prediction& prediction = run.prediction();
-  if (!prediction.has_error()) return "";
-  return fmt::format("It measured {}, limited by {}, so the error is {:+.1f}%.",
-                     FormatNumber(prediction.measured_samples_per_second().median()),
-                     prediction.measured_bottleneck(), 100 * prediction.error());
-}
-
-const Choice& Named(const Sizing& sizing, const std::string& name) {
-  return *std::ranges::find(sizing.choices(), name, &Choice::name);
-}
-
-std::string Needs(const Choice& choice) {
-  if (!choice.has_loader_nodes()) return "load locally, with no loader nodes";
-  const Range& nodes = choice.loader_nodes();
-  return fmt::format(
-      "load remotely as {} on {}{}, over {} in all", Split(choice.name(), ' ').back(),
-      Counted(nodes.median(), "loader node"),
-      nodes.high() > nodes.low()
-          ? fmt::format(" ({} to {})", FormatCount(nodes.low()), FormatCount(nodes.high()))
-          : "",
-      FormatBitRate(choice.bytes_per_second().median()));
-}
-
-std::string SizingVerdict(const Sizing& sizing) {
-  const Choice& best = Named(sizing, sizing.best());
-  const Choice& local = sizing.choices(0);
-  const std::string goal =
-      fmt::format("{} at {:g}%", Counted(sizing.gpus(), "GPU"), 100 * sizing.target_utilization());
-  std::vector<std::string> sentences = {
-      best.reaches_target()
-          ? fmt::format("To keep {}, {}. {} bind first.", goal, Needs(best),
-                        Capitalized(best.binds()))
-          : fmt::format(
-                "No choice keeps {}. The nearest is to {}, for {:.0f}%, at the limit of {}.", goal,
-                Needs(best), 100 * best.utilization(), best.binds())};
-  if (&best != &local) {
-    sentences.push_back(
-        fmt::format("Local loading reaches {:.0f}%{}.", 100 * local.utilization(),
-                    local.reaches_target() ? "" : ", at the limit of " + local.binds()));
-  }
-  sentences.push_back(
-      fmt::format("The best remote payload is {}. With under {} for each GPU node, it is slower "
-                  "than local loading.",
-                  sizing.best_payload(), FormatBitRate(sizing.crossover_bytes_per_second())));
-  if (best.has_cost_per_hour()) {
-    sentences.push_back(fmt::format(
-        "The {} choice costs {} an hour, or {} for a million samples{}.",
-        best.reaches_target() ? "best" : "nearest", FormatNumber(best.cost_per_hour()),
-        FormatNumber(best.cost_per_million_samples()),
-        &best != &local
-            ? fmt::format(", against {} locally", FormatNumber(local.cost_per_million_samples()))
-            : ""));
-  }
-  sentences.emplace_back("This is a prediction.");
-  return Join(sentences, " ");
 }
 
 }  // namespace
@@ -244,7 +176,8 @@ StatusOr<Result> Plan(const Result& measured, Calibration calibration, const Sce
         "The servers are started with enough --workers of their own.");
   }
   plan.mutable_assumptions()->Add(calibration.assumptions.begin(), calibration.assumptions.end());
-  plan.set_verdict(PlanVerdict(plan));
+  plan.mutable_warnings()->Add(calibration.warnings.begin(), calibration.warnings.end());
+  plan.set_verdict(PlanVerdict(plan, calibration));
   return plan;
 }
 
@@ -255,15 +188,6 @@ void Score(const Run& measured, double drift, Run& predicted) {
   prediction.set_measured_bottleneck(measured.bottleneck());
   if (drift != 1) prediction.set_drift(drift);
   prediction.set_error(SampleRate(predicted) * drift / SampleRate(measured) - 1);
-}
-
-std::string PlanVerdict(const Result& plan) {
-  if (plan.has_sizing()) return SizingVerdict(plan.sizing());
-  std::vector<std::string> sentences;
-  for (const Run& run : plan.runs())
-    sentences.insert(sentences.end(), {PredictionSentence(run), ScoreSentence(run)});
-  std::erase(sentences, "");
-  return Join(sentences, " ");
 }
 
 }  // namespace feedbench

@@ -25,7 +25,4 @@ StatusOr<Result> Plan(const Result& measured, Calibration calibration, const Sce
 // than for the calibration, if that is to be taken out.
 void Score(const Run& measured, double drift, Run& predicted);
 
-// Of a plan, with its errors once it has been scored.
-std::string PlanVerdict(const Result& plan);
-
 }  // namespace feedbench

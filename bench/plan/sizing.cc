@@ -17,6 +17,8 @@ constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 constexpr double kGoodput = 0.94;
 // How far a core of another machine may be from those that were measured.
 constexpr double kDoubt = 0.15;
+// And how much slower it may be for each doubling of the threads that were measured.
+constexpr double kDoubtPerDoubling = 0.05;
 constexpr double kPrefixRequestsPerSecond = 5500;
 
 // A rate or a count of nodes, and the resource that it comes from.
@@ -48,6 +50,13 @@ Range Between(double low, double median, double high) {
   return range;
 }
 
+// The most that decoded on one host.
+double MeasuredThreads(const Calibration& known) {
+  return known.rate_by_workers.empty()
+             ? std::max({known.scenario.workers(), known.scenario.server_workers(), 1U})
+             : known.rate_by_workers.rbegin()->first;
+}
+
 class Sizer {
  public:
   Sizer(const Calibration& known, const Scenario& scenario, const PlanOptions& options)
@@ -68,27 +77,29 @@ class Sizer {
       seconds.trainer /= Efficiency(gpu_node_);
     }
     const double wire_bytes = remote ? PayloadBytes(known_, payload) : fetched_bytes_;
-    const double doubt = kDoubt + known_.For(mode).noise;
     const Bound supply = Supply(remote, payload, seconds.trainer, wire_bytes);
     const Bound loaders = Loaders(seconds.loader, wire_bytes);
+    const double loaded = remote ? std::ceil(loaders.first) * wanted_ / loaders.first : kUnlimited;
 
     Choice choice;
     choice.set_name(remote ? "remote " + payload : mode);
-    choice.set_utilization(
-        std::min({supply.first,
-                  remote ? std::ceil(loaders.first) * wanted_ / loaders.first : kUnlimited,
-                  full_rate_}) /
-        full_rate_);
+    choice.set_utilization(std::min({supply.first, loaded, full_rate_}) / full_rate_);
     choice.set_reaches_target(supply.first >= wanted_);
-    choice.set_binds(remote && choice.reaches_target() ? loaders.second : supply.second);
+    // A limit that lies beyond what the GPUs can take is never reached.
+    if (supply.first < std::min(loaded, full_rate_)) {
+      choice.set_binds(supply.second);
+    } else if (remote && (loaders.first > 1 || loaded < full_rate_)) {
+      choice.set_binds(loaders.second);
+    }
     const double cores = wanted_ * (remote ? seconds.loader : seconds.trainer);
-    *choice.mutable_cores() = Between(cores * (1 - kDoubt / 2), cores, cores * (1 + doubt));
+    const Range doubt = Doubt(mode, remote && payload != "encoded" ? loader_node_ : gpu_node_);
+    *choice.mutable_cores() = Between(cores * doubt.low(), cores, cores * doubt.high());
     if (remote) {
       choice.set_gpu_node_cores(wanted_ * seconds.trainer / gpu_nodes_);
       const auto nodes = [&](double factor) {
         return std::ceil(Loaders(factor * seconds.loader, wire_bytes).first);
       };
-      *choice.mutable_loader_nodes() = Between(nodes(1 - kDoubt / 2), nodes(1), nodes(1 + doubt));
+      *choice.mutable_loader_nodes() = Between(nodes(doubt.low()), nodes(1), nodes(doubt.high()));
     }
     // From the target up to GPUs that never wait.
     const auto flow = [&](double each) {
@@ -120,10 +131,16 @@ class Sizer {
     return std::min(fast / measured.Capacity(many) / (slow / measured.Capacity(few)), 1.0);
   }
 
-  double ReadRate() const {
-    if (known_.storage_limit) return *known_.storage_limit / known_.stored_bytes;
-    return kUnlimited;
+  // As factors on a sample's time, on a node that decodes.
+  Range Doubt(std::string_view mode, const Node& node) const {
+    const double noise = known_.For(mode).noise;
+    const double doublings =
+        std::max(std::log2(node.processors.threads / MeasuredThreads(known_)), 0.0);
+    return Between((1 - kDoubt / 2) / (1 + noise), 1,
+                   1 + kDoubt + noise + kDoubtPerDoubling * doublings);
   }
+
+  double HostReadRate() const { return store_.HostLimit() / known_.stored_bytes; }
 
   // The most that the GPU nodes can take, however many loaders there are.
   Bound Supply(bool remote, const std::string& payload, double trainer_seconds,
@@ -136,8 +153,8 @@ class Sizer {
         {gpu_nodes_ * gpu_node_.processors.Capacity() / trainer_seconds, "the GPU nodes' cores"},
         {gpu_nodes_ * gpu_node_.bytes_per_second / wire_bytes, "the GPU nodes' links"},
         {options_.gpus() / FeedSeconds(known_, fed), "the feed"},
-        {remote ? kUnlimited : gpu_nodes_ * ReadRate(), "the GPU nodes' reading"},
-        {known_.whole_store_limit.value_or(kUnlimited) / known_.stored_bytes, "the store"}});
+        {remote ? kUnlimited : gpu_nodes_ * HostReadRate(), "the GPU nodes' reading"},
+        {store_.SharedLimit() / known_.stored_bytes, "the store"}});
   }
 
   Bound Loaders(double seconds, double wire_bytes) const {
@@ -145,7 +162,7 @@ class Sizer {
         {wanted_ * seconds / loader_node_.processors.Capacity(), "the loaders' cores"},
         {wanted_ * std::max(wire_bytes, fetched_bytes_) / loader_node_.bytes_per_second,
          "the loaders' links"},
-        {wanted_ / ReadRate(), "the loaders' reading"}});
+        {wanted_ / HostReadRate(), "the loaders' reading"}});
   }
 
   // From a batch's credit until it is usable, on nodes that are shared and nearly full.
@@ -173,6 +190,7 @@ class Sizer {
   const Calibration& known_;
   const Scenario& scenario_;
   const PlanOptions& options_;
+  const StoreCapacity& store_ = StoreForSizing(known_);
   const Node gpu_node_ = NodeOf(
       options_.gpu_node(), known_.trainers.Times(1.0 / known_.trainer_hosts), known_.network_limit);
   const Node loader_node_ =
@@ -186,7 +204,7 @@ class Sizer {
   const double full_rate_ = 1.0 * options_.gpus() * scenario_.batch_size() / step_;
   const double wanted_ = options_.target_utilization() * full_rate_;
   // What reading a sample brings over the network.
-  const double fetched_bytes_ = known_.dataset.store() == "file" ? 0 : known_.stored_bytes;
+  const double fetched_bytes_ = store_.shared() ? known_.stored_bytes : 0;
 };
 
 // Lower is better. With prices, idle GPUs are paid for, so the cost of a sample decides.
@@ -217,9 +235,7 @@ void AddAssumptions(const Sizer& sizer, const PlanOptions& options, Calibration&
       "times its work. "
       "The model leaves all of a GPU node's cores to loading, and no GPU waits for another.",
       kHyperthreadGain));
-  if (!known.storage_limit && !known.whole_store_limit)
-    all.emplace_back("Storage keeps up. To check that, give a result of `storage` to --limits.");
-  if (known.dataset.store() == "file")
+  if (!known.store.shared())
     all.emplace_back(
         "Each node that reads has the data on its own disk. The requests are what a bucket would "
         "get.");
@@ -230,9 +246,7 @@ void AddAssumptions(const Sizer& sizer, const PlanOptions& options, Calibration&
 }
 
 void AddExtrapolations(const Sizer& sizer, const Calibration& known, Sizing& sizing) {
-  const double measured = known.rate_by_workers.empty()
-                              ? std::max(known.scenario.workers(), known.scenario.server_workers())
-                              : known.rate_by_workers.rbegin()->first;
+  const double measured = MeasuredThreads(known);
   const double largest =
       std::max(sizer.gpu_node().processors.threads, sizer.loader_node().processors.threads);
   if (largest > measured) {

@@ -15,8 +15,13 @@ std::string RenderDecision(const Result& result) {
 }
 
 std::string RenderDiff(const Diff& diff) {
-  return Block(ChangeRows(diff)) + Block(DifferenceRows(diff)) +
-         Paragraph(Printable(diff.verdict()));
+  std::string text =
+      Block(ChangeRows(diff)) + Block(DifferenceRows(diff)) + Paragraph(Printable(diff.verdict()));
+  for (const Warning& warning : diff.warnings()) {
+    const std::string line = fmt::format("warning: {}. {}", warning.evidence(), warning.remedy());
+    text += Paragraph(line, line.find(' ') + 1);
+  }
+  return text;
 }
 
 }  // namespace feedbench

@@ -48,6 +48,15 @@ std::string MarkdownTable(const std::vector<Row>& rows) {
   return text + "\n";
 }
 
+std::string MarkdownWarnings(const google::protobuf::RepeatedPtrField<Warning>& warnings) {
+  std::string text;
+  for (const Warning& warning : warnings) {
+    text += fmt::format("- warning: {}. {}\n", MarkdownText(warning.evidence()),
+                        MarkdownText(warning.remedy()));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string RenderCsv(const std::vector<NamedResult>& results) {
@@ -101,17 +110,15 @@ std::string RenderMarkdown(const std::vector<NamedResult>& results) {
     text += fmt::format("- {}\n", MarkdownText(Conditions(result)));
     for (const std::string& caveat : Caveats(result))
       text += fmt::format("- {}\n", MarkdownText(caveat));
-    for (const Warning& warning : result.warnings())
-      text += fmt::format("- warning: {}. {}\n", MarkdownText(warning.evidence()),
-                          MarkdownText(warning.remedy()));
-    text += "\n";
+    text += MarkdownWarnings(result.warnings()) + "\n";
   }
   return text;
 }
 
 std::string RenderMarkdown(const Diff& diff) {
-  return fmt::format("## feedbench compare\n\n{}\n\n{}{}", MarkdownText(diff.verdict()),
-                     MarkdownTable(ChangeRows(diff)), MarkdownTable(DifferenceRows(diff)));
+  return fmt::format("## feedbench compare\n\n{}\n\n{}{}{}", MarkdownText(diff.verdict()),
+                     MarkdownTable(ChangeRows(diff)), MarkdownTable(DifferenceRows(diff)),
+                     MarkdownWarnings(diff.warnings()));
 }
 
 }  // namespace feedbench

@@ -135,8 +135,9 @@ std::vector<Row> SizingRows(const Sizing& sizing) {
   add("Gbit/s in all", [](const Choice& c) { return EstimateCell(c.bytes_per_second(), 8e-9); });
   add("requests, k/s", [](const Choice& c) { return EstimateCell(c.requests_per_second(), 1e-3); });
   add("prefetch", [](const Choice& c) { return EstimateCell(c.prefetch(), 1, FormatCount); });
-  add("what binds",
-      [](const Choice& c) { return c.binds().substr(c.binds().starts_with("the ") ? 4 : 0); });
+  add("limited by", [](const Choice& c) {
+    return c.binds().empty() ? "nothing" : c.binds().substr(c.binds().starts_with("the ") ? 4 : 0);
+  });
   add("cost/hour",
       [&](const Choice& c) { return number(c.has_cost_per_hour(), c.cost_per_hour()); });
   add("cost/million",

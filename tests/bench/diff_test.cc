@@ -65,6 +65,41 @@ TEST(DiffTest, WhatCannotBeReliedOnNeverPasses) {
   }
 }
 
+Result Warned(Result result, const std::string& code) {
+  *result.add_warnings() =
+      FromText<Warning>(fmt::format(R"(code: "{}" evidence: "it happened")", code));
+  return result;
+}
+
+TEST(DiffTest, ADisturbedResultNeitherRegressesNorPasses) {
+  const Result steady = WithRates({999, 1000, 1001});
+  const Result slow = WithRates({499, 500, 501});
+  for (const std::string code :
+       {"other_load", "lost_server", "link_emulator_limit", "unoptimized_build", "not_a_number"}) {
+    const Diff diff = CompareResults({steady}, Warned(slow, code), 0.05);
+    EXPECT_EQ(diff.outcome(), "inconclusive") << code;
+    EXPECT_THAT(diff.verdict(), HasSubstr("Inconclusive: in the new result, it happened."));
+    EXPECT_THAT(CompareResults({steady, Warned(steady, code)}, steady, 0.05).verdict(),
+                HasSubstr("Inconclusive: in baseline 2, it happened."));
+  }
+}
+
+TEST(DiffTest, AStoresRetriesDisturbOnlyARunThatStorageLimited) {
+  Result slow = Warned(WithRates({499, 500, 501}), "store_retries");
+  EXPECT_EQ(Outcome({WithRates({999, 1000, 1001})}, slow), "regression");
+  slow.mutable_runs(0)->set_bottleneck("storage");
+  EXPECT_EQ(Outcome({WithRates({999, 1000, 1001})}, slow), "inconclusive");
+}
+
+TEST(DiffTest, OtherWarningsAreShownAndDecideNothing) {
+  const Diff diff = CompareResults({Warned(WithRates({999, 1000, 1001}), "shared_cores")},
+                                   Warned(WithRates({499, 500, 501}), "cpu_feed"), 0.05);
+  EXPECT_EQ(diff.outcome(), "regression");
+  ASSERT_EQ(diff.warnings_size(), 2);
+  EXPECT_EQ(diff.warnings(0).code(), "cpu_feed");
+  EXPECT_EQ(diff.warnings(1).evidence(), "in the baseline, it happened");
+}
+
 TEST(DiffTest, SeveralBaselinesShowTheNoiseBetweenNights) {
   std::vector<Result> nights;
   for (const double rate : {1000, 880, 1040, 930, 1010})

@@ -110,7 +110,9 @@ def test_tune_finds_the_most_ranks_that_a_link_feeds(feedbench, images):
 def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tmp_path):
     for name, speed in [("a", 150), ("b", 150), ("slow", 50)]:
         options = [*LINKED, *link(speed), "--duration", "800ms", "--repeats", 5]
-        feedbench("run", "--data", images, *options, "--json", f"{name}.json")
+        result = feedbench.result("run", "--data", images, *options)
+        # Other tests keep this host busy, which a run behind a slow link does not feel.
+        (tmp_path / f"{name}.json").write_text(json.dumps({**result, "warnings": []}))
     screen = feedbench("compare", "a.json", "b.json", "--threshold", "40%")
     assert "No rate has fallen by 40%" in unwrapped(screen)
     feedbench(
@@ -121,6 +123,15 @@ def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tm
     assert "Network explains it" in diff["verdict"]
     assert [setting["name"] for setting in diff["settings"]] == ["link"]
     assert "| samples\\_per\\_second |" in (tmp_path / "diff.md").read_text()
+
+    busy = {"code": "other_load", "evidence": "other work took 60%", "remedy": "Stop it."}
+    (tmp_path / "busy.json").write_text(json.dumps({**result, "warnings": [busy]}))
+    with feedbench.start("compare", "a.json", "busy.json", "--markdown", "busy.md") as process:
+        screen = process.communicate(timeout=HUNG)[0]
+    assert process.returncode == 4
+    assert "explains it" not in unwrapped(screen)
+    for text in screen, (tmp_path / "busy.md").read_text():
+        assert "warning: in the new result, other work took 60%. Stop it." in text
 
 
 def test_require_sets_the_status_of_each_measuring_command(feedbench, images):
@@ -154,6 +165,7 @@ def test_a_result_of_format_version_1_still_serves(feedbench):
         "plan", VERSION_1, "--gpus", 64, "--step", "100ms", "--loader-node", "vcpus=64"
     )
     assert "extrapolated: Decoding was measured on up to 2 threads" in sized
+    assert "warning: in the measured run, the local run's repeats span 17%" in sized
     feedbench("compare", VERSION_1, VERSION_1, "--threshold", 0.5)
     assert stored["verdict"][:18] in feedbench("report", VERSION_1, "--markdown", "-")
 
