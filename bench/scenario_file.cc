@@ -79,6 +79,13 @@ class Flattener {
 StatusOr<std::vector<Assignment>> Assignments(const YAML::Node& whole, std::string_view name) {
   // A result runs again as it is.
   const bool result = whole.IsMap() && whole["format_version"] && whole["scenario"];
+  if (result && whole["command"] && whole["command"].Scalar() == "measure") {
+    return UsageError(
+        "{0} is a result of feedbench.measure, and no scenario: it timed a loader in your own "
+        "program, and this command would use feedbench's loader instead\nTo time yours again, run "
+        "that program. To plan for it, pass --baseline {0} to `feedbench plan`.",
+        name);
+  }
   const YAML::Node document = result ? whole["scenario"] : whole;
   if (!document.IsMap()) {
     return UsageError("{}:{}: expected lines of the form `key: value`", name,

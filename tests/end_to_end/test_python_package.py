@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import PACKAGES, ROOT, picture
+from harness import PACKAGES, ROOT, VERSION_1, picture
 from pyarrow import parquet
 
 from feedbench import measure, normalize
@@ -56,6 +56,11 @@ def test_a_measured_iterable_is_read_by_report_and_compare(feedbench, tmp_path):
         batches = iter(lambda pause=pause: time.sleep(pause) or [0] * 8, None)
         measure(batches, tmp_path / f"{name}.json", name="mine", duration=0.1, count=len, repeats=5)
     assert "regressed" in feedbench("compare", "fast.json", "slow.json", status=3)
+    for command in "run", "tune", "sweep", "stress", "peers":
+        assert "would use feedbench's loader instead" in feedbench(command, "a.json", status=2)
+    assert "after --baseline" in feedbench("plan", "a.json", status=2)
+    plan = feedbench.result("plan", VERSION_1, "--baseline", "a.json")
+    assert "Local loading means Paced" in plan["verdict"]
 
 
 def test_measure_counts_the_cpu_time_of_children():
