@@ -162,7 +162,7 @@ const Run* Measured(const Result& result, std::string_view name) {
 }
 
 // How far the runs went, and what they read.
-void DescribeScale(const Result& result, Calibration& found) {
+void DescribeSize(const Result& result, Calibration& found) {
   const Scenario& scenario = result.scenario();
   const bool shared = IsDistant(result.dataset().store());
   found.store = found.read_in_run = StoreCapacity(shared);
@@ -233,7 +233,7 @@ StatusOr<Calibration> Calibration::Of(const Result& result) {
   DescribeTrainer(result, typical, found);
   found.local = CostsOf(result, local != nullptr ? *local : *remote, found);
   found.remote = CostsOf(result, typical, found);
-  DescribeScale(result, found);
+  DescribeSize(result, found);
   if (local != nullptr) found.local.contention = ContentionOf(*local, found);
   found.remote.contention =
       remote != nullptr ? ContentionOf(*remote, found) : found.local.contention;

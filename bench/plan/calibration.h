@@ -45,7 +45,7 @@ struct StageCosts {
 };
 
 // How large a job is, to tell how far a plan goes beyond what was measured.
-struct Scale {
+struct JobSize {
   // Physical ones.
   double cores = 0;
   double samples_per_second = 0;
@@ -76,7 +76,7 @@ struct Calibration {
   uint32_t trainer_hosts = 1;
   uint32_t servers = 1;
   double round_trip_seconds = 0;
-  Scale measured;
+  JobSize measured;
   StoreCapacity read_in_run;
 
   // For a sample. Decoded bytes are those of `uint8`, or of a record as it is delivered.

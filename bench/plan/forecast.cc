@@ -66,8 +66,8 @@ class Forecaster {
     std::ranges::stable_sort(forecast_.ceilings, {}, &Ceiling::samples_per_second);
     if (step_ > 0)
       forecast_.utilization = std::min(forecast_.rate() * step_ / (ranks_ * batch_), 1.0);
-    forecast_.scale = {forecast_.rate() * forecast_.core_seconds, forecast_.rate(),
-                       known_.trainer_hosts + (remote_ && known_.server ? servers_ : 0)};
+    forecast_.size = {forecast_.rate() * forecast_.core_seconds, forecast_.rate(),
+                      known_.trainer_hosts + (remote_ && known_.server ? servers_ : 0)};
     return std::move(forecast_);
   }
 

@@ -21,7 +21,7 @@ struct Forecast {
   double core_seconds = 0;
   std::optional<double> utilization;
   // With the cores that it keeps busy.
-  Scale scale;
+  JobSize size;
   double reading_hosts = 1;
   // Where it goes beyond what was measured.
   std::vector<std::string> extrapolations;

@@ -112,7 +112,7 @@ std::string LoaderSentence(const Calibration& known, bool has_local) {
       Printable(known.local_loader), FormatSeconds(known.local.decode));
 }
 
-std::string ReachSentence(const Scale& planned, const Scale& measured) {
+std::string ReachSentence(const JobSize& planned, const JobSize& measured) {
   std::vector<std::string> factors;
   const auto add = [&](double factor, std::string_view what) {
     if (factor >= kNotableFactor) {
@@ -152,8 +152,8 @@ std::vector<std::string> SizingSentences(const Sizing& sizing, const Calibration
     sentences.push_back(fmt::format("It is faster only if a GPU node's link is under {}.",
                                     FormatBitRate(sizing.crossover_bytes_per_second())));
   }
-  const Scale planned{best.cores().median() + best.gpu_node_cores() * sizing.gpu_nodes(),
-                      sizing.samples_per_second(), sizing.gpu_nodes() + loaders};
+  const JobSize planned{best.cores().median() + best.gpu_node_cores() * sizing.gpu_nodes(),
+                        sizing.samples_per_second(), sizing.gpu_nodes() + loaders};
   sentences.insert(sentences.end(),
                    {LoaderSentence(known, true), CostSentence(best, local),
                     StoreSentence(known, StoreForSizing(known), sizing.samples_per_second(),
@@ -171,7 +171,7 @@ std::vector<std::string> PredictionSentences(const Result& plan, const Calibrati
   sentences.insert(sentences.end(),
                    {LoaderSentence(known, HasMode(plan.scenario(), "local")),
                     StoreSentence(known, known.store, forecast.rate(), forecast.reading_hosts),
-                    ReachSentence(forecast.scale, known.measured)});
+                    ReachSentence(forecast.size, known.measured)});
   return sentences;
 }
 
