@@ -102,6 +102,7 @@ add_library(feedbench_bench
   report/trace.cc
   report/training_text.cc
   report/transport_text.cc
+  report/validation_text.cc
   result_file.cc
   scenario.cc
   scenario_file.cc
@@ -111,9 +112,18 @@ add_library(feedbench_bench
   study/runner.cc
   study/tune.cc
   study/validate.cc
-  sweep.cc)
+  sweep.cc
+  validate/draw.cc
+  validate/draw_checker.cc
+  validate/fault_campaign.cc
+  validate/fault_schedule.cc
+  validate/generated_sets.cc
+  validate/hand_set.cc
+  validate/judge.cc
+  validate/loopback_store.cc
+  validate/s3_replies.cc)
 target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto PNG::PNG
-  yaml-cpp ${CMAKE_DL_LIBS})
+  yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_bench COLD analysis bench job peers plan report study)
 
 add_executable(feedbench main.cc)

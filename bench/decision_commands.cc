@@ -81,7 +81,10 @@ Status Verify(const Calibration& calibration, Result& plan) {
 
 Status Study(const std::string& command, const Scenario& scenario, const Arguments& arguments,
              Result& result) {
-  if (command == "validate") return ValidatePlans(scenario, result);
+  if (command == "validate") {
+    ASSIGN_OR_RETURN(const ValidateOptions options, arguments.Get<ValidateOptions>());
+    return Validate(scenario, arguments.For(scenario), options, result);
+  }
   if (command == "tune") {
     ASSIGN_OR_RETURN(const TuneOptions options, arguments.Get<TuneOptions>());
     return TuneSettings(scenario, options, result);

@@ -7,6 +7,7 @@
 #include "bench/report/peer_text.h"
 #include "bench/report/text.h"
 #include "bench/report/training_text.h"
+#include "bench/report/validation_text.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -61,6 +62,10 @@ std::string Findings(const Result& result) {
   if (ComparesLoaders(result)) return PeerCharts(result);
   if (result.has_sizing()) return SizingCharts(result.sizing());
   const std::string table = HtmlTable(RunRows(result));
+  if (result.has_validation()) {
+    return Section("Draws", table) +
+           Section("Fault schedules", HtmlTable(FaultScheduleRows(result.validation())));
+  }
   if (command == "validate") return Section("Predicted and measured samples a second", table);
   if (command == "plan")
     return Section("Prediction", Cards(RateBars(result)) + table + HtmlTable(CeilingRows(result)));

@@ -5,6 +5,7 @@
 #include "bench/analysis/bottleneck.h"
 #include "bench/analysis/figures.h"
 #include "bench/analysis/range.h"
+#include "bench/report/validation_text.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -100,6 +101,7 @@ double TailLatency(const Run& run) {
 }
 
 std::vector<Row> RunRows(const Result& result) {
+  if (result.has_validation()) return DrawRows(result.validation());
   const bool scored = std::ranges::any_of(
       result.runs(), [](const Run& run) { return run.prediction().has_error(); });
   std::vector<Row> rows = {{"run"}};
@@ -212,6 +214,7 @@ std::vector<std::string> Caveats(const Result& result) {
     if (peer.has_cheaper() && run.has_samples_per_second())
       note("cheaper", peer.loader() + " " + peer.cheaper());
   }
+  for (const std::string& miss : ValidationMisses(result)) note("missed", miss);
   add("assumed", result.assumptions());
   return caveats;
 }

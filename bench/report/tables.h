@@ -37,8 +37,8 @@ std::vector<Row> CeilingRows(const Result& result);
 std::vector<Row> ChangeRows(const Diff& diff);
 std::vector<Row> DifferenceRows(const Diff& diff);
 
-// Extrapolations, failures, what peers lack and assumptions, each once, with a word before each for
-// which it is.
+// Extrapolations, failures, misses, what peers lack and assumptions, each once, with a word before
+// each for which it is.
 std::vector<std::string> Caveats(const Result& result);
 
 }  // namespace feedbench

@@ -16,6 +16,7 @@
 #include "bench/report/peer_text.h"
 #include "bench/report/training_text.h"
 #include "bench/report/transport_text.h"
+#include "bench/report/validation_text.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -42,11 +43,12 @@ std::string Arrivals(const Scenario& scenario) {
 
 bool IsStudy(const Result& result) {
   return result.predicted() || result.command() == "sweep" || result.command() == "tune" ||
-         ComparesLoaders(result);
+         result.has_validation() || ComparesLoaders(result);
 }
 
 // What was measured, with everything emulated labelled so. What a sweep varies is in its rows.
 std::string Heading(const Result& result) {
+  if (result.has_validation()) return ValidationHeading(result);
   const Scenario& scenario = result.scenario();
   const DatasetSummary& dataset = result.dataset();
   std::string data;

@@ -3,6 +3,9 @@
 
 #pragma once
 
+#include <vector>
+
+#include "common/settings.h"
 #include "common/status.h"
 #include "protos/decision.pb.h"
 #include "protos/result.pb.h"
@@ -15,7 +18,9 @@ Status SweepGrid(const Scenario& scenario, const SweepOptions& options, Result& 
 // `feedbench tune`. Falls short if nothing reaches the target.
 Status TuneSettings(Scenario scenario, const TuneOptions& options, Result& result);
 
-// `feedbench validate`. Falls short if the predictions are not as accurate as they should be.
-Status ValidatePlans(Scenario scenario, Result& result);
+// `feedbench validate`. Falls short if it misses a target. `scenario_options` are the options that
+// the scenario was gathered from.
+Status Validate(const Scenario& scenario, const std::vector<Assignment>& scenario_options,
+                const ValidateOptions& options, Result& result);
 
 }  // namespace feedbench

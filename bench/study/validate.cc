@@ -1,181 +1,157 @@
 #include <algorithm>
-#include <cmath>
+#include <array>
+#include <cstdlib>
+#include <ctime>
+#include <numeric>
 
-#include "bench/analysis/bottleneck.h"
-#include "bench/analysis/range.h"
-#include "bench/experiment/experiment.h"
-#include "bench/plan/forecast.h"
-#include "bench/plan/plan.h"
+#include <fmt/chrono.h>
+
+#include "bench/scenario.h"
 #include "bench/study/runner.h"
 #include "bench/study/studies.h"
-#include "bench/sweep.h"
+#include "bench/validate/draw_checker.h"
+#include "bench/validate/fault_campaign.h"
+#include "bench/validate/judge.h"
 #include "common/interrupt.h"
-#include "common/link/settings.h"
 #include "common/text.h"
 #include "common/units.h"
 
 namespace feedbench {
 namespace {
 
-constexpr double kMostMedianError = 0.07;
-constexpr double kMostError = 0.2;
-// A bottleneck has to be right if the next stage's ceiling is this much higher.
-constexpr double kClearLead = 0.2;
+constexpr uint32_t kUsualDraws = 20;
+constexpr uint32_t kUsualFaultSchedules = 50;
+// With its share of the calibrations and the second looks, at a duration of a second.
+constexpr double kSecondsForADraw = 15;
+constexpr double kSecondsForASchedule = 2.4;
 
-// Each has its mode first. The emulated limits are shares of the calibration's rate, so that on any
-// machine each stage is the limit of some.
-std::vector<std::string> Configurations(const Calibration& known, double rate) {
-  const auto step = [&](double share) {
-    return fmt::format("step={:.3g}ms", 1e3 * known.scenario.batch_size() / (share * rate));
-  };
-  const auto carrying = [&](double share, std::string_view payload = "uint8") {
-    return fmt::format("{:.0f}MB/s", std::ceil(share * rate * PayloadBytes(known, payload) / 1e6));
-  };
-  const auto throttle = [&](double share) {
-    return fmt::format("throttle.storage={:.0f}", share * rate);
-  };
+constexpr auto kDrawnSettings = std::to_array<std::string_view>(
+    {"step", "step_deviation", "model", "link", "storage_link", "throttle", "copy_rate", "ranks",
+     "epochs", "payload", "server_count", "prefetch", "connections", "reads_in_flight",
+     "read_ahead_bytes"});
 
-  return {"local workers=1",
-          "remote workers=1",
-          "local payload=float32",
-          "remote payload=float32",
-          "remote payload=encoded",
-          "local ranks=2",
-          known.scenario.server().empty() ? "remote server_count=2" : "remote ranks=2",
-          fmt::format("remote link.rtt=17ms batch_size={}", 2 * known.scenario.batch_size()),
-          "remote link.rate=" + carrying(0.25),
-          "remote link.rtt=30ms link.rate=" + carrying(0.5),
-          "remote payload=float32 link.rate=" + carrying(0.3, "float32"),
-          "remote payload=encoded link.rate=" + carrying(0.4, "encoded"),
-          "remote ranks=2 link.rate=" + carrying(0.4),
-          fmt::format("remote connections=1 link.rtt={:.0f}ms",
-                      1e3 * kUsualWindowBytes / (0.35 * rate * known.decoded_bytes)),
-          "local " + step(0.5),
-          fmt::format("remote {} link.rate={}", step(0.3), carrying(0.6)),
-          "local ranks=2 " + step(0.25),
-          fmt::format("local ranks=2 {} step_deviation={:.3g}ms", step(0.3),
-                      400 * known.scenario.batch_size() / (0.3 * rate)),
-          "local copy_rate=" + carrying(0.4),
-          "remote payload=float32 copy_rate=" + carrying(0.3, "float32"),
-          fmt::format("local feed=synchronous {} copy_rate={}", step(0.8), carrying(0.8)),
-          "local " + throttle(0.3),
-          fmt::format("remote {} {}", throttle(0.4), step(0.7)),
-          "remote prefetch=2 link.rtt=200ms link.window=64MiB"};
+// Those of the settings that an option or the scenario file gave.
+std::vector<std::string> GivenKeys(const Scenario& scenario,
+                                   const std::vector<Assignment>& options) {
+  Scenario presets;
+  ApplyPresets(presets);
+  ApplyOwnPresets("validate", presets);
+  std::vector<std::string> keys = DifferingKeys(presets, scenario);
+  for (const Assignment& option : options) keys.push_back(option.key);
+  return keys;
 }
 
-struct Check {
-  Scenario scenario;
-  Run predicted;
-  std::vector<Result> repeats;
-  // Of the calibration's settings, each just before a repeat, if the cores are the limit.
-  std::vector<double> references;
-};
-
-StatusOr<Check> Foretell(const Calibration& known, const std::string& configuration) {
-  const std::vector<std::string_view> words = Split(configuration, ' ');
-  const std::string mode(words.front());
-  std::vector<std::string> settings(words.begin() + 1, words.end());
-  std::vector<Assignment> options = AsAssignments(settings);
-  options.push_back({"mode", {mode}});
-  ASSIGN_OR_RETURN(Scenario scenario, Amend(known, options));
-  scenario.set_isolate(false);
-  Check check{scenario, PredictedRun(known, scenario, mode, Predict(known, scenario, mode))};
-  check.predicted.set_name(configuration);
-  check.predicted.mutable_settings()->Add(settings.begin(), settings.end());
-  return check;
-}
-
-Status Repeat(const Result& calibration, Runner& runner, Check& check) {
-  if (check.predicted.prediction().ceilings(0).of_cores()) {
-    ASSIGN_OR_RETURN(
-        const Scenario same,
-        WithSettings(calibration.scenario(), {"isolate=false", "mode=" + check.scenario.mode(0)}));
-    ASSIGN_OR_RETURN(const Result reference, runner.MeasureOnce(same));
-    check.references.push_back(SampleRate(reference.runs(0)));
+// What every draw starts from.
+StatusOr<Scenario> BaseOfDraws(Scenario scenario, const std::vector<std::string>& given) {
+  for (const std::string& key : given) {
+    if (std::ranges::count(kDrawnSettings, key) > 0)
+      return UsageError("validate chooses {} itself\nLeave it out.", key);
   }
-  ASSIGN_OR_RETURN(Result repeat, runner.MeasureOnce(check.scenario));
-  check.repeats.push_back(std::move(repeat));
+  if (std::ranges::count(given, "duration") == 0) scenario.set_duration_seconds(1);
+  if (std::ranges::count(given, "repeats") == 0) scenario.set_repeats(1);
+  scenario.set_device("none");
+  Scenario completed = scenario;
+  RETURN_IF_ERROR(CompleteScenario("run", completed));
+  return scenario;
+}
+
+// Those that are named, or else from 1 to `count`.
+std::vector<uint32_t> NumbersToRun(google::protobuf::RepeatedField<uint32_t> named,
+                                   uint32_t count) {
+  SortUnique(named);
+  if (!named.empty()) return {named.begin(), named.end()};
+  std::vector<uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 1);
+  return numbers;
+}
+
+std::string RoughTime(double seconds) {
+  return seconds < 90 ? fmt::format("{:.0f} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
+}
+
+void AnnounceValidation(const Scenario& base, size_t draws, size_t schedules) {
+  const double draw_seconds =
+      kSecondsForADraw * base.repeats() * std::max(base.duration_seconds(), 0.5);
+  const size_t rounds = schedules == 0 ? 0 : 2 + schedules / validate::SchedulesAtOnce();
+  Progress::Log(fmt::format("{} and {} should take about {}, and longer if there are misses",
+                            Counted(static_cast<double>(draws), "draw"),
+                            Counted(static_cast<double>(schedules), "fault schedule"),
+                            RoughTime(draw_seconds * static_cast<double>(draws) +
+                                      kSecondsForASchedule * static_cast<double>(rounds))));
+}
+
+Status CheckDraws(validate::DrawChecker checker, const std::vector<uint32_t>& numbers,
+                  Result& result) {
+  const Instant began = Now();
+  double done = 0;
+  for (const uint32_t number : numbers) {
+    RETURN_IF_ERROR(checker.Check(number, result));
+    const DrawCheck& draw = *result.validation().draws().rbegin();
+    const std::vector<std::string> misses(draw.misses().begin(), draw.misses().end());
+    ++done;
+    const double left =
+        ToSeconds(Now() - began) / done * (static_cast<double>(numbers.size()) - done);
+    Progress::Log(fmt::format("draw {}: {}, {}{}{}", number, draw.data(), draw.store(),
+                              misses.empty() ? "" : ", MISS: " + Join(misses, ", "),
+                              left > 0 ? fmt::format(" (about {} left)", RoughTime(left)) : ""));
+  }
   return {};
 }
 
-// What makes the median repeat's ratio to its own reference the one that is scored.
-double DriftOf(const Check& check, const Run& measured, const Result& calibration) {
-  if (check.references.empty()) return 1;
-  std::vector<double> ratios;
-  for (size_t i = 0; i < check.repeats.size(); ++i)
-    ratios.push_back(SampleRate(check.repeats[i].runs(0)) / check.references[i]);
-  return SampleRate(measured) / Median(ratios) /
-         SampleRate(*FindRun(calibration, check.scenario.mode(0)));
+// libcurl would send requests for our own store to a proxy that the environment names.
+void ExemptLoopbackFromProxies() {
+  const std::string exempt = Environment("no_proxy").value_or(Environment("NO_PROXY").value_or(""));
+  if (exempt != "*") setenv("no_proxy", ("127.0.0.1," + exempt).c_str(), /*replace=*/1);
 }
 
-Status Conclude(Result& result) {
-  std::vector<double> errors;
-  int clear = 0;
-  int right = 0;
-  for (const Run& run : result.runs()) {
-    const Prediction& prediction = run.prediction();
-    errors.push_back(prediction.has_error() ? std::abs(prediction.error()) : 1);
-    if (prediction.has_lead() && prediction.lead() < kClearLead) continue;
-    ++clear;
-    right += run.bottleneck() == prediction.measured_bottleneck() ? 1 : 0;
-  }
-  const bool met = Median(errors) <= kMostMedianError && std::ranges::max(errors) <= kMostError &&
-                   right == clear;
-  result.set_verdict(
-      fmt::format("Over {}, the median error is {:.1f}% and the worst {:.1f}%. The bottleneck is "
-                  "right in {} of the {} where it leads by {:g}%. "
-                  "That is {} the {:g}% and {:g}% that a plan should keep to.",
-                  Counted(result.runs_size(), "configuration"), 100 * Median(errors),
-                  100 * std::ranges::max(errors), right, clear, 100 * kClearLead,
-                  met ? "within" : "short of every bottleneck right and", 100 * kMostMedianError,
-                  100 * kMostError));
-  return met ? Status()
-             : FallShort(Shortfall::kMissed,
-                         "plans are less accurate on this machine than they should be");
+void DescribeValidation(const Runner& runner, const Scenario& base, Result& result) {
+  const std::string started_at = result.started_at();
+  runner.Describe("validate", result);
+  result.set_started_at(started_at);
+  *result.mutable_scenario() = base;
+  if (!validate::HasOwnData(base)) result.clear_dataset();
+  // The others are about single draws, which are short and share a host on purpose.
+  auto& warnings = *result.mutable_warnings();
+  warnings.erase(std::remove_if(warnings.begin(), warnings.end(),
+                                [](const Warning& warning) {
+                                  return warning.code() != "unoptimized_build" &&
+                                         warning.code() != "other_load";
+                                }),
+                 warnings.end());
 }
 
 }  // namespace
 
-Status ValidatePlans(Scenario scenario, Result& result) {
-  if (scenario.step_seconds() > 0 || scenario.has_model() || scenario.has_link() ||
-      scenario.has_throttle() || scenario.has_ranks() || scenario.has_epochs() ||
-      scenario.payload() != "uint8" || !scenario.mode().empty()) {
-    return UsageError(
-        "validate chooses the modes, payloads, steps, links, throttles and ranks itself, and runs "
-        "by --duration");
-  }
-  CatchInterrupts();
-  Runner runner;
-  ASSIGN_OR_RETURN(scenario,
-                   WithSettings(scenario, {"isolate=true", "device=none", "mode=local,remote"}));
-  Progress::Log("calibrating");
-  ASSIGN_OR_RETURN(const Result calibration, runner.Measure(scenario));
-  ASSIGN_OR_RETURN(const Calibration known, Calibration::Of(calibration));
-  if (known.dataset.opaque()) return UsageError("validate needs images");
-  std::vector<Check> checks;
-  for (const std::string& configuration : Configurations(known, SampleRate(calibration.runs(1)))) {
-    ASSIGN_OR_RETURN(checks.emplace_back(), Foretell(known, configuration));
-  }
+Status Validate(const Scenario& scenario, const std::vector<Assignment>& scenario_options,
+                const ValidateOptions& options, Result& result) {
+  const std::vector<std::string> given = GivenKeys(scenario, scenario_options);
+  ASSIGN_OR_RETURN(const Scenario base, BaseOfDraws(scenario, given));
+  const bool usual = options.draws() + options.fault_schedules() == 0 &&
+                     options.only_draws().empty() && options.only_schedules().empty();
+  const std::vector<uint32_t> draws = NumbersToRun(
+      options.only_draws(), usual && !options.has_draws() ? kUsualDraws : options.draws());
+  const std::vector<uint32_t> schedules = NumbersToRun(
+      options.only_schedules(),
+      usual && !options.has_fault_schedules() ? kUsualFaultSchedules : options.fault_schedules());
+  if (draws.empty() && schedules.empty())
+    return UsageError("with no draws and no fault schedules there is nothing to check");
 
-  Status status;
-  Runner repeater;
-  for (size_t turn = 0, turns = checks.size() * scenario.repeats(); turn < turns && status.ok();
-       ++turn) {
-    Check& check = checks[BackAndForth(turn, checks.size())];
-    repeater.Announce(check.predicted.name(), turn, turns);
-    status = Annotate(Repeat(calibration, repeater, check), check.predicted.name());
-  }
-  runner.Describe("validate", result);
-  *result.mutable_scenario() = calibration.scenario();
-  result.set_predicted(true);
+  ExemptLoopbackFromProxies();
+  CatchInterrupts();
+  result.set_started_at(fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))));
+  AnnounceValidation(base, draws.size(), schedules.size());
+  ASSIGN_OR_RETURN(const std::unique_ptr<validate::LoopbackStore> store,
+                   validate::LoopbackStore::Start(base.seed()));
+  Runner runner;
+  const bool batch_given = std::ranges::count(given, "batch_size") > 0;
+  Status status = CheckDraws({base, batch_given, *store, runner}, draws, result);
+  if (status.ok()) status = validate::RunFaultCampaign(base.seed(), schedules, *store, result);
+
+  DescribeValidation(runner, base, result);
   result.set_partial(!status.ok());
-  for (Check& check : checks) {
-    if (check.repeats.empty()) continue;
-    const Run measured = PoolRun(check.repeats);
-    Score(measured, DriftOf(check, measured, calibration), check.predicted);
-    *result.add_runs() = check.predicted;
-  }
-  if (!result.runs().empty()) status.Update(Conclude(result));
+  const bool met = validate::JudgeValidation(*result.mutable_validation());
+  result.set_verdict(validate::ValidationVerdict(result.validation()));
+  if (!met) status.Update(FallShort(Shortfall::kMissed, "a target of validate was missed"));
   return status;
 }
 
