@@ -1,0 +1,79 @@
+#include "bench/validate/loopback_store.h"
+
+#include <algorithm>
+#include <latch>
+
+#include "bench/sweep.h"
+#include "pipeline/dataset/open.h"
+#include "tests/fixtures.h"
+
+namespace feedbench::validate {
+namespace {
+
+TEST(LoopbackStoreTest, TheS3ReaderListsSeveralPagesAndReadsRanges) {
+  Files files;
+  for (int i = 0; i < 1200; ++i) files[fmt::format("a/{:04}.bin", i)] = "x";
+  std::string& large = files["large.bin"];
+  for (int i = 0; large.size() < 9'000'000; ++i) large += std::to_string(i);
+  const TempFolder folder(files);
+  const std::unique_ptr<LoopbackStore> endpoint = Must(LoopbackStore::Start(0));
+  Scenario scenario;
+  ASSERT_EQ(
+      ApplySettings(AsAssignments(Must(endpoint->Serve(kLongTailBucket, "set", folder.path()))),
+                    scenario),
+      Status());
+  const std::unique_ptr<Store> store = Must(OpenStore(scenario.data(), StoreOptionsOf(scenario)));
+  Listing listing;
+  ASSERT_EQ(store->List({},
+                        [&](const Object& object) {
+                          listing.Add(object);
+                          return true;
+                        }),
+            Status());
+  ASSERT_EQ(listing.size(), files.size());
+
+  std::vector<uint8_t> bytes(large.size() - 10);
+  std::latch done(1);
+  const std::unique_ptr<Reader> reader = store->NewReader(4);
+  reader->Submit({{listing[1200], 7, bytes}}, [&](const Status& status, Instant) {
+    EXPECT_EQ(status, Status());
+    done.count_down();
+  });
+  done.wait();
+  EXPECT_TRUE(AsText(bytes) == large.substr(7, bytes.size()));
+}
+
+TEST(S3RepliesTest, OnlyTheAddedFilesCanBeReadAndOnlyAsTheyWere) {
+  const TempFolder folder({{"in/a.bin", "0123456789"}, {"out.bin", "other"}});
+  S3Replies replies(0);
+  ASSERT_EQ(replies.Add("set", folder.path() / "in"), Status());
+  const auto status = [&](const std::string& line, const std::string& header = "") {
+    return replies.Answer(line + " HTTP/1.1\r\n" + header).text.substr(9, 3);
+  };
+  EXPECT_EQ(status("GET /prompt/set/a.bin"), "200");
+  EXPECT_EQ(status("GET /prompt/set/a.bin", "Range: bytes=2-"), "206");
+  EXPECT_EQ(status("GET /prompt/set/a.bin", "range: bytes=10-11"), "416");
+  EXPECT_EQ(status("GET /prompt/set/a.bin", "If-Match: \"old\""), "412");
+  EXPECT_EQ(status("GET /prompt/set/../out.bin"), "404");
+  EXPECT_EQ(status("GET /other/set/a.bin"), "404");
+  EXPECT_EQ(status("PUT /prompt/set/a.bin"), "405");
+  EXPECT_EQ(status(""), "405");
+}
+
+TEST(S3RepliesTest, ReplyTimesSpreadAsTheBucketsNameSays) {
+  const auto sorted_times = [](std::string_view bucket) {
+    Random random(1);
+    std::vector<double> times(10'000);
+    std::ranges::generate(times, [&] { return ReplySeconds(bucket, random); });
+    std::ranges::sort(times);
+    return times;
+  };
+  EXPECT_EQ(sorted_times(kPromptBucket).back(), 0);
+  EXPECT_NEAR(sorted_times(kLongTailBucket)[5000], 0.008, 0.001);
+  EXPECT_NEAR(sorted_times(kLongTailBucket)[9900], 0.1, 0.03);
+  EXPECT_EQ(sorted_times(kFewFastBucket)[100], 0.002);
+  EXPECT_GE(sorted_times(kFewFastBucket)[300], 0.08);
+}
+
+}  // namespace
+}  // namespace feedbench::validate
