@@ -81,6 +81,7 @@ Status DrawChecker::Check(uint32_t number, Result& result) {
   if (status.ok()) status = Measure(draw, calibrations_.at(key), attempt);
   if (!status.ok()) {
     RETURN_IF_ERROR(CheckInterrupt());
+    if (!attempt.repeats.empty()) Predict(calibrations_.at(key).model, attempt);
     check.set_failure(std::string(FirstLine(Message(status))));
   }
   Judge(attempt);

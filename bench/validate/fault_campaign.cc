@@ -52,14 +52,13 @@ RunEnding EndingOf(std::string_view output, std::optional<std::string> fate) {
   std::string json;
   for (const std::string_view line : Split(output, '\n')) {
     if (!ending.error.empty()) {
-      ending.error += fmt::format(" {}", Trim(line));
+      if (!line.empty()) ending.error += fmt::format(". {}", Trim(line));
     } else if (line.starts_with(kErrorLabel)) {
       ending.error = line.substr(kErrorLabel.size());
     } else if (!json.empty() || line.starts_with('{')) {
       json += line;
     }
   }
-  ending.error = std::string(Trim(ending.error));
   if (StatusOr<Result> result = ParseResult(json, "the result"); result.ok())
     ending.result = *std::move(result);
   return ending;

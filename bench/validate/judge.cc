@@ -34,6 +34,8 @@ bool PlantedBinds(const DrawCheck& draw) {
                                        draw.planted_samples_per_second();
 }
 
+double ErrorOf(const DrawCheck& draw) { return draw.has_error() ? std::abs(draw.error()) : 1; }
+
 int64_t CountMisses(const Validation& validation, const std::string& kind) {
   return std::ranges::count_if(validation.draws(), [&](const DrawCheck& draw) {
     return std::ranges::count(draw.misses(), kind) > 0;
@@ -63,12 +65,23 @@ std::string DrawSentences(const Validation& validation) {
       CountMisses(validation, "defaults"), with_defaults);
   if (const int64_t failed = CountMisses(validation, "failed"); failed > 0)
     text += fmt::format(" {} could not be checked in full.", failed);
-  if (!validation.has_median_error()) return text;
-  return text + fmt::format(
-                    " Predictions are off by {:.1f}% at the median and {:.1f}% at the 95th "
-                    "percentile, where the targets are {:g}% and {:g}%.",
-                    100 * validation.median_error(), 100 * validation.p95_error(),
-                    100 * kMostMedianError, 100 * kMostP95Error);
+  return text;
+}
+
+// An emulated limit is easy to predict, so the other draws get a figure of their own.
+std::string PredictionSentences(const Validation& validation) {
+  std::string text = fmt::format(
+      "Predictions are off by {:.1f}% at the median and {:.1f}% at the 95th percentile, where the "
+      "targets are {:g}% and {:g}%.",
+      100 * validation.median_error(), 100 * validation.p95_error(), 100 * kMostMedianError,
+      100 * kMostP95Error);
+  std::vector<double> errors;
+  for (const DrawCheck& draw : validation.draws()) {
+    if (!draw.has_planted()) errors.push_back(ErrorOf(draw));
+  }
+  if (errors.empty() || std::ssize(errors) == validation.draws_size()) return text;
+  return text + fmt::format(" In the {} with no planted cause, the median is {:.1f}%.",
+                            errors.size(), 100 * Median(errors));
 }
 
 std::string FaultSentence(const Validation& validation) {
@@ -124,8 +137,7 @@ bool Passed(const FaultCheck& schedule) {
 
 bool JudgeValidation(Validation& validation) {
   std::vector<double> errors;
-  for (const DrawCheck& draw : validation.draws())
-    errors.push_back(draw.has_error() ? std::abs(draw.error()) : 1);
+  for (const DrawCheck& draw : validation.draws()) errors.push_back(ErrorOf(draw));
   if (!errors.empty()) {
     std::ranges::sort(errors);
     validation.set_median_error(Median(errors));
@@ -136,7 +148,8 @@ bool JudgeValidation(Validation& validation) {
 
 std::string ValidationVerdict(const Validation& validation) {
   std::vector<std::string> sentences;
-  if (!validation.draws().empty()) sentences.push_back(DrawSentences(validation));
+  if (!validation.draws().empty())
+    sentences = {DrawSentences(validation), PredictionSentences(validation)};
   if (!validation.fault_schedules().empty()) sentences.push_back(FaultSentence(validation));
   if (sentences.empty()) return "Nothing was checked.";
   sentences.emplace_back(MeetsTargets(validation) ? "Every target is met." : "A target is missed.");
