@@ -126,10 +126,17 @@ target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::C
   yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_bench COLD analysis bench job peers plan report study)
 
+# It is preloaded into a Python, which has no sanitizer and may have its own C++ library.
+add_library(loopback-only MODULE peers/loopback_only.cc)
+target_compile_options(loopback-only PRIVATE -fno-sanitize=all -fno-exceptions)
+target_link_options(loopback-only PRIVATE -fno-sanitize=all LINKER:--as-needed)
+set_target_properties(loopback-only PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib/feedbench")
+
 add_executable(feedbench main.cc)
 target_link_libraries(feedbench PRIVATE feedbench_bench)
 include(../cmake/Python.cmake)
-add_dependencies(feedbench feedbench-server feedbench-trainer feedbench_python)
+add_dependencies(feedbench feedbench-server feedbench-trainer feedbench_python loopback-only)
 
 add_executable(feedbench-micro
   micro/feed.cc

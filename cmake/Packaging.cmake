@@ -8,6 +8,7 @@ install(DIRECTORY bench/scenarios DESTINATION share/feedbench COMPONENT loader)
 install(DIRECTORY docs DESTINATION share/doc/feedbench COMPONENT loader)
 install(FILES README.md LICENSE DESTINATION share/doc/feedbench COMPONENT loader)
 install(TARGETS feedbench-trainer DESTINATION bin COMPONENT trainer)
+install(TARGETS loopback-only DESTINATION lib/feedbench COMPONENT trainer)
 install(TARGETS torch-module DESTINATION lib/feedbench COMPONENT trainer)
 # Libraries outside the system's folders, such as a wheel's libtorch, are found where they were.
 set_target_properties(feedbench feedbench-server feedbench-trainer torch-module

@@ -96,7 +96,7 @@ StatusOr<std::string> InstallPeer(const std::string& adapter, const std::string&
 }
 
 Program PeerWorker(const std::string& python, const std::string& adapter) {
-  return PythonModule(LoaderName(adapter), python, "worker");
+  return PythonModule(LoaderName(adapter), python, "launch");
 }
 
 }  // namespace feedbench

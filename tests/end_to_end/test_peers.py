@@ -104,6 +104,31 @@ def test_peers_read_a_bucket_through_the_link_or_say_why_not(feedbench, minio):
     assert 1.5 < run["reading"]["read_bytes"] / run["peer"]["converted_bytes"] < 2.2
 
 
+def test_a_peer_listens_on_loopback_or_fails(feedbench, images, hosts, tmp_path):
+    """Its child asks for every address, as TensorFlow's service does, or for the host's own."""
+    (tmp_path / "listen.py").write_text(
+        "import socket, sys\n"
+        "held = [socket.create_server((sys.argv[1], 0))]\n"
+        "if socket.has_dualstack_ipv6():\n"
+        "    for both in (True, False):\n"
+        "        held += [socket.create_server(('::', 0), family=10, dualstack_ipv6=both)]\n"
+        "socket.create_connection(held[0].getsockname())\n"
+        "print(flush=True)\n"
+        "sys.stdin.read()\n"
+    )
+    body = (
+        f"command = [{sys.executable!r}, 'listen.py', '{{}}']\n"
+        "    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)\n"
+        "    assert child.stdout.readline()\n"
+        "    while True: yield batches(work, work.chosen)"
+    )
+    files = adapters(tmp_path, every=body.format("0.0.0.0"), own=body.format(hosts.server))
+    options = ["--data", images, "--loaders", files, *SMALL, *HERE]
+    _, every, own = feedbench.result("peers", *options, within=hosts.enter[0])["runs"]
+    assert faults(every) == (0, 0, 0, 0)
+    assert f"it listens beyond loopback, at {hosts.server}:" in own["failure"]
+
+
 def test_what_a_users_adapter_gets_wrong_stands_in_its_row(feedbench, images, tmp_path):
     forever = "return (batches(work, {}) for _ in itertools.count())"
     mangled = "return (({} for i, l, n in batches(work, work.chosen)) for _ in range(2))"

@@ -27,7 +27,6 @@ class Ranks:
         os.environ.update(dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE"], str(work.ranks)))
         if work.ranks == 1:
             return
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         # feedbench ends a rank that hangs, so these never need to.
         forever = timedelta(days=30)
         store = distributed.FileStore(str(Path(work.trial.peer.scratch, "ranks")), work.ranks)

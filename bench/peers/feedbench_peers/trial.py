@@ -15,6 +15,7 @@ from feedbench.timing import Delivery, Plan, Standing, Timing, clock, time_loop
 from feedbench_peers.adapter import Adapter
 from feedbench_peers.channel import Channel
 from feedbench_peers.fairness import HostBatch, Receipts, audit
+from feedbench_peers.ports import require_loopback
 from feedbench_peers.training import Feed, Ranks, step_of
 from feedbench_peers.work import Epochs, Work
 
@@ -34,6 +35,7 @@ def run_trial(adapter: Adapter, work: Work, channel: Channel) -> Any:
     epochs = iter(adapter.load(work))
     epochs = itertools.chain([next(epochs)], epochs)
     setup_seconds = clock() - began
+    require_loopback()
     ranks.meet(Standing(0, 0, 0))
     channel.beat()
 
@@ -54,6 +56,7 @@ def run_trial(adapter: Adapter, work: Work, channel: Channel) -> Any:
     traffic = protos.Traffic(device_bytes=max(process_tree.device_bytes() - read, 0))
     if work.bucket and work.rank == 0 and not trial.data.connect_to:
         traffic.read_bytes = _received_bytes() - received
+    require_loopback()
     deliveries.close()
     if not timing.turns:
         raise ValueError("it gave no batch")

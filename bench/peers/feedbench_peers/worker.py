@@ -22,6 +22,7 @@ from feedbench_peers.channel import Channel
 from feedbench_peers.copies import Copy, as_files, ensure_copy
 from feedbench_peers.errors import UnsupportedError
 from feedbench_peers.install import adapter_file
+from feedbench_peers.ports import require_loopback
 from feedbench_peers.samples import Samples
 from feedbench_peers.transforms import EVAL, Transform
 from feedbench_peers.work import Work
@@ -39,6 +40,8 @@ _QUIET = {
     "NO_GCE_CHECK": "true",
     "OTEL_SDK_DISABLED": "true",
 }
+# All ranks are on this host, and so is any process group that a peer makes for itself.
+_ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "=lo"}
 
 
 def _bucket(trial: Any, linked: bool) -> Bucket | None:
@@ -114,6 +117,7 @@ def prepare(trial: Any, channel: Channel) -> Any:
         cheaper=adapter.cheaper,
         pixels=pixel_distance(next(epochs), source.samples),
     )
+    require_loopback()
     record.parent.mkdir(exist_ok=True)
     if copy:
         report.conversion_seconds, report.converted_bytes = copy.seconds, copy.bytes
@@ -153,7 +157,7 @@ def main() -> None:
     channel = Channel()
     trial = channel.receive_trial()
     faulthandler.enable()
-    os.environ.update(_QUIET)
+    os.environ.update(_QUIET | _ON_LOOPBACK)
     if trial.placement.cpus:
         os.sched_setaffinity(0, trial.placement.cpus)
     channel.beat()

@@ -14,6 +14,7 @@ from feedbench_peers.work import Epochs, Work
 OPTIONS = tf_data.OPTIONS
 check, convert = tf_data.check, tf_data.convert
 
+# Both servers ask for every address, with no setting against it. launch.py keeps them on loopback.
 _SERVICE = """
 import sys, tensorflow as tf
 service = tf.data.experimental.service
