@@ -26,11 +26,13 @@ add_library(feedbench_trainer
   pace.cc
   real_step.cc
   recorder.cc
+  rendezvous.cc
   stall_ledger.cc
   trainer.cc
   training_loop.cc
   warm_up.cc)
-target_link_libraries(feedbench_trainer PUBLIC feedbench_source PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(feedbench_trainer PUBLIC feedbench_source PRIVATE OpenSSL::Crypto
+  ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_trainer)
 
 add_library(torch-module MODULE module.cc)

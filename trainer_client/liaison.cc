@@ -12,10 +12,11 @@
 
 #include "common/failure.h"
 #include "common/machine.h"
+#include "common/socket.h"
 #include "common/units.h"
 #include "protos/job.pb.h"
 #include "trainer_client/guarded.h"
-#include "trainer_client/libtorch.h"
+#include "trainer_client/rendezvous.h"
 
 namespace feedbench {
 namespace {
@@ -47,10 +48,8 @@ class Liaison {
   Liaison(const Socket& channel, const Rendezvous& rendezvous)
       : channel_(channel), at_(rendezvous) {}
 
-  void Run(const Libtorch& libtorch) {
-    JobStoreOptions options = StoreAt(at_);
-    options.listens = at_.rank() == 0;
-    store_ = libtorch.new_job_store(options);
+  void Run(const std::shared_ptr<JobStore>& store) {
+    store_ = store;
     store_->Set(RankKey("host", at_.rank()), HostName());
 
     answered_ = Now();
@@ -162,7 +161,7 @@ class Liaison {
 
   const Socket& channel_;
   const Rendezvous at_;
-  std::unique_ptr<JobStore> store_;
+  std::shared_ptr<JobStore> store_;
   std::mutex mutex_;
   std::atomic<bool> joined_ = false;
   std::atomic<bool> failed_ = false;
@@ -183,10 +182,12 @@ Status Liaise(const Socket& channel) {
   Rendezvous at;
   RETURN_IF_ERROR(channel.ReceiveMessage(at));
   const std::string where = Address{at.host(), static_cast<uint16_t>(at.port())}.ToString();
-  ASSIGN_OR_RETURN(const Libtorch* libtorch, LoadLibtorch());
   Liaison liaison(channel, at);
-  std::future<Status> running = std::async(std::launch::async, [&] {
-    return Guarded(StatusCode::kUnavailable, where, [&] { liaison.Run(*libtorch); });
+  std::future<Status> running = std::async(std::launch::async, [&]() -> Status {
+    ASSIGN_OR_RETURN(const std::shared_ptr<JobStore> store,
+                     at.rank() == 0 ? ServeJobStore(at) : JoinJobStore(at));
+    if (Guarded(StatusCode::kUnavailable, where, [&] { liaison.Run(store); }).ok()) return {};
+    return Error(StatusCode::kUnavailable, "rank 0 at {} has died", where);
   });
   while (running.wait_for(kIdlePoll) != std::future_status::ready) {
     if (liaison.joined()) OutliveParent();
@@ -197,13 +198,7 @@ Status Liaise(const Socket& channel) {
     std::_Exit(EXIT_FAILURE);
   }
   const Status status = running.get();
-  if (status.ok()) return {};
-  liaison.TellFailure(
-      liaison.joined()
-          ? fmt::format("rank 0 at {} has died", where)
-          : fmt::format("{} {}\nTo choose another place, pass --rendezvous HOST:PORT.",
-                        at.rank() == 0 ? "rank 0 cannot listen at" : "cannot reach rank 0 at",
-                        Message(status)));
+  if (!status.ok()) liaison.TellFailure(std::string(Message(status)));
   return {};
 }
 

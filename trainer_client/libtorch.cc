@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "common/program.h"
+#include "trainer_client/rendezvous.h"
 
 namespace feedbench {
 
@@ -18,12 +19,15 @@ StatusOr<const Libtorch*> LoadLibtorch() {
                dlerror());
 }
 
-JobStoreOptions StoreAt(const Rendezvous& at) {
-  return {.file = at.file(),
-          .ranks = static_cast<int>(at.ranks()),
-          .host = at.host(),
-          .port = static_cast<uint16_t>(at.port()),
-          .patience = FromSeconds(at.join_seconds())};
+StatusOr<JobStoreOptions> StoreAt(const Rendezvous& at) {
+  JobStoreOptions options{.file = at.file(),
+                          .ranks = static_cast<int>(at.ranks()),
+                          .patience = FromSeconds(at.join_seconds())};
+  if (!at.file().empty()) return options;
+  StatusOr<std::shared_ptr<JobStore>> store = JoinJobStore(at);
+  if (!store.ok()) return Status(kRankLost, store.status().message());
+  options.store = *std::move(store);
+  return options;
 }
 
 }  // namespace feedbench

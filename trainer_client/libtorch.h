@@ -12,7 +12,7 @@ namespace feedbench {
 // It stays loaded until the process ends.
 StatusOr<const Libtorch*> LoadLibtorch();
 
-// Of a process that joins the store, and does not listen.
-JobStoreOptions StoreAt(const Rendezvous& at);
+// Under a launcher, it connects to rank 0.
+StatusOr<JobStoreOptions> StoreAt(const Rendezvous& at);
 
 }  // namespace feedbench

@@ -4,6 +4,6 @@ namespace feedbench {
 
 // LoadLibtorch looks it up by name.
 extern "C" const Libtorch kFeedbenchLibtorch = {NewFeed, ReleaseCachedMemory, NewModel,
-                                                NewRankGroup, NewJobStore};
+                                                NewRankGroup};
 
 }  // namespace feedbench

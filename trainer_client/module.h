@@ -1,7 +1,6 @@
 #pragma once
 
 #include "trainer_client/feed/feed.h"
-#include "trainer_client/learning/job_store.h"
 #include "trainer_client/learning/model.h"
 #include "trainer_client/learning/rank_group.h"
 
@@ -13,7 +12,6 @@ struct Libtorch {
   decltype(&ReleaseCachedMemory) release_cached_memory;
   decltype(&NewModel) new_model;
   decltype(&NewRankGroup) new_rank_group;
-  decltype(&NewJobStore) new_job_store;
 };
 
 }  // namespace feedbench

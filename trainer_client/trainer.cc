@@ -119,10 +119,11 @@ Status Trainer::JoinRanks(const Trial& trial) {
   const Binding on_models_cores(trial.placement().reserved_cpus());
   const Peers& peers = trial.peers();
   const Rendezvous& at = peers.rendezvous();
+  ASSIGN_OR_RETURN(const JobStoreOptions store, StoreAt(at));
   return Guarded(kRankLost, "joining the other ranks", [&] {
     ranks_ = libtorch_->new_rank_group(
-        StoreAt(at), {peers.group(), static_cast<int>(at.rank()), static_cast<int>(at.ranks()),
-                      peers.address(), peers.own_gpus()});
+        store, {peers.group(), static_cast<int>(at.rank()), static_cast<int>(at.ranks()),
+                peers.address(), peers.own_gpus()});
   });
 }
 

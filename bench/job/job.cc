@@ -12,7 +12,9 @@
 #include "bench/job/seat.h"
 #include "bench/scenario.h"
 #include "common/machine.h"
+#include "common/network_facts.h"
 #include "common/progress.h"
+#include "common/secrets.h"
 #include "common/text.h"
 
 namespace feedbench {
@@ -54,14 +56,26 @@ StatusOr<std::string> AddressTowards(const Rendezvous& at) {
   }
 }
 
-// Rank 0's own name may lead it to loopback, where the ranks on other hosts cannot reach it.
+// Loopback, if all ranks share this one. Otherwise not, although rank 0's own name may lead there.
 StatusOr<std::string> ReachableAddress(const Seat& own, const std::vector<Seat>& seats) {
   const auto on_loopback = [](const Seat& seat) {
     return IsLoopback({seat.address()}).value_or(false);
   };
-  if (!on_loopback(own)) return own.address();
+  const auto beside = [&](const Seat& seat) {
+    return OnOneHost(seat, own) && seat.address() == own.address();
+  };
+  if (!on_loopback(own)) return std::ranges::all_of(seats, beside) ? "127.0.0.1" : own.address();
   const auto distant = std::ranges::find_if_not(seats, on_loopback);
   return distant == seats.end() ? own.address() : SourceHost({distant->address(), 1});
+}
+
+// Our trainers inherit this. Gloo is given `address`, but NCCL would choose an interface itself.
+// Between hosts, the user's choice stands.
+void ChooseInterface(const std::string& address) {
+  const bool loopback = IsLoopback({address}).value_or(false);
+  if (loopback) unsetenv("GLOO_SOCKET_IFNAME");
+  const std::string name = loopback ? "lo" : DescribeNetwork({address, 1}).interface();
+  if (!name.empty()) setenv("NCCL_SOCKET_IFNAME", ("=" + name).c_str(), loopback ? 1 : 0);
 }
 
 // Our trainers inherit these. Otherwise OpenBLAS would start threads on the cores that loading
@@ -101,6 +115,7 @@ StatusOr<std::unique_ptr<Job>> Job::Join(const std::string& command, Scenario& s
     at.set_ranks(launch->ranks);
     at.set_host(launch->rendezvous.host);
     at.set_port(launch->rendezvous.port);
+    ASSIGN_OR_RETURN(*at.mutable_token(), ReadToken(scenario.token_file()));
     ASSIGN_OR_RETURN(job->link_, JobLink::Open(at));
   } else if (at.ranks() > kMostOwnRanks) {
     return UsageError("--ranks starts at most {} on one host\nFor more, use a launcher.",
@@ -131,6 +146,7 @@ Status Job::TakeSeats(const std::string& command, const Scenario& scenario) {
     seats_.assign(at.ranks(), seat);
     peers_.set_address("127.0.0.1");
   }
+  if (at.ranks() > 1) ChooseInterface(peers_.address());
   ASSIGN_OR_RETURN(placement_, PlaceRanks(seats_));
   peers_.set_own_gpus(HaveOwnGpus(seats_, placement_));
   std::vector<uint32_t> cpus;

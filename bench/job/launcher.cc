@@ -103,6 +103,8 @@ StatusOr<std::optional<Launch>> DetectLaunch(const Variables& variables,
     ASSIGN_OR_RETURN(launch.rank, CountIn(variables, names.rank, launch.ranks - 1));
     ASSIGN_OR_RETURN(launch.rendezvous, rendezvous.empty() ? FindRendezvous(variables, names)
                                                            : Address::Parse(rendezvous));
+    if (variables(names.local_ranks) == variables(names.ranks))
+      launch.rendezvous.host = "127.0.0.1";
     if (launch.rendezvous.port == 0)
       return UsageError("the ranks cannot find each other at port 0");
     return launch;

@@ -69,6 +69,8 @@ TEST(LauncherTest, SaysWhatIsMissingOrWrong) {
       "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=1";
   EXPECT_THAT(Launched(mpi), testing::HasSubstr("Pass --rendezvous"));
   EXPECT_EQ(Launched(mpi, "b:9"), "mpirun 1/2 at b:9");
+  EXPECT_EQ(Launched("RANK=1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2", "b:9"),
+            "torchrun 1/2 at 127.0.0.1:9");
   EXPECT_EQ(Launched("RANK=2 WORLD_SIZE=2"), "RANK is '2', and not a number from 0 to 1");
 }
 

@@ -6,10 +6,12 @@ import os
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 from harness import ENDLESS, HUNG, QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
+from namespaces import TRAINER
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
 LASTING = ["--mode", "local", "--step", "20ms", *ENDLESS, "--rank-timeout", "3s", *QUICK]
@@ -173,6 +175,67 @@ def test_a_rank_that_goes_without_a_word_is_named_within_seconds(feedbench, imag
         os.killpg(processes[2].pid, signal.SIGKILL)
         for error in errors_of(processes[:2], timeout=60):
             assert error.startswith("error: rank 2 ")
+
+
+def own_ends(within, *state):
+    """The addresses beyond loopback of that network namespace's TCP sockets."""
+    table = subprocess.check_output([*within, "ss", "-Htn", *state], text=True)
+    return {it for line in table.splitlines() if not (it := line.split()[-2]).startswith("127.")}
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_ranks_on_one_host_keep_to_loopback(feedbench, images, hosts, told):
+    """Unless they are told that there is only one, they must first meet where they are sent."""
+    feedbench.env.update({"LOCAL_WORLD_SIZE": "2"} if told else {}, GLOO_SOCKET_IFNAME="wire")
+    run, here = ["run", "--data", images, *LASTING], hosts.enter[0]
+    with by_hand(feedbench, [run] * 2, within=[here] * 2, host=hosts.server):
+        trainer = feedbench.await_thread("feedbench-trainer", "feed")
+        assert b"NCCL_SOCKET_IFNAME==lo\0" in Path(f"/proc/{trainer}/environ").read_bytes()
+        listening = own_ends(here, "--listening")
+        assert [it.split(":")[0] for it in listening] == ([] if told else [hosts.server])
+        # Some releases of Gloo stop listening once they are connected.
+        elsewhere = [word for it in listening for word in ("not", "dst", it)]
+        assert own_ends(here, "--all", *elsewhere) == listening
+
+
+def test_ranks_on_two_hosts_listen_only_where_they_meet(feedbench, images, hosts):
+    feedbench.env["FEEDBENCH_TOKEN"] = "ours"
+    run = ["run", "--data", images, *LASTING]
+    with by_hand(feedbench, [run] * 2, within=hosts.enter, host=hosts.server):
+        trainer = feedbench.await_thread("feedbench-trainer", "feed")
+        assert b"NCCL_SOCKET_IFNAME==wire\0" in Path(f"/proc/{trainer}/environ").read_bytes()
+        for within, address in zip(hosts.enter, [hosts.server, TRAINER], strict=True):
+            assert {it.split(":")[0] for it in own_ends(within, "--all")} == {address}
+
+
+def test_with_a_token_rank_0s_name_may_mean_loopback_to_itself(feedbench, images, hosts, tmp_path):
+    feedbench.env["FEEDBENCH_TOKEN"] = "ours"
+    within = []
+    for enter, address in zip(hosts.enter, ["127.0.1.1", hosts.server], strict=True):
+        (tmp_path / address).write_text(f"{address} first.test\n")
+        mount = f'mount --bind {address} /etc/hosts && exec "$@"'
+        within.append([*enter, "unshare", "--mount", "sh", "-c", mount, "sh"])
+    run = ["run", "--data", images, "--mode", "local", *EPOCHS, "--json", "-"]
+    with by_hand(feedbench, [run] * 2, within=within, host="first.test") as processes:
+        assert len(result_of(processes)["placement"]) == 2
+
+
+def test_the_rendezvous_admits_only_those_with_the_jobs_token(feedbench, images, tmp_path):
+    (tmp_path / "token").write_text("ours")
+    job = ["env", "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={free_port()}"]
+    with feedbench.serve("--data", images, "--token-file", "token") as server:
+        run = ["run", "--server", server.address, *EPOCHS, "--json", "-"]
+        with feedbench.start(*run, "--token-file", "token", within=[*job, "RANK=0"]) as first:
+            try:
+                for token in ("", "theirs"):
+                    stranger = [*job, "RANK=1", f"FEEDBENCH_TOKEN={token}"]
+                    assert "the same token" in feedbench(*run, within=stranger, status=1)
+                feedbench(*run, within=[*job, "RANK=1", "FEEDBENCH_TOKEN=ours"])
+                result = result_of([first])
+            finally:
+                first.kill()
+    assert len(result["placement"]) == 2
+    assert "ours" not in json.dumps(result).split('"')
 
 
 def test_one_rank_can_be_asked_for_among_a_launchers_variables(feedbench, images):

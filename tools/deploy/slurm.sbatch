@@ -9,6 +9,12 @@
 #SBATCH --time=00:30:00
 set -euo pipefail
 
+# The ranks admit one another by it, and srun passes it on. A job with servers uses theirs.
+if [[ -z ${FEEDBENCH_TOKEN:-} && " $*" != *" --server"[\ =]* ]]; then
+  FEEDBENCH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+  export FEEDBENCH_TOKEN
+fi
+
 # Slurm 22.05 and later do not pass the count of CPUs on to srun. With --kill-on-bad-exit, the ranks
 # would not get to say which of them failed.
 exec srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 \

@@ -27,6 +27,7 @@ spec:
             - --duration=30s
             - --server=feedbench-loader:50051
             - --tls-ca=/certs/ca.pem
+            # For the loaders, and for the rendezvous at rank 0.
             - --token-file=/certs/token
           env:
             - name: RANK

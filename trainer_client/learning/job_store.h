@@ -9,19 +9,8 @@
 
 namespace feedbench {
 
-struct JobStoreOptions {
-  // If set, so many ranks share the store in this file, and the rest does not apply.
-  std::string file;
-  int ranks = 1;
-
-  std::string host;
-  uint16_t port = 0;
-  // One process does, on all of its host's addresses. The others try to reach it for so long.
-  bool listens = false;
-  Duration patience{};
-};
-
-// The keys and values that a job's ranks share: one of c10d's stores.
+// The keys and values that a launched job's ranks share. Any number of threads may share one. A
+// call throws once the store is gone, since c10d expects that of the stores that it calls.
 class JobStore {
  public:
   virtual ~JobStore() = default;
@@ -34,6 +23,14 @@ class JobStore {
   virtual int64_t Add(const std::string& key, int64_t amount) = 0;
 };
 
-std::unique_ptr<JobStore> NewJobStore(const JobStoreOptions& options);
+struct JobStoreOptions {
+  // If set, so many ranks share the store in this file, and the rest does not apply.
+  std::string file;
+  int ranks = 1;
+
+  std::shared_ptr<JobStore> store;
+  // How long to wait for a key that another rank is to set.
+  Duration patience{};
+};
 
 }  // namespace feedbench
