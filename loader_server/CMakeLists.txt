@@ -5,13 +5,15 @@ add_library(feedbench_server
   grpc_stream.cc
   log.cc
   metrics.cc
+  metrics_endpoint.cc
   server.cc
   service.cc
   session.cc
   tcp_front.cc)
 target_link_libraries(feedbench_server
   PUBLIC feedbench_pipeline
-  PRIVATE feedbench_service gRPC::grpc++_reflection prometheus-cpp::pull spdlog::spdlog)
+  PRIVATE feedbench_service gRPC::grpc++_reflection OpenSSL::SSL prometheus-cpp::core
+          spdlog::spdlog)
 compile_by_folder(feedbench_server)
 
 add_executable(feedbench-server main.cc)

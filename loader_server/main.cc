@@ -22,7 +22,8 @@ Status Serve(const std::vector<std::string>& words) {
   CatchInterrupts();
   std::string ready = fmt::format("listening on {}\n", server->address().ToString());
   if (const std::optional<Address>& metrics = server->metrics_address()) {
-    ready += fmt::format("metrics on http://{}/metrics\n", metrics->ToString());
+    ready += fmt::format("metrics on {}://{}/metrics\n",
+                         server->metrics_use_tls() ? "https" : "http", metrics->ToString());
   }
   RETURN_IF_ERROR(Print(ready));
   AwaitInterrupt();

@@ -1,13 +1,12 @@
 #include "loader_server/metrics.h"
 
 #include <array>
-#include <exception>
 #include <utility>
 
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
 
 #include "common/machine.h"
 #include "common/text.h"
@@ -27,7 +26,7 @@ MetricFamily Reading(const char* name, const char* help, double value,
 
 }  // namespace
 
-class Metrics::Families final : public prometheus::Collectable {
+class Metrics::Families {
  public:
   explicit Families(std::function<Levels()> levels) : read_levels(std::move(levels)) {
     auto& seconds = prometheus::BuildHistogram()
@@ -41,7 +40,7 @@ class Metrics::Families final : public prometheus::Collectable {
     }
   }
 
-  std::vector<MetricFamily> Collect() const override {
+  std::vector<MetricFamily> Collect() const {
     const Levels now = read_levels();
     std::vector<MetricFamily> families = registry.Collect();
     families.insert(
@@ -78,26 +77,19 @@ class Metrics::Families final : public prometheus::Collectable {
       Counters("feedbench_store_retries_total", "S3 requests made again").Add({});
   // By Visit::Stage.
   std::vector<prometheus::Histogram*> stages;
-  std::unique_ptr<prometheus::Exposer> exposer;
 };
 
 Metrics::Metrics(std::function<Levels()> levels)
-    : families_(std::make_shared<Families>(std::move(levels))) {}
+    : families_(std::make_unique<Families>(std::move(levels))) {}
 
-// First, because a scrape under way shares the families.
-Metrics::~Metrics() { families_->exposer.reset(); }
+Metrics::~Metrics() = default;
 
-StatusOr<uint16_t> Metrics::Expose(const Address& address) {
-  // Its own failure names no cause, and it looks up no names.
-  ASSIGN_OR_RETURN(const std::vector<Address> addresses, AllAddresses(address));
-  RETURN_IF_ERROR(Socket::Listen(addresses.front()).status());
-  try {
-    families_->exposer = std::make_unique<prometheus::Exposer>(addresses.front().ToString());
-    families_->exposer->RegisterCollectable(families_);
-    return families_->exposer->GetListeningPorts().at(0);
-  } catch (const std::exception& error) {
-    return Error(StatusCode::kUnavailable, "listening on {}: {}", address.ToString(), error.what());
-  }
+StatusOr<uint16_t> Metrics::Expose(const Address& address, std::function<ScrapeAccess()> access) {
+  ASSIGN_OR_RETURN(Socket listener, Socket::Listen(address));
+  endpoint_ = std::make_unique<MetricsEndpoint>(std::move(listener), std::move(access), [this] {
+    return prometheus::TextSerializer().Serialize(families_->Collect());
+  });
+  return endpoint_->port();
 }
 
 void Metrics::CountSession() { families_->sessions.Increment(); }

@@ -6,6 +6,7 @@
 
 #include "common/socket.h"
 #include "common/status.h"
+#include "loader_server/metrics_endpoint.h"
 #include "protos/batch.pb.h"
 
 namespace feedbench {
@@ -24,8 +25,8 @@ class Metrics {
   explicit Metrics(std::function<Levels()> levels);
   ~Metrics();
 
-  // Answers scrapes from now on, and returns the port.
-  StatusOr<uint16_t> Expose(const Address& address);
+  // Answers scrapes from now on, and returns the port. Each calls `access`, from any thread.
+  StatusOr<uint16_t> Expose(const Address& address, std::function<ScrapeAccess()> access);
 
   void CountSession();
   // A call that was turned away, and a session that ended badly.
@@ -36,7 +37,9 @@ class Metrics {
  private:
   class Families;
 
-  std::shared_ptr<Families> families_;
+  std::unique_ptr<Families> families_;
+  // Last, because a scrape under way uses the families.
+  std::unique_ptr<MetricsEndpoint> endpoint_;
 };
 
 }  // namespace feedbench

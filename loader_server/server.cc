@@ -73,6 +73,10 @@ StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& 
     const StatusOr<Address> address = Address::Parse(options.metrics());
     RETURN_IF_ERROR(Annotate(address.status(), "--metrics"));
     server->metrics_address_ = *address;
+    const StatusOr<ScrapeAccess> access = ScrapeAccess::At(
+        *address, {door.identity, door.client_authorities, door.token}, options.insecure());
+    RETURN_IF_ERROR(Annotate(access.status(), "--metrics"));
+    server->scrape_access_ = *access;
   }
 
   ASSIGN_OR_RETURN(std::vector<Dataset> datasets, server->OpenDatasets(std::move(reading)));
@@ -133,7 +137,8 @@ Status LoaderServer::OpenPorts(const Door& door) {
   }
   service_->Advertise(ports);
   if (metrics_address_) {
-    const StatusOr<uint16_t> port = service_->metrics().Expose(*metrics_address_);
+    const StatusOr<uint16_t> port =
+        service_->metrics().Expose(*metrics_address_, [access = scrape_access_] { return access; });
     RETURN_IF_ERROR(Annotate(port.status(), "--metrics"));
     metrics_address_->port = *port;
   }

@@ -23,6 +23,7 @@ class LoaderServer {
   // With the ports that were picked, if the options left that open.
   const Address& address() const { return address_; }
   const std::optional<Address>& metrics_address() const { return metrics_address_; }
+  bool metrics_use_tls() const { return !scrape_access_.identity.key.empty(); }
   ServerDescription Describe() const { return service_->Describe({}, ""); }
 
   // Takes no more clients, lets those that it has use the credit that they have granted, and closes
@@ -40,6 +41,7 @@ class LoaderServer {
   const Log log_;
   Address address_;
   std::optional<Address> metrics_address_;
+  ScrapeAccess scrape_access_;
   std::unique_ptr<LinkEmulator> storage_link_;
   std::unique_ptr<LoaderService> service_;
   std::vector<std::unique_ptr<Front>> fronts_;

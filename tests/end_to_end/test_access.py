@@ -1,7 +1,9 @@
 """Who may load, and what becomes of those who may not."""
 
+import socket
 import stat
 import subprocess
+import urllib.parse
 
 import pytest
 from harness import ENDLESS, QUICK, eventually, log_of, metrics
@@ -70,6 +72,50 @@ def test_strangers_are_refused_by_name_while_a_client_goes_on(feedbench, images,
     assert "PRIVATE KEY" not in str(result)
 
 
+def scrape(feedbench, hosts, url, *options):
+    """From the other host. Returns the HTTP status, or 0 without one, and the page."""
+    curl = ["curl", "-q", "--silent", "--max-time", "20", "--write-out", "%{http_code}", url]
+    command = [*hosts.enter[1], *curl, *options]
+    out = subprocess.run(command, cwd=feedbench.home, env=feedbench.env, capture_output=True).stdout
+    return int(out[-3:]), out[:-3].decode()
+
+
+def test_metrics_beyond_loopback_need_what_the_data_does(feedbench, certs, hosts):
+    def status(*options):
+        code, page = scrape(feedbench, hosts, server.metrics, "--cacert", "certs/ca.pem", *options)
+        assert ("feedbench_sessions 0" in page) == (code == 200)
+        return code
+
+    def bearer(folder):
+        token = (certs.parent / folder / "token").read_text().strip()
+        return ["--header", f"Authorization: Bearer {token}"]
+
+    def certificate(folder):
+        return ["--cert", f"{folder}/client.pem", "--key", f"{folder}/client.key"]
+
+    exposed, within = ["--metrics", f"{hosts.server}:0"], hosts.enter[0]
+    with feedbench.serve(*exposed, *SERVING, *TOKEN, within=within) as server:
+        assert [status(), status(*bearer("other")), status(*bearer("certs"))] == [401, 401, 200]
+        plain = server.metrics.replace("https:", "http:")
+        assert scrape(feedbench, hosts, plain, *bearer("certs")) == (0, "")
+    mutual = [*SERVING, "--tls-client-ca", "certs/ca.pem"]
+    with feedbench.serve(*exposed, *mutual, within=within) as server:
+        assert [status(), status(*certificate("other"))] == [0, 0]
+        assert status(*certificate("certs")) == 200
+    with feedbench.serve(*exposed, "--insecure", within=within) as server:
+        assert (server.metrics[:5], status()) == ("http:", 200)
+        assert scrape(feedbench, hosts, server.metrics + "x")[0] == 404
+
+
+def test_a_silent_scraper_holds_up_neither_others_nor_the_servers_end(feedbench):
+    with feedbench.serve() as server:
+        url = urllib.parse.urlsplit(server.metrics)
+        with socket.create_connection((url.hostname, url.port)) as silent:
+            silent.sendall(b"GET /met")
+            assert metrics(server)["feedbench_sessions"] == 0
+            assert log_of(server)[-1]["event"] == "stopped"
+
+
 @pytest.mark.usefixtures("certs")
 def test_a_server_without_tls_is_named_as_that(feedbench):
     with feedbench.serve() as server:
@@ -88,6 +134,8 @@ def test_tls_can_be_measured_with_no_certificates_at_hand(feedbench, images):
     [
         (["--listen", "0.0.0.0:0", *SERVING], "anyone who can connect"),
         (["--listen", "0.0.0.0:0", *TOKEN], "overhear the token"),
+        (["--metrics", "0.0.0.0:0", *SERVING], "anyone who can connect could read the metrics"),
+        (["--metrics", "0.0.0.0:0", *TOKEN], "overhear the token could read the metrics"),
         (["--tls-cert", "certs/server.pem"], "go together"),
         ([*SERVING, "--tls-key", "other/server.key"], "is not the key of"),
         ([*SERVING, "--tls-key", "certs/token"], "is not a PEM private key"),

@@ -21,6 +21,7 @@ spec:
             - serve
             - --data=s3://my-bucket/train
             - --listen=0.0.0.0:50051
+            # A scrape needs HTTPS and the token. See docs/server.md.
             - --metrics=0.0.0.0:9090
             # Half of the container's memory, where the default would be half of the node's.
             - --memory-bytes=16GiB
