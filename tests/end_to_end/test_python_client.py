@@ -2,8 +2,10 @@
 
 import gc
 import itertools
+import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -141,6 +143,52 @@ def test_a_server_that_comes_back_with_other_data_does_not_end_the_run(feedbench
         with feedbench.serve("--data", images, "--max-samples", 9, "--listen", doomed.address):
             eventually(lambda: len(list(loader)) == 13 and loader.stats.server_losses)
     assert list(loader.stats.server_batches) == [server.address]
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """A name server in this process: the hosts that `loader.test` stands for."""
+    hosts, real = ["127.0.0.1"], socket.getaddrinfo
+
+    def look_up(host, port, **options):
+        found = hosts if host == "loader.test" else [host]
+        if not found:
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return [place for it in found for place in real(it, port, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return hosts
+
+
+def test_a_server_is_found_again_at_its_names_new_address(feedbench, images, server, names):
+    port = server.address.split(":")[1]
+    with RemoteLoader(f"loader.test:{port}", timeout=3, prefetch=1, digest=True, **SMALL) as loader:
+        list(loader)
+        names.clear()
+        server.kill()
+        server.wait()
+        batches = iter(loader)
+        with pytest.raises(LoaderError, match=r"cannot resolve loader\.test"):
+            list(batches)
+        with feedbench.serve("--data", images, "--listen", f"127.0.0.2:{port}") as moved:
+            names.append("127.0.0.2")
+            list(batches)
+    assert list(loader.stats.server_batches) == [server.address, moved.address]
+    assert loader.stats.digest == audited(feedbench, images)
+
+
+def test_a_replacement_is_used_although_the_name_lost_the_old_address_first(
+    feedbench, images, server, names
+):
+    port = server.address.split(":")[1]
+    names.append("127.0.0.2")
+    with RemoteLoader(f"loader.test:{port}", **SMALL) as loader:
+        names.pop()
+        forgotten = time.monotonic() + 2.5
+        eventually(lambda: list(loader) and time.monotonic() > forgotten)
+        with feedbench.serve("--data", images, "--listen", f"127.0.0.3:{port}") as new:
+            names.append("127.0.0.3")
+            eventually(lambda: list(loader) and loader.stats.server_batches[new.address])
 
 
 def test_tls_and_the_token(feedbench, images, tmp_path):

@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -59,8 +59,9 @@ class Memory(Protocol):
 class PooledMemory:
     """Reuses a buffer once nothing views it, since faulting one in costs as much as a copy."""
 
-    def __init__(self, spare: int, torch: Any = None) -> None:
-        self._free: deque[memoryview] = deque(maxlen=spare)
+    def __init__(self, spare: Callable[[], int], torch: Any = None) -> None:
+        self._free: deque[memoryview] = deque()
+        self._spare = spare
         self._torch = torch
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
@@ -72,8 +73,12 @@ class PooledMemory:
             buffer = np.empty(size + size // 16 + 1, np.uint8).data
         # Every view of this array keeps it alive, since what it is made from is no array.
         payload = np.frombuffer(buffer, np.uint8, size)
-        weakref.finalize(payload, self._free.append, buffer).atexit = False
+        weakref.finalize(payload, self._keep, buffer).atexit = False
         return payload
+
+    def _keep(self, buffer: memoryview) -> None:
+        if len(self._free) < self._spare():
+            self._free.append(buffer)
 
     def view(self, part: Any, dtype: str, shape: tuple[int, ...]) -> Any:
         array = part.view(dtype).reshape(shape)

@@ -1,5 +1,7 @@
 """Which servers can be used."""
 
+import math
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +9,15 @@ from typing import Any
 
 from feedbench import protos
 from feedbench.errors import LoaderError
-from feedbench.server import Server, ServerLostError
+from feedbench.server import Access, Server, ServerLostError, look_up
 
 _PROBE_SECONDS = 10.0
 # A server goes through its whole index to select from it.
 _SELECT_SECONDS = 120.0
 _FIRST_REST, _LONGEST_REST = 0.05, 5.0
+_LOOKUP_SECONDS = 1.0
+# After a name has lost an address, the server that takes its place may still be starting.
+_REPLACEMENT_SECONDS = 600.0
 
 
 @dataclass
@@ -22,14 +27,54 @@ class _Absence:
     probe: Any = None
 
 
-class Fleet:
-    """Asks the servers that are down whether they are back, less often the longer they stay so."""
+class _Names:
+    """What the servers' names stand for. A name that cannot be looked up keeps its addresses."""
 
-    def __init__(self, servers: Sequence[Server], timeout: float) -> None:
-        self._servers = servers
-        self._timeout = timeout
-        self._down = {server: _Absence() for server in servers}
-        self._rests = dict.fromkeys(servers, 0.0)
+    def __init__(self, names: Sequence[str], access: Access) -> None:
+        if not names:
+            raise ValueError("there must be at least one server")
+        self._access = access
+        self._found = {name: look_up(name, access) for name in names}
+        self._due = 0.0
+        self.failures: list[str] = []
+
+    def hosts(self) -> dict[str, str]:
+        """By address."""
+        return {address: host for it in self._found.values() for address, host in it.items()}
+
+    def refresh(self) -> None:
+        """In the background, since a name server may take seconds, and not too often."""
+        if time.monotonic() >= self._due:
+            self._due = math.inf
+            threading.Thread(target=self._look_up, daemon=True).start()
+
+    def _look_up(self) -> None:
+        found, failures = dict(self._found), []
+        for name in found:
+            try:
+                found[name] = look_up(name, self._access)
+            except (LoaderError, ValueError) as error:
+                failures.append(str(error))
+        self._found, self.failures = found, failures
+        self._due = time.monotonic() + _LOOKUP_SECONDS
+
+
+class Fleet:
+    """Asks the servers that are down whether they are back, less often the longer they stay so.
+
+    Meanwhile it looks their names up again, since one may come back at another address.
+    """
+
+    def __init__(
+        self, names: Sequence[str], access: Access, connections: int, timeout: float
+    ) -> None:
+        self._names = _Names(names, access)
+        self._access, self._connections, self._timeout = access, connections, timeout
+        self._servers: list[Server] = []
+        self._down: dict[Server, _Absence] = {}
+        self._rests: dict[Server, float] = {}
+        self._follows_until = 0.0
+        self._follow_names()
         self._stranded_at: float | None = None
         self.pipeline_version = 0
         self.under_way = False
@@ -43,6 +88,7 @@ class Fleet:
             causes = [str(it.cause) for it in self._down.values() if it.cause]
             if causes and time.monotonic() - self._stranded_at > self._timeout:
                 self._stranded_at = None
+                causes += self._names.failures
                 raise LoaderError(f"no server came in {self._timeout:g} s: {'; '.join(causes)}")
             time.sleep(0.01)
             self.look()
@@ -50,9 +96,14 @@ class Fleet:
 
     def look(self) -> bool:
         """Returns at once whether one has come back."""
+        if any(it.cause for it in self._down.values()) or time.monotonic() < self._follows_until:
+            self._names.refresh()
+            self._follow_names()
         back = [server for server, it in list(self._down.items()) if self._answers(server, it)]
         for server in back:
             del self._down[server]
+            server.round_trip = None
+            server.measure_round_trip()
         return bool(back)
 
     def lose(self, loss: ServerLostError) -> None:
@@ -78,6 +129,21 @@ class Fleet:
     def close(self) -> None:
         for server in self._servers:
             server.close()
+
+    def _follow_names(self) -> None:
+        """A server that is up stays, whatever its name stands for."""
+        hosts = self._names.hosts()
+        for server in [it for it in self._down if it.address not in hosts]:
+            self._servers.remove(server)
+            del self._down[server], self._rests[server]
+            server.close()
+            self._follows_until = time.monotonic() + _REPLACEMENT_SECONDS
+        known = {server.address for server in self._servers}
+        for address, host in hosts.items():
+            if address not in known:
+                server = Server(host, address, self._access, self._connections)
+                self._servers.append(server)
+                self._down[server], self._rests[server] = _Absence(), 0.0
 
     def _answers(self, server: Server, absence: _Absence) -> bool:
         if absence.probe is None and time.monotonic() >= absence.rests_until:

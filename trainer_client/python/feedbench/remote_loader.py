@@ -12,8 +12,9 @@ from feedbench import protos
 from feedbench.batch import Batch, Memory, PinnedMemory, PooledMemory, unpack
 from feedbench.digest import MASK, hash_batch
 from feedbench.fleet import Fleet
-from feedbench.server import Access, ServerLostError, find_servers
+from feedbench.server import Access, ServerLostError
 from feedbench.session import Arrival
+from feedbench.sizing import Sizing, prefetch_memory_bytes
 from feedbench.stats import Stats
 from feedbench.stream import Stream
 
@@ -31,7 +32,8 @@ class RemoteLoader:
     is the same whoever makes it. One thread uses a loader, in the process that made it.
 
     Args:
-        servers: HOST:PORT, or several. A name stands for all of its addresses.
+        servers: HOST:PORT, or several. A name stands for all of its addresses, and is looked
+            up again while a server is lost.
         dataset: Its name on the servers, unless they have only one.
         batch_size: For each rank.
         transform: `train`, `eval`, or a list such as `resize(256),random_crop(224),flip`.
@@ -39,8 +41,10 @@ class RemoteLoader:
         classes: Only these, by name or label.
         max_samples: Only the first so many.
         rank, world_size: By default those of torch.distributed, if it is initialised.
-        prefetch: Batches that may exist ahead of the one in use. A distant server needs more.
-        connections: Sockets to each server. Each carries about 4 MiB in a round trip.
+        prefetch: Batches that may exist ahead of the one in use. By default it grows with
+            the rate and the distance.
+        connections: Sockets to each server. Each carries about 4 MiB in a round trip. By
+            default they grow too.
         timeout: Seconds to go on trying once no server is left.
         tls: Whether to speak TLS. By default, if another `tls_` argument is given.
         tls_ca: The authority that vouches for the servers. By default the system's.
@@ -71,7 +75,7 @@ class RemoteLoader:
         rank: int | None = None,
         world_size: int | None = None,
         prefetch: int | None = None,
-        connections: int = 1,
+        connections: int | None = None,
         timeout: float = 30.0,
         tls: bool | None = None,
         tls_ca: File | None = None,
@@ -111,13 +115,12 @@ class RemoteLoader:
             lanes=_LANES,
         )
         access = _access(tls, tls_ca, tls_cert, tls_key, tls_name, token, token_file)
-        found = find_servers(_listed(servers), access, connections)
-        self._fleet = Fleet(found, timeout)
+        self._fleet = Fleet(_listed(servers), access, connections or 1, timeout)
         # What is open, apart from the loader, so that forgetting the loader closes it.
         self._streams: list[Stream] = []
         self._close = weakref.finalize(self, _close, self._streams, self._fleet)
-        self._prefetch = prefetch or max(4, 1 + len(found) * (1 + connections))
-        self._memory = _memory(tensors, pin_memory, self._prefetch)
+        self._sizing = Sizing(prefetch, connections, prefetch_memory_bytes(self.world_size))
+        self._memory = _memory(tensors, pin_memory, self._sizing)
         summary = self._fleet.select(protos.SelectRequest(dataset=dataset, selection=selection))
         self._opening = protos.Open(
             dataset=dataset,
@@ -173,7 +176,11 @@ class RemoteLoader:
         stats.skipped += len(batch.skipped)
         stats.payload_bytes += header.payload_bytes
         stats.server_batches[server.address] += 1
-        stats.add_stall(asked, time.perf_counter())
+        usable = time.perf_counter()
+        stats.add_stall(asked, usable)
+        self._sizing.note(server, header.payload_bytes, usable)
+        stats.prefetch = self._streams[0].prefetch = self._sizing.prefetch
+        stats.connections[server.address] = len(server.channels)
         return batch
 
     def _fetch(self, step: int) -> Arrival:
@@ -204,7 +211,9 @@ class RemoteLoader:
             """A lane of shards stays on one server, so that each block is read once."""
             return first_lane + (step % steps % _LANES if sharded else step)
 
-        return Stream(self._fleet.up(), self._opening, self._memory, lane_of, step, self._prefetch)
+        servers = self._fleet.up()
+        self._sizing.restart(servers)
+        return Stream(servers, self._opening, self._memory, lane_of, step, self._sizing.prefetch)
 
 
 class _Pass(Iterator[Batch]):
@@ -285,12 +294,12 @@ def _read(file: File) -> bytes:
     return Path(file).expanduser().read_bytes()
 
 
-def _memory(tensors: str | None, pin_memory: bool, spare: int) -> Memory:
+def _memory(tensors: str | None, pin_memory: bool, sizing: Sizing) -> Memory:
     if tensors is None:
         tensors = "torch" if importlib.util.find_spec("torch") else "numpy"
     torch = importlib.import_module("torch") if tensors == "torch" else None
     if not pin_memory:
-        return PooledMemory(spare, torch)
+        return PooledMemory(lambda: sizing.prefetch, torch)
     if torch is None or not torch.cuda.is_available():
         raise ValueError("pin_memory needs torch tensors and a GPU")
     return PinnedMemory(torch)

@@ -1,7 +1,9 @@
 """How one server is reached."""
 
+import contextlib
 import ipaddress
 import socket
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,7 @@ _SERVICE = "/feedbench.Loader/"
 _BROKEN = {"UNAVAILABLE", "CANCELLED", "UNKNOWN", "INTERNAL", "DEADLINE_EXCEEDED"}
 # These concern one server, and not the request or the data.
 _REFUSALS = {"FAILED_PRECONDITION", "NOT_FOUND", "RESOURCE_EXHAUSTED", "UNAUTHENTICATED"}
+_PINGS, _PING_SECONDS = 3, 10.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,34 @@ class Server:
     def __init__(self, host: str, address: str, access: Access, connections: int) -> None:
         self.address = address
         self._metadata = [("authorization", f"Bearer {access.token}")] if access.token else []
-        self.channels = [_channel(address, access.name or host, access) for _ in range(connections)]
+        self._tls_name, self._access = access.name or host, access
+        self.first_connections = connections
+        self.channels: list[Any] = []
+        self.round_trip: float | None = None
+        """In seconds, once it is measured."""
+        self._ping: Any = None
+        self.grow_to(connections)
+
+    def grow_to(self, connections: int) -> None:
+        while len(self.channels) < connections:
+            self.channels.append(_channel(self.address, self._tls_name, self._access))
+
+    def measure_round_trip(self, pings: int = _PINGS) -> None:
+        """In the background, as the quickest of a few calls. Call it once it is connected."""
+        began = time.perf_counter()
+
+        def note(ping: Any) -> None:
+            if ping.code() == grpc.StatusCode.OK:
+                self.round_trip = min(self.round_trip or _PING_SECONDS, time.perf_counter() - began)
+                if pings > 1:
+                    # It may have been closed meanwhile.
+                    with contextlib.suppress(ValueError):
+                        self.measure_round_trip(pings - 1)
+
+        asking = protos.DescribeRequest(), protos.ServerDescription, _PING_SECONDS
+        # gRPC cancels a call that nothing refers to.
+        self._ping = self.call("Describe", *asking)
+        self._ping.add_done_callback(note)
 
     def call(
         self, method: str, request: Any, reply: Any, timeout: float, wait: bool = False
@@ -71,26 +101,23 @@ class Server:
             channel.close()
 
 
-def find_servers(names: Iterable[str], access: Access, connections: int) -> list[Server]:
-    """A name stands for all of its addresses."""
+def look_up(name: str, access: Access) -> dict[str, str]:
+    """All the addresses that a HOST:PORT stands for, each with the host."""
+    host, _, port = name.strip().rpartition(":")
+    host = host.strip("[]")
+    if not host or not port.isdigit():
+        raise ValueError(f"'{name}' is not HOST:PORT")
+    try:
+        places = socket.getaddrinfo(host, int(port), type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise LoaderError(f"cannot resolve {host}: {error.strerror}") from None
     found = {}
-    for name in names:
-        host, _, port = name.strip().rpartition(":")
-        host = host.strip("[]")
-        if not host or not port.isdigit():
-            raise ValueError(f"'{name}' is not HOST:PORT")
-        try:
-            places = socket.getaddrinfo(host, int(port), type=socket.SOCK_STREAM)
-        except OSError as error:
-            raise LoaderError(f"cannot resolve {host}: {error.strerror}") from None
-        for *_, place in places:
-            ip = ipaddress.ip_address(place[0])
-            if access.token and not access.tls and not ip.is_loopback:
-                raise ValueError(f"the token would go to {name} in the clear; pass tls_ca or tls")
-            found[f"[{ip}]:{port}" if ip.version == 6 else f"{ip}:{port}"] = host
-    if not found:
-        raise ValueError("there must be at least one server")
-    return [Server(host, address, access, connections) for address, host in found.items()]
+    for *_, place in places:
+        ip = ipaddress.ip_address(place[0])
+        if access.token and not access.tls and not ip.is_loopback:
+            raise ValueError(f"the token would go to {name} in the clear; pass tls_ca or tls")
+        found[f"[{ip}]:{port}" if ip.version == 6 else f"{ip}:{port}"] = host
+    return found
 
 
 def _channel(address: str, tls_name: str, access: Access) -> Any:

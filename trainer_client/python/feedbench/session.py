@@ -37,10 +37,11 @@ class Session:
         self._memory = memory
         self._deliver = deliver
         self._resumed = opening.order.resumed
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._closed = False
         self._streams: list[tuple[Any, queue.SimpleQueue[Any]]] = []
-        self._start(server.channels[0], protos.LoadRequest(open=opening))
+        self._id: int | None = None
+        self._start(protos.LoadRequest(open=opening))
 
     def send(self, steps: list[int], credit: int) -> None:
         self._streams[0][1].put(protos.LoadRequest(steps=steps, credit=credit))
@@ -52,28 +53,40 @@ class Session:
             call.cancel()
             requests.put(None)
 
-    def _start(self, channel: Any, first: Any) -> None:
+    def add_connections(self) -> None:
+        """Uses the channels that the server has gained."""
+        with self._lock:
+            missing = 0 if self._id is None else len(self._server.channels) - len(self._streams)
+            for _ in range(missing):
+                self._start(protos.LoadRequest(join=self._id))
+
+    def _start(self, first: Any) -> None:
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         requests.put(first)
         with self._lock:
             if self._closed:
                 return
-            call = self._server.load(channel, iter(requests.get, None))
+            number = len(self._streams)
+            call = self._server.load(self._server.channels[number], iter(requests.get, None))
             self._streams.append((call, requests))
-        opens = first.HasField("open")
-        threading.Thread(target=self._listen, args=(call, opens), daemon=True).start()
+        threading.Thread(target=self._listen, args=(call, number), daemon=True).start()
 
-    def _listen(self, call: Any, opens: bool) -> None:
+    def _listen(self, call: Any, number: int) -> None:
+        # A connection that the user did not ask for may fail to join, and the session goes on.
+        needed = number < self._server.first_connections
         try:
             greeting = protos.LoadReply.FromString(next(call, b""))
-            for channel in self._server.channels[1:] if opens else []:
-                self._start(channel, protos.LoadRequest(join=greeting.session))
+            needed = True
+            if number == 0:
+                self._id = greeting.session
+                self.add_connections()
             for arrival in self._receive(call):
                 self._deliver(arrival)
                 del arrival  # Its buffer is not to wait for the next batch.
             self._deliver(ServerLostError(self._server, "it ended the session"))
         except grpc.RpcError as error:
-            self._deliver(self._server.explain(error, self._resumed))
+            if needed:
+                self._deliver(self._server.explain(error, self._resumed))
         except Exception as error:
             self._deliver(error)
 

@@ -20,6 +20,9 @@ class Stats:
     """From the first batch to the latest."""
     server_batches: Counter[str] = field(default_factory=Counter)
     server_losses: Counter[str] = field(default_factory=Counter)
+    prefetch: int = 0
+    connections: dict[str, int] = field(default_factory=dict)
+    """To each server. Both are as given, or as they have grown."""
     digest: str | None = None
     """With `digest=True`: this rank's part of a result's `audit.digest`, which sums the ranks'."""
 

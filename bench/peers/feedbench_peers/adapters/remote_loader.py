@@ -10,7 +10,7 @@ from feedbench_peers.errors import UnsupportedError
 from feedbench_peers.transforms import EVAL
 from feedbench_peers.work import Epochs, Work
 
-OPTIONS = {"prefetch": 0, "connections": 1}
+OPTIONS = {"prefetch": 0, "connections": 0}
 
 
 def check(work: Work) -> None:
@@ -37,7 +37,7 @@ def load(work: Work) -> Epochs:
         rank=work.rank,
         world_size=work.ranks,
         prefetch=work.options["prefetch"] or work.trial.prefetch or None,
-        connections=work.options["connections"],
+        connections=work.options["connections"] or None,
         tls=route.access.tls,
         tls_ca=pem("authorities"),
         tls_cert=pem("certificate"),

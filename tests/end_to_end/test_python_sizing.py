@@ -1,0 +1,144 @@
+"""How the Python client sizes itself to a distant server."""
+
+import contextlib
+import itertools
+import queue
+import socket
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from feedbench import RemoteLoader, protos, stream
+from feedbench.server import Access, Server
+from feedbench.session import Arrival
+from feedbench.sizing import Sizing, memory_limit_bytes
+
+MIB = 1 << 20
+
+
+@contextlib.contextmanager
+def delayed(address, round_trip):
+    """Yields an address on loopback that leads to `address` with that delay."""
+
+    def start(target, *args):
+        threading.Thread(target=target, args=args, daemon=True).start()
+
+    def read(source, held):
+        with contextlib.suppress(OSError):
+            while data := source.recv(MIB):
+                held.put((time.monotonic() + round_trip / 2, data))
+        held.put(None)
+
+    def write(held, sink):
+        with contextlib.suppress(OSError):
+            for due, data in iter(held.get, None):
+                time.sleep(max(due - time.monotonic(), 0))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def accept():
+        with contextlib.suppress(OSError):
+            while True:
+                near = stack.enter_context(listener.accept()[0])
+                far = stack.enter_context(socket.create_connection(tuple(address.split(":"))))
+                for source, sink in [(near, far), (far, near)]:
+                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    held = queue.SimpleQueue()
+                    start(read, source, held)
+                    start(write, held, sink)
+
+    with contextlib.ExitStack() as stack, socket.create_server(("127.0.0.1", 0)) as listener:
+        start(accept)
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_prefetch_and_connections_grow_with_distance_and_change_no_batch(feedbench, images):
+    def load(address, **given):
+        options = {"batch_size": 4, "tensors": "numpy", "digest": True}
+        with RemoteLoader(address, **options, **given) as loader:
+            for _ in range(4):
+                assert sum(1 for _ in loader) == len(loader)
+        return loader.stats
+
+    with feedbench.serve("--data", images) as server, delayed(server.address, 0.3) as distant:
+        fixed, grown = load(server.address, prefetch=2, connections=1), load(distant)
+    assert (fixed.prefetch, fixed.connections) == (2, {server.address: 1})
+    assert grown.prefetch > 8
+    assert grown.connections[distant] > 1
+    assert (grown.digest, grown.server_losses) == (fixed.digest, {})
+
+
+@pytest.mark.parametrize(
+    ("given", "round_trip", "memory", "expected"),
+    [
+        ((None, None), 0.0001, 1e12, (4, 1)),
+        # A round trip holds 20 batches, which fill 9.5 windows.
+        ((None, None), 0.2, 1e12, (2 + 20 + 30, 20)),
+        ((None, None), 0.2, 2e7, (10, 20)),
+        ((None, None), 0.2, 1, (4, 20)),
+        ((None, None), 2, 1e12, (2 + 64 + 300, 64)),
+        ((3, None), 0.2, 1e12, (3, 20)),
+        ((None, 1), 0.2, 1e12, (2 + 1 + 30, 1)),
+    ],
+)
+def test_what_100_batches_of_2_mb_a_second_need(given, round_trip, memory, expected):
+    with contextlib.closing(Server("127.0.0.1", "127.0.0.1:1", Access(), 1)) as server:
+        server.round_trip = round_trip
+        sizing = Sizing(*given, memory)
+        sizing.restart([server])
+        for step in range(1000):
+            sizing.note(server, 2_000_000, step / 100)
+        assert (sizing.prefetch, len(server.channels)) == expected
+
+
+@pytest.mark.parametrize(
+    ("group", "file"),
+    [
+        ("0::/pod/job", "pod/memory.max"),
+        ("0::/hidden", "memory.max"),
+        ("4:memory:/job", "memory/job/memory.limit_in_bytes"),
+    ],
+)
+def test_a_containers_memory_limit_counts(tmp_path, group, file):
+    assert memory_limit_bytes(tmp_path) > 12345
+    files = {"proc/self/cgroup": group, f"sys/fs/cgroup/{file}": "12345"}
+    for name, text in {"sys/fs/cgroup/pod/job/memory.max": "max", **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert memory_limit_bytes(tmp_path) == 12345
+
+
+class RecordingSession:
+    """Answers credit at once, as a server that asks for `batches_ahead`."""
+
+    def __init__(self, server, _opening, _memory, deliver):
+        self.server, self.deliver = server, deliver
+
+    def send(self, steps, credit):
+        server = self.server
+        assert len(steps) <= 8192
+        server.steps += steps
+        assert server.credit + credit <= len(server.steps) <= server.credit + 32_768
+        for step in server.steps[server.credit : server.credit + credit]:
+            traffic = protos.Traffic(batches_ahead=server.batches_ahead)
+            self.deliver(Arrival(server, protos.BatchHeader(step=step, traffic=traffic), None))
+        server.credit += credit
+
+    def add_connections(self):
+        pass
+
+
+def test_each_server_is_assigned_the_steps_that_it_would_read_ahead(monkeypatch):
+    monkeypatch.setattr(stream, "Session", RecordingSession)
+    asked = [0, 3000, 20_000, 2**32 - 1, 9]
+    servers = [SimpleNamespace(batches_ahead=it, steps=[], credit=0) for it in asked]
+    # Four lanes leave the fifth server without a step.
+    steps = stream.Stream(servers, None, None, lambda step: step % 4, 0, 8)
+    assert [steps.take().header.step for _ in range(100)] == list(range(100))
+    for lane, server in enumerate(servers[:4]):
+        assert len(server.steps) - server.credit >= min(server.batches_ahead, 32_768 - 8)
+        assert server.steps == list(itertools.islice(itertools.count(lane, 4), len(server.steps)))
+    assert servers[4].steps == []
