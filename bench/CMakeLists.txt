@@ -25,12 +25,14 @@ add_library(feedbench_bench
   analysis/input_warnings.cc
   analysis/interval.cc
   analysis/knee.cc
+  analysis/limiting_setting.cc
   analysis/network.cc
   analysis/peers.cc
   analysis/ranks.cc
   analysis/reading.cc
   analysis/requirement.cc
   analysis/saturation.cc
+  analysis/stages_alone.cc
   analysis/stress.cc
   analysis/summary.cc
   analysis/training.cc
@@ -44,6 +46,7 @@ add_library(feedbench_bench
   experiment/child.cc
   experiment/comparison.cc
   experiment/crowd.cc
+  experiment/expected_time.cc
   experiment/experiment.cc
   experiment/held_out.cc
   experiment/offers.cc
@@ -155,3 +158,8 @@ add_library(call_counter MODULE micro/call_counter.cc)
 target_link_libraries(call_counter PRIVATE absl::synchronization ${CMAKE_DL_LIBS})
 set_target_properties(call_counter PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
 add_dependencies(feedbench-micro call_counter)
+
+add_library(lock_timer MODULE micro/lock_timer.cc)
+target_link_libraries(lock_timer PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(lock_timer PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+add_dependencies(feedbench-micro lock_timer)

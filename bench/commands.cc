@@ -43,7 +43,8 @@ Status MeasureCommand(const std::string& command, const Arguments& arguments) {
   Result result;
   std::vector<RankTrace> traces;
   Status status = MeasureAndJudge(
-      command, scenario, {*job, 0, outputs.options().trace().empty() ? nullptr : &traces}, result);
+      command, scenario, {*job, 0, outputs.options().trace().empty() ? nullptr : &traces, true},
+      result);
   if (result.runs().empty() || !job->reports()) return status;
   status.Update(outputs.Publish(result, traces));
   status.Update(CheckThresholds(result));

@@ -9,14 +9,13 @@
 #include "common/text.h"
 #include "pipeline/dataset/schedule.h"
 #include "pipeline/image/decoder.h"
-#include "pipeline/read_source.h"
+#include "pipeline/pipeline.h"
 
 namespace feedbench {
 namespace {
 
 constexpr uint32_t kFormatVersion = 1;
 constexpr uint32_t kGlancedSamples = 512;
-constexpr uint64_t kBytesAheadPerRead = 512 << 10;
 // Small, so that a glance at shards takes a few samples from each of many.
 constexpr uint32_t kGlancedBlockBytes = 512 << 10;
 
@@ -46,7 +45,6 @@ class Examiner {
     recipe.set_batch_size(1);
     recipe.set_lanes(1);
     order_.set_keep_keys(true);
-    order_.set_read_ahead_bytes(kBytesAheadPerRead * DefaultReadsInFlight(dataset.summary.store()));
     recipe.set_shuffle(samples_ < dataset.size());
     if (!recipe.shuffle()) return;
     recipe.set_block_bytes(kGlancedBlockBytes);
@@ -54,7 +52,6 @@ class Examiner {
   }
 
   Status Run(Inspection& inspection) {
-    credit_.Grant(UINT32_MAX);
     RETURN_IF_ERROR(InParallel(samples_, UsableCores(), [this](size_t) { return ExamineNext(); }));
     inspection.set_examined(samples_);
     inspection.set_checked(check_);
@@ -77,6 +74,7 @@ class Examiner {
     }
     if (progress_.Due())
       progress_.Show(check_ ? "checking" : "reading headers", 1.0 * taken_ / samples_);
+    credit_.Grant(1);
     NextBatch next = source_->Next();
     const uint32_t step = taken_++;
     if (next.ok()) return next;

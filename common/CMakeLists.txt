@@ -17,6 +17,7 @@ add_library(feedbench_common
   secrets.cc
   settings.cc
   shell.cc
+  size_search.cc
   socket.cc
   streaming_copy.cc
   text.cc

@@ -123,6 +123,13 @@ StatusOr<MemoryFile> MemoryFile::Create(const std::string& name) {
   return MemoryFile(name, std::move(file));
 }
 
+Status MemoryFile::Replace(Bytes bytes) const {
+  ASSIGN_OR_RETURN(const MemoryFile next, Create(name_));
+  RETURN_IF_ERROR(next.Append(bytes));
+  return dup2(next.file_.get(), file_.get()) >= 0 ? Status()
+                                                  : SystemError(errno, "replacing " + name_);
+}
+
 StatusOr<fs::path> CacheFolder() {
   if (const std::optional<std::string> cache = Environment("XDG_CACHE_HOME")) {
     return fs::path(*cache) / "feedbench";

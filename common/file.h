@@ -72,6 +72,8 @@ class MemoryFile {
   static StatusOr<MemoryFile> Create(const std::string& name);
 
   Status Append(Bytes bytes) const { return WriteAll(file_, bytes, name_); }
+  // Whoever opens its path gets the old contents or the new, whole.
+  Status Replace(Bytes bytes) const;
   std::string path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
 
  private:

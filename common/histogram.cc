@@ -44,6 +44,12 @@ void Merge(const Durations& from, Durations& into) {
   into.set_max_ns(std::max(into.max_ns(), from.max_ns()));
 }
 
+void TakeReadingTimes(const Traffic& slowest, Traffic& sum) {
+  sum.set_seconds(slowest.seconds());
+  sum.set_idle_seconds(slowest.idle_seconds());
+  sum.set_capped_seconds(slowest.capped_seconds());
+}
+
 void Merge(const Traffic& from, Traffic& into) {
   into.set_requests(into.requests() + from.requests());
   into.set_read_bytes(into.read_bytes() + from.read_bytes());
@@ -54,6 +60,12 @@ void Merge(const Traffic& from, Traffic& into) {
   into.set_throttles(into.throttles() + from.throttles());
   into.set_lost_seconds(into.lost_seconds() + from.lost_seconds());
   into.set_reads_in_flight(std::max(into.reads_in_flight(), from.reads_in_flight()));
+  into.set_read_ahead_bytes(std::max(into.read_ahead_bytes(), from.read_ahead_bytes()));
+  into.set_out_of_memory(into.out_of_memory() || from.out_of_memory());
+  into.set_needed_bytes(into.needed_bytes() + from.needed_bytes());
+  into.set_seconds(into.seconds() + from.seconds());
+  into.set_idle_seconds(into.idle_seconds() + from.idle_seconds());
+  into.set_capped_seconds(into.capped_seconds() + from.capped_seconds());
   if (from.has_first_byte()) Merge(from.first_byte(), *into.mutable_first_byte());
   if (!into.has_resident_share() && from.has_resident_share()) {
     into.set_resident_share(from.resident_share());

@@ -16,6 +16,10 @@ void Merge(const Durations& from, Durations& into);
 // Adds its counts and times. The first resident share is kept, and the largest limit.
 void Merge(const Traffic& from, Traffic& into);
 
+// Loaders that wait for a slower one leave their reading idle, which says nothing of its cause. So
+// their sum takes its idle and capped times from the `slowest`.
+void TakeReadingTimes(const Traffic& slowest, Traffic& sum);
+
 // Percentiles within 1%, and the exact maximum. Something must have been recorded.
 Latency Percentiles(const Durations& histogram);
 

@@ -47,6 +47,30 @@ std::optional<double> QuotaOf(const fs::path& group) {
   return *quota / *period;
 }
 
+std::optional<double> MemoryLimitOf(const fs::path& group) {
+  const StatusOr<double> bytes =
+      ParseNumber(KernelFile(group / "memory.max") + KernelFile(group / "memory.limit_in_bytes"));
+  return bytes.ok() ? std::optional(*bytes) : std::nullopt;
+}
+
+std::optional<double> TightestLimit(std::string_view membership, const fs::path& root,
+                                    std::string_view controller,
+                                    std::optional<double> (*limit_of)(const fs::path& group)) {
+  std::optional<double> tightest;
+  for (const std::string_view line : Split(membership, '\n')) {
+    // "ID:CONTROLLERS:PATH", where version 2 names no controllers.
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() < 3) continue;
+    if (!fields[1].empty() && std::ranges::count(Split(fields[1], ','), controller) == 0) continue;
+    fs::path group = root / fields[1];
+    for (const std::string_view part : Split(fields[2], '/')) {
+      const std::optional<double> limit = limit_of(group /= part);
+      if (limit && (!tightest || *limit < *tightest)) tightest = limit;
+    }
+  }
+  return tightest;
+}
+
 double ThreadsPerCore() {
   const std::vector<uint32_t> cpus = AllowedCpus();
   std::set<std::vector<uint32_t>> cores;
@@ -79,6 +103,22 @@ std::vector<uint32_t> AllowedCpus() {
     if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
   }
   return cpus;
+}
+
+std::vector<std::vector<uint32_t>> AllowedCpusByNode() {
+  std::vector<uint32_t> rest = AllowedCpus();
+  std::vector<std::vector<uint32_t>> nodes;
+  for (const uint32_t node : ParseCpuList(KernelFile("/sys/devices/system/node/has_cpu"))) {
+    std::vector<uint32_t> cpus;
+    std::ranges::set_intersection(
+        rest,
+        ParseCpuList(KernelFile(fmt::format("/sys/devices/system/node/node{}/cpulist", node))),
+        std::back_inserter(cpus));
+    std::erase_if(rest, [&](uint32_t cpu) { return std::ranges::binary_search(cpus, cpu); });
+    if (!cpus.empty()) nodes.push_back(std::move(cpus));
+  }
+  if (!rest.empty()) nodes.push_back(std::move(rest));
+  return nodes;
 }
 
 Status BindThread(absl::Span<const uint32_t> cpus) {
@@ -114,7 +154,12 @@ std::vector<uint32_t> CpusOfCore(uint32_t cpu) {
       KernelFile(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
 }
 
-uint64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+uint64_t HostMemoryBytes() {
+  const auto installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const std::optional<double> limit =
+      MemoryLimit(KernelFile("/proc/self/cgroup"), "/sys/fs/cgroup");
+  return static_cast<uint64_t>(std::min(installed, limit.value_or(installed)));
+}
 
 std::string HostName() {
   utsname system{};
@@ -146,19 +191,17 @@ Host DescribeHost(std::string_view role) {
 size_t UsableCores() { return std::max<size_t>(1, static_cast<size_t>(std::ceil(Cores()))); }
 
 std::optional<double> CpuQuota(std::string_view membership, const fs::path& root) {
-  std::optional<double> tightest;
-  for (const std::string_view line : Split(membership, '\n')) {
-    // "ID:CONTROLLERS:PATH", where version 2 names no controllers.
-    const std::vector<std::string_view> fields = Split(line, ':');
-    if (fields.size() < 3) continue;
-    if (!fields[1].empty() && std::ranges::count(Split(fields[1], ','), "cpu") == 0) continue;
-    fs::path group = root / fields[1];
-    for (const std::string_view part : Split(fields[2], '/')) {
-      const std::optional<double> quota = QuotaOf(group /= part);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-    }
-  }
-  return tightest;
+  return TightestLimit(membership, root, "cpu", QuotaOf);
+}
+
+std::optional<double> MemoryLimit(std::string_view membership, const fs::path& root) {
+  return TightestLimit(membership, root, "memory", MemoryLimitOf);
+}
+
+uint64_t SocketsToSpare() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur / 4;
 }
 
 Usage ProcessUsage() {
@@ -169,6 +212,19 @@ Usage ProcessUsage() {
                         static_cast<double>(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1e-6);
   usage.set_device_bytes(used.ru_inblock * 512);
   return usage;
+}
+
+const Usage& RecentUsage::Get() {
+  if (Now() < stale_at_) return usage_;
+  const Instant asked = Now();
+  usage_ = ProcessUsage();
+  // So that asking takes a hundredth of the time, however many threads there are.
+  stale_at_ = Now() + std::min<Duration>(100 * (Now() - asked), std::chrono::milliseconds(10));
+  return usage_;
+}
+
+uint32_t ThreadCount() {
+  return ParseInteger<uint32_t>(Property("/proc/self/status", "Threads")).value_or(0);
 }
 
 uint64_t ResidentBytes() { return OwnBytes("VmRSS"); }

@@ -12,6 +12,7 @@
 
 #include <absl/types/span.h>
 
+#include "common/clock.h"
 #include "common/status.h"
 #include "protos/batch.pb.h"
 #include "protos/host.pb.h"
@@ -26,6 +27,9 @@ std::string KernelFile(const std::filesystem::path& path);
 // In order.
 std::vector<uint32_t> AllowedCpus();
 
+// The same, with a list for each NUMA node that has any.
+std::vector<std::vector<uint32_t>> AllowedCpusByNode();
+
 // Confines the calling thread, and those that it starts from now on. Empty leaves it as it is.
 Status BindThread(absl::Span<const uint32_t> cpus);
 
@@ -36,6 +40,7 @@ std::string FormatCpuList(absl::Span<const uint32_t> cpus);
 // The CPUs that share a core with `cpu`, itself included. Empty if the kernel does not say.
 std::vector<uint32_t> CpusOfCore(uint32_t cpu);
 
+// That this process may use, given its container's limit.
 uint64_t HostMemoryBytes();
 
 std::string HostName();
@@ -49,9 +54,28 @@ size_t UsableCores();
 // /proc/self/cgroup) names under `root`, or on its ancestors. Both versions of cgroups are read.
 std::optional<double> CpuQuota(std::string_view membership, const std::filesystem::path& root);
 
-// Of all threads. One system call.
+// Likewise, the tightest limit on memory, in bytes.
+std::optional<double> MemoryLimit(std::string_view membership, const std::filesystem::path& root);
+
+// A quarter of the descriptors that this process may have: an emulated link takes two more for
+// each.
+uint64_t SocketsToSpare();
+
+// Of all threads. It is one system call, which takes longer the more there are.
 Usage ProcessUsage();
 
+// The same, but up to a few milliseconds old, for a loop that asks with every batch. One thread at
+// a time may use one.
+class RecentUsage {
+ public:
+  const Usage& Get();
+
+ private:
+  Usage usage_;
+  Instant stale_at_;
+};
+
+uint32_t ThreadCount();
 uint64_t ResidentBytes();
 uint64_t PeakResidentBytes();
 

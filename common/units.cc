@@ -149,6 +149,10 @@ std::string FormatCount(double count) {
   return digits;
 }
 
+std::string FormatWait(double seconds) {
+  return seconds < 90 ? fmt::format("{:.0f} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
+}
+
 std::string FormatBitRate(double bytes_per_second) {
   const double megabits = 8e-6 * bytes_per_second;
   return megabits < 1000 ? FormatNumber(megabits) + " Mbit/s"

@@ -27,6 +27,9 @@ std::string FormatSeconds(double seconds);
 std::string FormatBytes(double bytes);
 std::string FormatNumber(double number);
 
+// Only as exact as an estimate is: "45 s", "3 min".
+std::string FormatWait(double seconds);
+
 // From bytes a second: "12.5 Gbit/s".
 std::string FormatBitRate(double bytes_per_second);
 

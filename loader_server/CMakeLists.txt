@@ -9,7 +9,9 @@ add_library(feedbench_server
   server.cc
   service.cc
   session.cc
-  tcp_front.cc)
+  stream.cc
+  tcp_front.cc
+  tls_files.cc)
 target_link_libraries(feedbench_server
   PUBLIC feedbench_pipeline
   PRIVATE feedbench_service gRPC::grpc++_reflection OpenSSL::SSL prometheus-cpp::core

@@ -2,22 +2,16 @@
 
 namespace feedbench {
 
-StatusOr<Door> Door::Main(const ServeOptions& options) {
+StatusOr<Door> Door::Main(const ServeOptions& options, const Log& log) {
   Door door{.patience = FromSeconds(options.client_timeout_seconds())};
   const StatusOr<Address> address = Address::Parse(options.listen());
   RETURN_IF_ERROR(Annotate(address.status(), "--listen"));
   door.address = *address;
-  ASSIGN_OR_RETURN(door.identity, ReadIdentity(options.tls_cert(), options.tls_key()));
-  ASSIGN_OR_RETURN(door.client_authorities,
-                   ReadAuthorities(options.tls_client_ca(), "--tls-client-ca"));
+  ASSIGN_OR_RETURN(door.tls, TlsFiles::Open(options, log));
   ASSIGN_OR_RETURN(door.token, ReadToken(options.token_file()));
-  const bool encrypted = !door.identity.key.empty();
-  if (!door.client_authorities.empty() && !encrypted) {
-    return UsageError("--tls-client-ca needs --tls-cert and --tls-key");
-  }
 
   ASSIGN_OR_RETURN(const bool loopback, IsLoopback(door.address));
-  const bool guarded = encrypted && (!door.token.empty() || !door.client_authorities.empty());
+  const bool guarded = door.tls && (!door.token.empty() || door.tls->mutual());
   if (loopback || guarded || options.insecure()) return door;
   return UsageError(
       "{} is beyond loopback, where anyone who can {} could read the data\n"

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "common/clock.h"
-#include "common/secrets.h"
 #include "common/socket.h"
+#include "loader_server/tls_files.h"
 #include "protos/options.pb.h"
 
 namespace feedbench {
@@ -12,15 +12,14 @@ namespace feedbench {
 // A port, and who may come in by it.
 struct Door {
   // The one that --listen names. Refuses to leave the data open beyond loopback by accident.
-  static StatusOr<Door> Main(const ServeOptions& options);
+  static StatusOr<Door> Main(const ServeOptions& options, const Log& log);
 
-  // Another on the same host, which is open to all and gives no data.
-  Door ForBlankBatches(uint32_t port) const {
-    return {{address.host, static_cast<uint16_t>(port)}, patience, true};
+  // Another on the same host, without TLS, which gives no data. Its token is a ticket that only
+  // those who pass this one are given, so that this one's never travels in the clear.
+  Door ForBlankBatches(uint32_t port, const std::string& ticket) const {
+    const bool guarded = !token.empty() || (tls && tls->mutual());
+    return {{address.host, static_cast<uint16_t>(port)}, patience, true, {}, guarded ? ticket : ""};
   }
-
-  // Each takes two threads.
-  size_t max_streams() const { return blank_only ? 256 : 4096; }
 
   Address address;
   // A client that neither starts its stream nor takes what is sent to it for this long is dropped.
@@ -28,8 +27,7 @@ struct Door {
   bool blank_only = false;
 
   // Each is empty if it is not required.
-  Identity identity;
-  std::string client_authorities;
+  std::shared_ptr<TlsFiles> tls;
   std::string token;
 };
 

@@ -5,24 +5,28 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <list>
+#include <mutex>
 #include <utility>
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
+#include <grpcpp/security/tls_credentials_options.h>
 #include <grpcpp/server_builder.h>
 
 #include "common/machine.h"
-#include "common/thread_set.h"
 #include "loader_server/grpc_stream.h"
 #include "protos/loader.grpc.pb.h"
 
 namespace feedbench {
 namespace {
 
-constexpr size_t kMaxPollers = 8;
+constexpr int kMaxStreams = 65536;
+// Opening a session may wait for the store, so there are more of these than cores.
+constexpr size_t kSpareOpeners = 14;
 // For Describe, Select, health and reflection.
 constexpr int kMaxUnaryThreads = 512;
 constexpr int kMaxCallsPerConnection = 128;
@@ -73,13 +77,17 @@ class Methods final : public Loader::WithRawMethod_Load<Loader::Service> {
 };
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Door& door) {
-  if (door.identity.key.empty()) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(
-      door.client_authorities.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                      : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = door.client_authorities;
-  options.pem_key_cert_pairs = {{door.identity.key, door.identity.certificate}};
-  return grpc::SslServerCredentials(options);
+  if (!door.tls) return grpc::InsecureServerCredentials();
+  const std::string identity = door.tls->identity_path();
+  grpc::experimental::TlsServerCredentialsOptions options(
+      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
+          identity, identity, door.tls->authorities_path(), /*refresh_interval_sec=*/1));
+  options.watch_identity_key_cert_pairs();
+  if (door.tls->mutual()) {
+    options.watch_root_certs();
+    options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  }
+  return grpc::experimental::TlsServerCredentials(options);
 }
 
 // Reflection asks for no token, and each of its streams holds a thread for as long as it likes.
@@ -119,22 +127,21 @@ class GrpcFront final : public Front {
     if (!door_.token.empty() || door_.blank_only)
       builder.SetOption(std::make_unique<WithoutReflection>());
     builder.RegisterService(&methods_);
-    queue_ = builder.AddCompletionQueue();
+    // Half of the cores may send, if the other half make what is sent.
+    std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(
+        std::max<size_t>(UsableCores() / 2, 1));
+    for (auto& queue : queues) queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    for (size_t i = 0; i < std::clamp<size_t>(UsableCores() / 2, 1, kMaxPollers); ++i) {
-      pollers_.emplace_back([this] { Poll(); });
-    }
-    if (!server_) return;
-    server_->GetHealthCheckService()->SetServingStatus(Loader::service_full_name(), true);
-    acceptor_ = std::jthread([this] { AcceptStreams(); });
+    for (auto& queue : queues) AddPoller(std::move(queue));
+    if (server_)
+      server_->GetHealthCheckService()->SetServingStatus(Loader::service_full_name(), true);
   }
 
   ~GrpcFront() override {
-    if (server_) {
-      Close(Duration::zero());
-      acceptor_.join();
-    }
-    queue_->Shutdown();
+    if (server_) Close(Duration::zero());
+    std::unique_lock lock(mutex_);
+    no_streams_.wait(lock, [this] { return streams_ == 0; });
+    for (Poller& poller : pollers_) poller.queue->Shutdown();
   }
 
   // 0 if the server could not start.
@@ -147,51 +154,57 @@ class GrpcFront final : public Front {
   }
 
  private:
-  void Poll() {
-    pthread_setname_np(pthread_self(), "grpc-poll");
-    void* tag = nullptr;
-    for (bool ok = false; queue_->Next(&tag, &ok);) {
-      streams_made_.load();
-      static_cast<Completion*>(tag)->Signal(ok);
-    }
+  // A thread with a completion queue of its own, and the streams that arrive on it.
+  struct Poller {
+    std::unique_ptr<grpc::ServerCompletionQueue> queue;
+    GrpcStream::Port port;
+    std::jthread thread;
+  };
+
+  void AddPoller(std::unique_ptr<grpc::ServerCompletionQueue> owned) {
+    grpc::ServerCompletionQueue* queue = owned.get();
+    const auto request = [this, queue](auto* call, auto* messages, void* tag) {
+      methods_.RequestLoad(call, messages, queue, queue, tag);
+    };
+    Poller& poller = pollers_.emplace_back(Poller{
+        std::move(owned),
+        {door_, service_, openers_, *queue, request, std::bind_front(&GrpcFront::Admit, this),
+         std::bind_front(&GrpcFront::Count, this)}});
+    if (server_) GrpcStream::Listen(poller.port);
+    poller.thread = std::jthread([queue] {
+      pthread_setname_np(pthread_self(), "grpc-poll");
+      void* tag = nullptr;
+      for (bool ok = false; queue->Next(&tag, &ok);) GrpcStream::Complete(tag, ok);
+    });
   }
 
-  void AcceptStreams() {
-    const GrpcStream::Request request = [this](auto* call, auto* messages, Completion* tag) {
-      ++streams_made_;
-      methods_.RequestLoad(call, messages, queue_.get(), queue_.get(), tag);
-    };
-    ThreadSet served;
-    while (true) {
-      auto stream = std::make_shared<GrpcStream>(door_.patience);
-      if (!stream->Accept(request)) return;
-      const auto serve = [this, stream](const std::stop_token&) {
-        service_.Serve(*stream, door_.blank_only);
-      };
-      Status status = methods_.Admit(stream->call());
-      if (status.ok() && (served.running() >= door_.max_streams() || !served.Spawn(serve))) {
-        status = Error(StatusCode::kResourceExhausted, "the server has no room for another stream");
-      }
-      refused_.remove_if([](const auto& earlier) { return earlier->Gone(); });
-      if (status.ok()) continue;
-      service_.NoteRefusal(stream->Peer(), status);
-      refused_.emplace_back(stream)->Refuse(status);
-    }
+  Status Admit(const grpc::ServerContext& call) {
+    RETURN_IF_ERROR(methods_.Admit(call));
+    const std::scoped_lock lock(mutex_);
+    if (streams_ < kMaxStreams) return {};
+    return Error(StatusCode::kResourceExhausted, "the server has no room for another stream");
+  }
+
+  void Count(int streams) {
+    const std::scoped_lock lock(mutex_);
+    streams_ += streams;
+    if (streams_ == 0) no_streams_.notify_all();
   }
 
   const Door door_;
   LoaderService& service_;
   Methods methods_;
   int port_ = 0;
-  // Orders the making of a stream before its first completion, as gRPC does out of a sanitizer's
-  // sight.
-  std::atomic<uint64_t> streams_made_ = 0;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+
+  std::mutex mutex_;
+  std::condition_variable no_streams_;
+  // With those that wait for a call.
+  int streams_ = 0;
+
+  std::list<Poller> pollers_;
+  WorkerPool opening_threads_{UsableCores() + kSpareOpeners, "open"};
+  WorkerPool::Queue openers_{opening_threads_};
   std::unique_ptr<grpc::Server> server_;
-  // These take no thread, so that strangers cannot use the threads up.
-  std::list<std::shared_ptr<GrpcStream>> refused_;
-  std::vector<std::jthread> pollers_;
-  std::jthread acceptor_;
 };
 
 }  // namespace

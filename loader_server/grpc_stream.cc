@@ -14,117 +14,163 @@ namespace {
 
 constexpr size_t kDefaultChunkBytes = 2 << 20;
 
-}  // namespace
-
-void Completion::Chain(std::function<bool()> start_next) {
-  const std::scoped_lock lock(mutex_);
-  start_next_ = std::move(start_next);
-}
-
-void Completion::Signal(bool ok) {
-  const std::scoped_lock lock(mutex_);
-  last_progress_ = Now();
-  if (ok && start_next_ && start_next_()) return;
-  start_next_ = nullptr;
-  outcome_ = ok;
-  signalled_.notify_one();
-}
-
-bool Completion::Wait() {
-  std::unique_lock lock(mutex_);
-  signalled_.wait(lock, [this] { return outcome_.has_value(); });
-  return std::exchange(outcome_, std::nullopt) == true;
-}
-
-bool Completion::EndsInTime(Duration patience) {
-  std::unique_lock lock(mutex_);
-  last_progress_ = Now();
-  while (!outcome_ && Now() < last_progress_ + patience) {
-    signalled_.wait_until(lock, last_progress_ + patience);
-  }
-  return outcome_.has_value();
-}
-
-bool Completion::ended() {
-  const std::scoped_lock lock(mutex_);
-  return outcome_.has_value();
-}
-
-bool GrpcStream::Accept(const Request& request) {
-  call_.AsyncNotifyWhenDone(&ended_);
-  request(&call_, &messages_, &received_);
-  return received_.Wait();
-}
-
-void GrpcStream::Refuse(const Status& reason) { messages_.Finish(ToGrpc(reason), &sent_); }
-
-std::string GrpcStream::Peer() const { return PeerOf(call_); }
-
-NextRequest GrpcStream::Receive() {
-  grpc::ByteBuffer message;
-  messages_.Read(&message, &received_);
-  // Between grants of credit there may be a step of any length.
-  if (std::exchange(started_, true) ? !received_.Wait() : !Await(received_).ok()) {
-    return std::nullopt;
-  }
+NextRequest ParseRequest(grpc::ByteBuffer& message) {
   LoadRequest request;
   if (grpc::SerializationTraits<LoadRequest>::Deserialize(&message, &request).ok()) return request;
   return UsageError("a request is not a LoadRequest");
 }
 
-Status GrpcStream::SendReply(const LoadReply& reply) { return Send(Encode(reply)); }
+}  // namespace
 
-Status GrpcStream::SendBatch(const Batch& batch, const Open& open) {
-  LoadReply first;
-  *first.mutable_header() = batch.header;
-  std::span<uint8_t> rest = batch.bytes();
-  if (open.plain() || rest.empty()) {
-    first.set_chunk(std::string(AsText(rest)));
-    return SendReply(first);
-  }
-  const size_t limit = open.chunk_bytes() > 0 ? open.chunk_bytes() : kDefaultChunkBytes;
-  const auto with_chunk = [&](LoadReply reply) {
-    const std::span<uint8_t> chunk = rest.first(std::min(limit, rest.size()));
-    rest = rest.subspan(chunk.size());
-    if (open.stamp_messages()) reply.set_sent_ns(ToNanos(Now()));
-    return EncodeUncopied(reply, chunk, batch.payload);
+void GrpcStream::Listen(const Port& port) {
+  port.count(1);
+  auto* stream = new GrpcStream(port);
+  stream->call_.AsyncNotifyWhenDone(&stream->ended_);
+  port.request(&stream->call_, &stream->messages_, stream->Begin(stream->accepted_));
+}
+
+void GrpcStream::Complete(void* tag, bool ok) {
+  const auto [stream, done] = *static_cast<Operation*>(tag);
+  (stream->*done)(ok);
+  if (--stream->operations_ > 0) return;
+  const auto destroy = [&port = stream->port_, stream = stream] {
+    delete stream;
+    port.count(-1);
   };
-  const grpc::ByteBuffer message = with_chunk(std::move(first));
-  sent_.Chain([&] {
-    if (rest.empty()) return false;
-    messages_.Write(with_chunk({}), &sent_);
-    return true;
+  // Its session may have to wait for work that is under way.
+  stream->serving_ ? stream->port_.openers.Push(destroy) : destroy();
+}
+
+void* GrpcStream::Begin(Operation& operation) {
+  ++operations_;
+  return &operation;
+}
+
+void GrpcStream::Ring(Operation& operation) {
+  bell_.Set(&port_.queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), &operation);
+}
+
+void GrpcStream::OnAccepted(bool ok) {
+  if (!ok) return;
+  Listen(port_);
+  Begin(ended_);
+  if (const Status status = port_.admit(call_); !status.ok()) {
+    port_.service.NoteRefusal(PeerOf(call_), status);
+    return Finish(status);
+  }
+  stream_.emplace(port_.service, PeerOf(call_), port_.door.blank_only);
+  AwaitClient();
+  messages_.Read(&request_, Begin(received_));
+}
+
+void GrpcStream::OnReceived(bool ok) {
+  NextRequest request = ok ? ParseRequest(request_) : std::nullopt;
+  if (serving_) {
+    if (stream_->Receive(request)) messages_.Read(&request_, Begin(received_));
+    return;
+  }
+  awaiting_since_.reset();
+  Begin(started_);
+  port_.openers.Push([this, first = std::move(request)] {
+    greeting_ = stream_->Start(first);
+    Ring(started_);
   });
-  return Send(message);
+}
+
+void GrpcStream::OnStarted(bool /*ok*/) {
+  if (!greeting_.ok()) return Finish(greeting_.status());
+  serving_ = true;
+  if (over_) return stream_->Fail(Cause());
+  messages_.Read(&request_, Begin(received_));
+  Send(Encode(*greeting_));
+}
+
+void GrpcStream::OnSent(bool ok) {
+  awaiting_since_.reset();
+  if (!ok || dropped_) {
+    stream_->Fail(Cause());
+    return Finish(Cause());
+  }
+  if (!rest_.empty()) return SendChunk({});
+  if (shipment_) stream_->Sent(*std::exchange(shipment_, std::nullopt));
+  SendNext();
+}
+
+void GrpcStream::OnWoken(bool /*ok*/) { SendNext(); }
+
+void GrpcStream::SendNext() {
+  std::optional<NextShipment> next = stream_->TryNext(wake_);
+  if (!next) {
+    Begin(woken_);
+    return;
+  }
+  if (!next->ok() || !**next) return Finish(next->status());
+  const Batch& batch = shipment_.emplace(***std::move(next)).batch();
+  LoadReply first;
+  if (shipment_->offset == 0) *first.mutable_header() = batch.header;
+  if (shipment_->size < batch.header.payload_bytes()) {
+    Part& part = *first.mutable_part();
+    part.set_step(batch.header.step());
+    part.set_offset(shipment_->offset);
+    part.set_payload_bytes(batch.header.payload_bytes());
+  }
+  if (stream_->open().plain() || batch.bytes().empty()) {
+    first.set_chunk(std::string(AsText(batch.bytes())));
+    return Send(Encode(first));
+  }
+  rest_ = shipment_->bytes();
+  SendChunk(std::move(first));
+}
+
+void GrpcStream::SendChunk(LoadReply reply) {
+  const Open& open = stream_->open();
+  const size_t limit = open.chunk_bytes() > 0 ? open.chunk_bytes() : kDefaultChunkBytes;
+  const std::span<uint8_t> chunk = rest_.first(std::min(limit, rest_.size()));
+  rest_ = rest_.subspan(chunk.size());
+  if (open.stamp_messages()) reply.set_sent_ns(ToNanos(Now()));
+  Send(EncodeUncopied(reply, chunk, shipment_->batch().payload));
+}
+
+void GrpcStream::Send(const grpc::ByteBuffer& message) {
+  AwaitClient();
+  messages_.Write(message, Begin(sent_));
 }
 
 void GrpcStream::Finish(const Status& status) {
-  messages_.Finish(ToGrpc(status), &sent_);
-  Await(sent_).IgnoreError();
+  if (over_) return;
+  AwaitClient();
+  messages_.Finish(ToGrpc(status), Begin(finished_));
 }
 
-Status GrpcStream::Send(const grpc::ByteBuffer& message) {
-  messages_.Write(message, &sent_);
-  return Await(sent_);
+void GrpcStream::OnFinished(bool /*ok*/) { awaiting_since_.reset(); }
+
+void GrpcStream::OnEnded(bool /*ok*/) {
+  over_ = true;
+  if (timer_set_) timer_.Cancel();
+  if (serving_) stream_->Fail(Cause());
 }
 
-Status GrpcStream::AwaitEnd() {
-  ended_.Wait();
-  return Cause();
+void GrpcStream::AwaitClient() {
+  awaiting_since_ = Now();
+  if (!timer_set_) OnTimer(true);
 }
 
-Status GrpcStream::Await(Completion& operation) {
-  if (!operation.EndsInTime(patience_)) {
+void GrpcStream::OnTimer(bool /*ok*/) {
+  timer_set_ = false;
+  if (over_ || !awaiting_since_) return;
+  const Duration left = *awaiting_since_ + port_.door.patience - Now();
+  if (left <= Duration()) {
     dropped_ = true;
-    call_.TryCancel();
+    return call_.TryCancel();
   }
-  return operation.Wait() && !dropped_ ? Status() : Cause();
+  timer_set_ = true;
+  timer_.Set(&port_.queue, std::chrono::system_clock::now() + left, Begin(timed_));
 }
 
 Status GrpcStream::Cause() const {
   if (!dropped_) return ClientGone();
   return Error(StatusCode::kDeadlineExceeded, "the client took no data for {}",
-               FormatSeconds(ToSeconds(patience_)));
+               FormatSeconds(ToSeconds(port_.door.patience)));
 }
 
 // From "ipv4:HOST:PORT" or "ipv6:[HOST]:PORT", whose brackets newer releases escape.

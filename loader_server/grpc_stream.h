@@ -1,79 +1,105 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
+#include <memory>
 #include <optional>
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_stream.h>
 
+#include "loader_server/door.h"
 #include "loader_server/stream.h"
 
 namespace feedbench {
 
-// The tag of an operation, which lets a thread wait for it.
-class Completion {
- public:
-  // Until `start_next` returns false, each success starts another operation with this tag, on the
-  // polling thread. That spares two thread switches for each. Call it before the first operation.
-  void Chain(std::function<bool()> start_next);
-
-  void Signal(bool ok);
-
-  // Whether the operation succeeded. Leaves the tag ready for another.
-  bool Wait();
-
-  // False as soon as an operation has gone on for longer than `patience`.
-  bool EndsInTime(Duration patience);
-
-  bool ended();
-
- private:
-  std::mutex mutex_;
-  std::condition_variable signalled_;
-  std::function<bool()> start_next_;
-  Instant last_progress_;
-  std::optional<bool> outcome_;
-};
-
-class GrpcStream final : public Stream {
+// The server's end of one Load call. It has no thread and no lock: the thread that polls its
+// completion queue does all that is quick, and a pool does the rest. It destroys itself.
+class GrpcStream {
  public:
   using Messages = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
-  using Request = std::function<void(grpc::ServerContext*, Messages*, Completion*)>;
 
-  explicit GrpcStream(Duration patience) : patience_(patience) {}
+  // What the streams of one completion queue share. It must outlive them.
+  struct Port {
+    const Door& door;
+    LoaderService& service;
+    // They open and close sessions.
+    WorkerPool::Queue& openers;
+    grpc::ServerCompletionQueue& queue;
+    // Asks gRPC for the next call.
+    std::function<void(grpc::ServerContext*, Messages*, void* tag)> request;
+    // Whether to serve one.
+    std::function<Status(const grpc::ServerContext&)> admit;
+    // Hears of each stream's start and end, as 1 and -1.
+    std::function<void(int)> count;
+  };
 
-  // Waits for the call that `request` asks gRPC for. False if the server is shutting down.
-  bool Accept(const Request& request);
-  const grpc::ServerContext& call() const { return call_; }
+  // Makes one that waits for a call, and that then makes the next.
+  static void Listen(const Port& port);
 
-  // In place of serving it, and without waiting. It may be destroyed once it is Gone.
-  void Refuse(const Status& reason);
-  bool Gone() { return sent_.ended() && ended_.ended(); }
-
-  std::string Peer() const override;
-  NextRequest Receive() override;
-  Status SendReply(const LoadReply& reply) override;
-  Status SendBatch(const Batch& batch, const Open& open) override;
-  void Finish(const Status& status) override;
-  Status AwaitEnd() override;
+  // Takes whatever the queue yields.
+  static void Complete(void* tag, bool ok);
 
  private:
-  Status Send(const grpc::ByteBuffer& message);
-  // Cancels the call if the operation outlasts the server's patience.
-  Status Await(Completion& operation);
+  // An operation's tag.
+  struct Operation {
+    GrpcStream* stream;
+    void (GrpcStream::*done)(bool ok);
+  };
+
+  explicit GrpcStream(const Port& port) : port_(port) {}
+
+  // The tag for an operation that is about to begin.
+  void* Begin(Operation& operation);
+
+  void OnAccepted(bool ok);
+  void OnReceived(bool ok);
+  void OnStarted(bool ok);
+  void OnSent(bool ok);
+  void OnWoken(bool ok);
+  void OnTimer(bool ok);
+  void OnFinished(bool ok);
+  void OnEnded(bool ok);
+
+  void SendNext();
+  void SendChunk(LoadReply reply);
+  void Send(const grpc::ByteBuffer& message);
+  void Finish(const Status& status);
+  // The client has until the door's patience runs out to move the operation that begins now.
+  void AwaitClient();
   Status Cause() const;
 
-  const Duration patience_;
+  const Port& port_;
   grpc::ServerContext call_;
   Messages messages_{&call_};
-  bool started_ = false;
-  std::atomic<bool> dropped_ = false;
-  Completion received_;
-  Completion sent_;
-  Completion ended_;
+  int operations_ = 0;
+  Operation accepted_{this, &GrpcStream::OnAccepted};
+  Operation received_{this, &GrpcStream::OnReceived};
+  Operation started_{this, &GrpcStream::OnStarted};
+  Operation sent_{this, &GrpcStream::OnSent};
+  Operation woken_{this, &GrpcStream::OnWoken};
+  Operation timed_{this, &GrpcStream::OnTimer};
+  Operation finished_{this, &GrpcStream::OnFinished};
+  Operation ended_{this, &GrpcStream::OnEnded};
+
+  // Other threads bring it back to its own with this.
+  grpc::Alarm bell_;
+  const std::function<void()> wake_ = [this] { Ring(woken_); };
+  void Ring(Operation& operation);
+
+  grpc::Alarm timer_;
+  bool timer_set_ = false;
+  std::optional<Instant> awaiting_since_;
+  bool dropped_ = false;
+  bool over_ = false;
+
+  grpc::ByteBuffer request_;
+  std::optional<Stream> stream_;
+  StatusOr<LoadReply> greeting_;
+  bool serving_ = false;
+  // The one being sent, and what is left of it.
+  std::optional<Shipment> shipment_;
+  std::span<uint8_t> rest_;
 };
 
 inline grpc::Status ToGrpc(const Status& status) {

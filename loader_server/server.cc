@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/capacity.h"
 #include "common/link/settings.h"
 #include "common/machine.h"
 #include "common/settings.h"
@@ -48,17 +49,21 @@ StatusOr<std::vector<Offer>> ParseOffers(const ServeOptions& options) {
 }
 
 std::string AccessWords(const Door& door) {
-  const char* transport = door.identity.key.empty()         ? "plain"
-                          : door.client_authorities.empty() ? "TLS"
-                                                            : "mutual TLS";
+  const char* transport = !door.tls ? "plain" : door.tls->mutual() ? "mutual TLS" : "TLS";
   return fmt::format("{}{}", transport, door.token.empty() ? "" : " with a token");
+}
+
+// As they are now.
+ScrapeAccess ScrapeAccessOf(const Door& door) {
+  const TlsFiles::Contents tls = door.tls ? door.tls->contents() : TlsFiles::Contents();
+  return {tls.identity, tls.authorities, door.token};
 }
 
 Limits LimitsOf(const ServeOptions& options) {
   return {.workers = options.has_workers() ? options.workers() : UsableCores(),
           .clients = options.max_clients(),
           .memory_bytes = options.has_memory_bytes() ? static_cast<uint64_t>(options.memory_bytes())
-                                                     : HostMemoryBytes() / 2};
+                                                     : DefaultMemoryBudget(HostMemoryBytes())};
 }
 
 }  // namespace
@@ -67,16 +72,16 @@ StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& 
                                                             Scenario reading) {
   std::unique_ptr<LoaderServer> server(new LoaderServer(options));
   // Before indexing, which can take minutes.
-  ASSIGN_OR_RETURN(const Door door, Door::Main(options));
+  ASSIGN_OR_RETURN(const Door door, Door::Main(options, server->log_));
   RETURN_IF_ERROR(Socket::Listen(door.address).status());
   if (!options.metrics().empty()) {
     const StatusOr<Address> address = Address::Parse(options.metrics());
     RETURN_IF_ERROR(Annotate(address.status(), "--metrics"));
     server->metrics_address_ = *address;
-    const StatusOr<ScrapeAccess> access = ScrapeAccess::At(
-        *address, {door.identity, door.client_authorities, door.token}, options.insecure());
+    const StatusOr<ScrapeAccess> access =
+        ScrapeAccess::At(*address, ScrapeAccessOf(door), options.insecure());
     RETURN_IF_ERROR(Annotate(access.status(), "--metrics"));
-    server->scrape_access_ = *access;
+    server->metrics_use_tls_ = !access->identity.key.empty();
   }
 
   ASSIGN_OR_RETURN(std::vector<Dataset> datasets, server->OpenDatasets(std::move(reading)));
@@ -125,20 +130,25 @@ StatusOr<std::vector<Dataset>> LoaderServer::OpenDatasets(Scenario reading) {
 // The main one last, so that the first client learns of the others.
 Status LoaderServer::OpenPorts(const Door& door) {
   ServerDescription ports;
+  const std::string ticket = fmt::format("{:016x}{:016x}", RandomId(), RandomId());
+  if (options_.has_raw_tcp_port() || options_.has_plain_port()) ports.set_ticket(ticket);
   if (options_.has_raw_tcp_port()) {
-    ASSIGN_OR_RETURN(auto front,
-                     StartTcpFront(door.ForBlankBatches(options_.raw_tcp_port()), *service_));
+    ASSIGN_OR_RETURN(
+        auto front,
+        StartTcpFront(door.ForBlankBatches(options_.raw_tcp_port(), ticket), *service_));
     ports.set_raw_tcp_port(fronts_.emplace_back(std::move(front))->port());
   }
   if (options_.has_plain_port()) {
-    ASSIGN_OR_RETURN(auto front,
-                     StartGrpcFront(door.ForBlankBatches(options_.plain_port()), *service_));
+    ASSIGN_OR_RETURN(
+        auto front, StartGrpcFront(door.ForBlankBatches(options_.plain_port(), ticket), *service_));
     ports.set_plain_port(fronts_.emplace_back(std::move(front))->port());
   }
   service_->Advertise(ports);
   if (metrics_address_) {
     const StatusOr<uint16_t> port =
-        service_->metrics().Expose(*metrics_address_, [access = scrape_access_] { return access; });
+        service_->metrics().Expose(*metrics_address_, [door, guarded = metrics_use_tls_] {
+          return guarded ? ScrapeAccessOf(door) : ScrapeAccess();
+        });
     RETURN_IF_ERROR(Annotate(port.status(), "--metrics"));
     metrics_address_->port = *port;
   }

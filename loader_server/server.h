@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "loader_server/door.h"
+#include "loader_server/front.h"
 #include "loader_server/service.h"
-#include "loader_server/stream.h"
 #include "protos/options.pb.h"
 #include "protos/scenario.pb.h"
 
@@ -23,7 +23,7 @@ class LoaderServer {
   // With the ports that were picked, if the options left that open.
   const Address& address() const { return address_; }
   const std::optional<Address>& metrics_address() const { return metrics_address_; }
-  bool metrics_use_tls() const { return !scrape_access_.identity.key.empty(); }
+  bool metrics_use_tls() const { return metrics_use_tls_; }
   ServerDescription Describe() const { return service_->Describe({}, ""); }
 
   // Takes no more clients, lets those that it has use the credit that they have granted, and closes
@@ -41,7 +41,7 @@ class LoaderServer {
   const Log log_;
   Address address_;
   std::optional<Address> metrics_address_;
-  ScrapeAccess scrape_access_;
+  bool metrics_use_tls_ = false;
   std::unique_ptr<LinkEmulator> storage_link_;
   std::unique_ptr<LoaderService> service_;
   std::vector<std::unique_ptr<Front>> fronts_;

@@ -4,8 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include <absl/cleanup/cleanup.h>
-
+#include "common/capacity.h"
 #include "common/machine.h"
 #include "common/network_facts.h"
 #include "common/text.h"
@@ -14,19 +13,17 @@
 namespace feedbench {
 namespace {
 
-constexpr int kMaxSessionStreams = 64;
-// So that strangers cannot crowd trainers out, the ports that are open to all have places of their
-// own, and memory only while no more than this share of the budget is claimed.
+// So that whoever overhears a ticket cannot crowd trainers out, the ports for blank batches have
+// places of their own, and memory only while no more than this share of the budget is claimed.
 constexpr size_t kMaxGuests = 4;
 constexpr double kGuestShare = 0.25;
 
-// Hard to guess, because knowing a session's is enough to join it.
+}  // namespace
+
 uint64_t RandomId() {
   std::random_device entropy;
   return uint64_t{entropy()} << 32 | entropy();
 }
-
-}  // namespace
 
 LoaderService::LoaderService(std::vector<Dataset> datasets, const Limits& limits, const Log& log,
                              const LinkEmulator* storage_link)
@@ -36,7 +33,7 @@ LoaderService::LoaderService(std::vector<Dataset> datasets, const Limits& limits
       log_(log),
       storage_link_(storage_link),
       memory_(limits.memory_bytes),
-      workers_(limits.workers, "decode") {
+      threads_(limits.workers) {
   *description_.mutable_host() = DescribeHost("server");
   for (const Dataset& dataset : datasets_) *description_.add_datasets() = dataset.summary;
   description_.set_pipeline_version(kPipelineVersion);
@@ -56,6 +53,7 @@ ServerDescription LoaderService::Describe(const DescribeRequest& request, const 
   lock.unlock();
   description.set_streams(streams_);
   description.set_resident_bytes(ResidentBytes());
+  description.set_threads(ThreadCount());
   description.set_cpu_seconds(ProcessUsage().cpu_seconds());
   description.set_peak_resident_bytes(PeakResidentBytes());
   if (storage_link_ != nullptr) *description.mutable_storage_link() = storage_link_->counters();
@@ -72,89 +70,11 @@ StatusOr<DatasetSummary> LoaderService::Describe(const SelectRequest& request) c
   return dataset.summary;
 }
 
-void LoaderService::Serve(Stream& stream, bool blank_only) {
-  ++streams_;
-  // Runs after the session has gone, if this was the last of its streams.
-  const absl::Cleanup uncount = [this] { --streams_; };
-  const std::string peer = stream.Peer();
-  const NextRequest first = stream.Receive();
-  const StatusOr<Membership> member = Start(first, blank_only);
-  if (!member.ok()) {
-    NoteRefusal(peer, member.status());
-    stream.Finish(member.status());
-    return stream.AwaitEnd().IgnoreError();
-  }
-  const LoadRequest& request = **first;
-  if (!request.has_open()) return Carry(stream, *member, request);
-
-  const Instant began = Now();
-  // Not its id, which would let a reader of the log join it.
-  const auto number = static_cast<double>(++sessions_opened_);
-  metrics_.CountSession();
-  log_.Info("session_opened",
-            {{"session", number}, {"peer", peer}, {"dataset", member->session->dataset_name()}});
-  Carry(stream, *member, request);
-  NoteEnd(number, peer, *member->session, Now() - began);
-}
-
-void LoaderService::Carry(Stream& stream, const Membership& member, const LoadRequest& first) {
-  Session& session = *member.session;
-  const auto send = [&] {
-    const Status status = SendBatches(member, stream);
-    if (!status.ok()) session.Fail(status);
-    stream.Finish(status);
-  };
-  const StatusOr<std::jthread> sender =
-      StartingThreads([&]() -> StatusOr<std::jthread> { return std::jthread(send); });
-  if (!sender.ok()) {
-    session.Fail(sender.status());
-    stream.Finish(sender.status());
-  }
-  NextRequest request = first;
-  for (; request.ok() && *request; request = stream.Receive()) session.Accept(**request);
-  if (!request.ok()) session.Fail(request.status());
-  if (first.has_open()) session.CloseCredit();
-  session.Fail(stream.AwaitEnd());
-}
-
-Status LoaderService::SendBatches(const Membership& member, Stream& stream) {
-  LoadReply greeting;
-  greeting.set_session(member.id);
-  greeting.set_instance(instance_);
-  RETURN_IF_ERROR(stream.SendReply(greeting));
-  while (true) {
-    ASSIGN_OR_RETURN(const std::optional<Batch> batch, member.session->Next());
-    if (!batch) return {};
-    RETURN_IF_ERROR(stream.SendBatch(*batch, member.session->open()));
-    member.session->Sent();
-    metrics_.CountBatch(batch->header);
-  }
-}
-
 void LoaderService::NoteRefusal(const std::string& peer, const Status& reason) {
   metrics_.CountRefusal(reason.code());
   log_.Warn("refused", {{"peer", peer},
                         {"code", absl::StatusCodeToString(reason.code())},
                         {"reason", Message(reason)}});
-}
-
-void LoaderService::NoteEnd(double number, const std::string& peer, Session& session,
-                            Duration length) {
-  const Status end = session.end();
-  const auto batches = static_cast<double>(session.sent());
-  // A client ends its session by leaving.
-  if (end.ok() || absl::IsUnavailable(end)) {
-    return log_.Info("session_closed", {{"session", number},
-                                        {"peer", peer},
-                                        {"batches", batches},
-                                        {"seconds", ToSeconds(length)}});
-  }
-  metrics_.CountFailure(end.code());
-  log_.Warn("session_failed", {{"session", number},
-                               {"peer", peer},
-                               {"batches", batches},
-                               {"code", absl::StatusCodeToString(end.code())},
-                               {"reason", Message(end)}});
 }
 
 size_t LoaderService::Drain(Instant deadline) {
@@ -171,23 +91,6 @@ size_t LoaderService::Drain(Instant deadline) {
   return Levels().sessions;
 }
 
-StatusOr<LoaderService::Membership> LoaderService::Start(const NextRequest& request,
-                                                         bool blank_only) {
-  RETURN_IF_ERROR(request.status());
-  const LoadRequest first = request->value_or(LoadRequest());
-  const auto allowed = [blank_only](const Open& open) {
-    return !blank_only || open.order().scope() == Order::BLANK ? Status() : BlankOnly();
-  };
-  if (first.has_open()) {
-    RETURN_IF_ERROR(allowed(first.open()));
-    return OpenSession(first.open(), blank_only);
-  }
-  if (!first.has_join()) return UsageError("a stream's first request must open or join a session");
-  ASSIGN_OR_RETURN(Membership member, JoinSession(first.join()));
-  RETURN_IF_ERROR(allowed(member.session->open()));
-  return member;
-}
-
 StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open, bool guest) {
   // Before, so that a refusal costs nothing, and after, because others may have opened meanwhile.
   std::unique_lock lock(mutex_);
@@ -195,11 +98,12 @@ StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open,
   lock.unlock();
   ASSIGN_OR_RETURN(std::optional<Dataset> dataset, DatasetOf(open));
   ASSIGN_OR_RETURN(std::shared_ptr<Session> session, StartingThreads([&] {
-                     return Session::Create(open, std::move(dataset), workers_, memory_,
+                     return Session::Create(open, std::move(dataset), threads_, memory_,
                                             guest && !datasets_.empty() ? kGuestShare : 1);
                    }));
   const std::scoped_lock again(mutex_);
   RETURN_IF_ERROR(CheckRoom(guest));
+  // Knowing it is enough to join the session.
   const uint64_t id = RandomId();
   sessions_[id] = session;
   if (guest) guests_.insert(id);
@@ -214,9 +118,9 @@ StatusOr<LoaderService::Membership> LoaderService::JoinSession(uint64_t id) {
       session = found->second.lock();
     }
   }
-  if (session.use_count() > kMaxSessionStreams) {
+  if (session.use_count() > kMostConnections) {
     return Error(StatusCode::kResourceExhausted, "a session may have at most {} streams",
-                 kMaxSessionStreams);
+                 kMostConnections);
   }
   if (session) return Membership{id, std::move(session)};
   return Error(StatusCode::kNotFound,

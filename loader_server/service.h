@@ -13,7 +13,6 @@
 #include "loader_server/log.h"
 #include "loader_server/metrics.h"
 #include "loader_server/session.h"
-#include "loader_server/stream.h"
 #include "protos/loader.pb.h"
 
 namespace feedbench {
@@ -40,10 +39,6 @@ class LoaderService {
   ServerDescription Describe(const DescribeRequest& request, const std::string& peer);
   StatusOr<DatasetSummary> Describe(const SelectRequest& request) const;
 
-  // Runs one stream to its end, on the calling thread and one more. If `blank_only`, the stream
-  // gets no data from any dataset.
-  void Serve(Stream& stream, bool blank_only);
-
   void NoteRefusal(const std::string& peer, const Status& reason);
 
   // Refuses new sessions, and ends each of the others once the credit that it has is used. Returns
@@ -51,19 +46,17 @@ class LoaderService {
   size_t Drain(Instant deadline);
 
  private:
+  friend class Stream;
+
   struct Membership {
     uint64_t id;
     std::shared_ptr<Session> session;
   };
 
-  StatusOr<Membership> Start(const NextRequest& request, bool blank_only);
   StatusOr<Membership> OpenSession(const Open& open, bool guest);
   StatusOr<Membership> JoinSession(uint64_t id);
   StatusOr<std::optional<Dataset>> DatasetOf(const Open& open) const;
   StatusOr<Dataset> Selected(const std::string& name, const Selection& selection) const;
-  void Carry(Stream& stream, const Membership& member, const LoadRequest& first);
-  Status SendBatches(const Membership& member, Stream& stream);
-  void NoteEnd(double number, const std::string& peer, Session& session, Duration length);
   Metrics::Levels Levels();
 
   // These need `mutex_`.
@@ -76,19 +69,22 @@ class LoaderService {
   const Log& log_;
   const LinkEmulator* const storage_link_;
   MemoryBudget memory_;
-  WorkerPool workers_;
+  LoaderThreads threads_;
   std::atomic<uint64_t> sessions_opened_ = 0;
   std::atomic<uint32_t> streams_ = 0;
 
   std::mutex mutex_;
   ServerDescription description_;
   std::map<uint64_t, std::weak_ptr<Session>> sessions_;
-  // Those of them that came in by a port that is open to all.
+  // Those of them that came in by a port for blank batches.
   std::set<uint64_t> guests_;
   bool draining_ = false;
 
   Metrics metrics_{[this] { return Levels(); }};
 };
+
+// Hard to guess.
+uint64_t RandomId();
 
 inline Status BlankOnly() {
   return Error(StatusCode::kPermissionDenied, "this port sends only blank batches");

@@ -5,28 +5,18 @@
 
 #include "common/machine.h"
 #include "common/units.h"
-#include "loader_server/stream.h"
-#include "pipeline/read_source.h"
+#include "pipeline/read_sizes.h"
 
 namespace feedbench {
 namespace {
 
 constexpr uint64_t kMaxOutstandingBatches = 1 << 16;
-// An elastic session takes more than two batches' room only within this share of the budget, so
-// that the first clients leave some for the next.
-constexpr double kElasticShare = 0.75;
 constexpr uint32_t kMaxChunkBytes = 64 << 20;
+constexpr uint32_t kLeastPartBytes = 1024;
 constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
 
 bool IsCut(const Dataset& dataset, const Order& order) {
   return dataset.summary.opaque() && order.recipe().cut_bytes() > 0;
-}
-
-// Whatever the credit. Of records that are cut, one batch is read whole while another is being cut.
-uint64_t FixedBytes(const Order& order, const Dataset* dataset) {
-  if (dataset == nullptr) return 0;
-  return ReadingBytes(*dataset, order) +
-         (IsCut(*dataset, order) ? 2 * UsualBufferBytes(dataset->summary, order.recipe()) : 0);
 }
 
 // A decoded batch has the stored bytes that it is made from, and a plain one is copied twice.
@@ -36,7 +26,8 @@ uint64_t OverheadBytes(const Open& open, const Dataset* dataset) {
   if (IsCut(*dataset, order)) return 0;
   const bool as_stored = dataset->summary.opaque() || order.recipe().payload() == Recipe::ENCODED;
   const uint64_t stored = UsualBufferBytes(dataset->summary, order.recipe());
-  return as_stored ? stored - std::min(stored, ExpectedBatchBytes(dataset, order)) : stored;
+  return as_stored ? stored - std::min(stored, ExpectedBatchBytes(&dataset->summary, order))
+                   : stored;
 }
 
 }  // namespace
@@ -45,10 +36,10 @@ Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget&
                  double memory_share)
     : open_(open),
       dataset_(std::move(dataset)),
-      reading_bytes_(FixedBytes(open.order(), this->dataset())),
+      reading_bytes_(dataset_ ? LeastReadingMemory(*dataset_, open.order()) : 0),
       claim_(memory, memory_share),
       overhead_bytes_(OverheadBytes(open, this->dataset())),
-      payload_bytes_(ExpectedBatchBytes(this->dataset(), open.order())),
+      payload_bytes_(ExpectedBatchBytes(dataset_ ? &dataset_->summary : nullptr, open.order())),
       buffers_([this](size_t bytes) -> Buffer {
         // Untransformed images can be far larger than expected.
         std::unique_lock lock(mutex_);
@@ -57,23 +48,27 @@ Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget&
           if (!ClaimMemory(released_ - sent_).ok()) return nullptr;
         }
         lock.unlock();
-        return AllocateResident(bytes);
-      }),
-      pacer_(open.order().network_limit()) {}
+        return dataset_ ? AllocateUntouched(bytes) : AllocateResident(bytes);
+      }) {}
 
 StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, std::optional<Dataset> dataset,
-                                                   WorkerPool& workers, MemoryBudget& memory,
+                                                   LoaderThreads& threads, MemoryBudget& memory,
                                                    double memory_share) {
   RETURN_IF_ERROR(CheckOrder(open.order()));
   if (open.chunk_bytes() > kMaxChunkBytes) return UsageError("a chunk may be at most 64 MiB");
+  if (open.part_bytes() > 0 && (open.part_bytes() < kLeastPartBytes || open.plain()))
+    return UsageError("a part must be at least 1 KiB, and plain messages have none");
   if (open.plain() &&
       (open.order().scope() != Order::BLANK || open.order().blank_bytes() > kMaxPlainBatchBytes)) {
     return UsageError("plain messages carry only blank batches of at most 2 GB");
   }
   std::shared_ptr<Session> session(new Session(open, std::move(dataset), memory, memory_share));
   RETURN_IF_ERROR(session->ClaimMemory(1));
-  ASSIGN_OR_RETURN(session->source_, OpenPipeline(session->dataset(), open.order(),
-                                                  {session->credit_, workers, session->buffers_}));
+  ASSIGN_OR_RETURN(
+      session->pipeline_,
+      StartPipeline(
+          session->dataset(), open.order(), {session->credit_, threads, memory, session->buffers_},
+          Throttled(open.order().network_limit(), std::bind_front(&Session::Take, session.get()))));
   return session;
 }
 
@@ -97,44 +92,78 @@ void Session::Drain() {
   if (released_ == granted_) credit_.Close();
 }
 
-NextBatch Session::Next() {
-  const std::scoped_lock turn(turn_);
-  std::unique_lock lock(mutex_);
-  if (end_) return Ending();
-  lock.unlock();
-  NextBatch next = source_->Next();
-  if (next.ok() && *next) pacer_.Admit((*next)->samples());
+void Session::Take(NextBatch made) {
+  const std::scoped_lock lock(mutex_);
+  if (end_) return;
+  const NextBatch& next = made_.emplace_back(std::move(made));
+  Wake(IsBatch(next) ? PartsIn(**next) : SIZE_MAX);
+}
 
-  lock.lock();
-  if (!end_ && (!next.ok() || !*next)) end_ = EndOf(next.status());
-  if (end_) return Ending();
-  Batch& batch = **next;
+std::optional<NextShipment> Session::TryNext(const std::function<void()>& wake) {
+  const std::scoped_lock lock(mutex_);
+  if (!end_ && !leaving_ && !made_.empty() && !IsBatch(made_.front()))
+    end_ = EndOf(made_.front().status());
+  if (end_) return {end_->ok() ? NextShipment(std::nullopt) : *end_};
+  if (leaving_ || !made_.empty()) return {TakePart()};
+  waiting_.push_back(&wake);
+  return std::nullopt;
+}
 
-  batch.header.set_server_cpu_seconds(ProcessUsage().cpu_seconds());
+uint64_t Session::PartsIn(const Batch& batch) const {
+  return open_.part_bytes() > 0 ? batch.header.payload_bytes() / open_.part_bytes() + 1 : 1;
+}
+
+Shipment Session::TakePart() {
+  if (!leaving_) {
+    leaving_ = std::make_shared<Shipment::Whole>(Shipment::Whole{**std::move(made_.front())});
+    made_.pop_front();
+    Stamp(leaving_->batch);
+  }
+  const uint64_t left = leaving_->batch.header.payload_bytes() - leaving_->taken_bytes;
+  Shipment shipment{leaving_, leaving_->taken_bytes,
+                    open_.part_bytes() > 0 ? std::min<uint64_t>(left, open_.part_bytes()) : left};
+  leaving_->taken_bytes += shipment.size;
+  if (shipment.size == left) leaving_.reset();
+  return shipment;
+}
+
+void Session::Stamp(Batch& batch) {
+  batch.header.set_server_cpu_seconds(usage_.Get().cpu_seconds());
   if (Now() >= resident_due_) {
     resident_bytes_ = ResidentBytes();
     resident_due_ = Now() + std::chrono::milliseconds(250);
   }
   batch.header.set_server_resident_bytes(resident_bytes_);
+  batch.header.set_credit_held_back(released_ < granted_);
   batch.Leave(Visit::NETWORK, Now());
-  return next;
 }
 
-void Session::Sent() {
+void Session::Wake(size_t streams) {
+  for (; streams > 0 && !waiting_.empty(); --streams) {
+    (*waiting_.front())();
+    waiting_.pop_front();
+  }
+}
+
+bool Session::Sent(const Shipment& shipment) {
   std::unique_lock lock(mutex_);
+  Shipment::Whole& whole = *shipment.whole;
+  whole.sent_bytes += shipment.size;
+  if (whole.sent_bytes < whole.batch.header.payload_bytes()) return false;
+  // Its buffer is free for the batch that this makes room for.
+  whole.batch.payload.reset();
   ++sent_;
   const Status status = ReleaseCredit();
   lock.unlock();
   if (!status.ok()) Fail(status);
+  return true;
 }
 
 void Session::Fail(const Status& reason) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!end_) end_ = reason;
-  }
-  pacer_.Cancel();
-  source_->Cancel();
+  const std::scoped_lock lock(mutex_);
+  if (!end_) end_ = reason;
+  credit_.Close();
+  Wake(SIZE_MAX);
 }
 
 uint64_t Session::sent() {
@@ -180,10 +209,11 @@ Status Session::Assign(const LoadRequest& request) {
 Status Session::ReleaseCredit() {
   uint64_t wanted = granted_;
   if (open_.elastic()) {
+    // It takes more than two batches' room only within a share of the budget.
     // Rather one at a time than none, even if batches have turned out larger than expected.
     wanted = std::min(granted_, std::max(released_, sent_ + 1));
     while (wanted < granted_ &&
-           ClaimMemory(wanted + 1 - sent_, wanted - sent_ < 2 ? 1 : kElasticShare).ok()) {
+           ClaimMemory(wanted + 1 - sent_, wanted - sent_ < 2 ? 1 : kPrefetchShare).ok()) {
       ++wanted;
     }
   } else {

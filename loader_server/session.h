@@ -1,22 +1,47 @@
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 
-#include "common/pacer.h"
-#include "loader_server/memory_budget.h"
+#include "common/memory_budget.h"
 #include "pipeline/pipeline.h"
 #include "protos/loader.pb.h"
 
 namespace feedbench {
+
+// To a client, UNAVAILABLE means that it may ask again, here or elsewhere.
+inline Status ClientGone() { return absl::UnavailableError("a stream of the session was lost"); }
+inline Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
+
+// What one stream sends in one go: a batch, or a part of one.
+struct Shipment {
+  struct Whole {
+    Batch batch;
+    // These need the session's mutex.
+    uint64_t taken_bytes = 0;
+    uint64_t sent_bytes = 0;
+  };
+
+  const Batch& batch() const { return whole->batch; }
+  std::span<uint8_t> bytes() const { return batch().bytes().subspan(offset, size); }
+
+  std::shared_ptr<Whole> whole;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// Nothing at the end of the session.
+using NextShipment = StatusOr<std::optional<Shipment>>;
 
 // One trainer's pipeline, shared by the streams that carry its batches. Any number of threads may
 // share one.
 class Session {
  public:
   static StatusOr<std::shared_ptr<Session>> Create(const Open& open, std::optional<Dataset> dataset,
-                                                   WorkerPool& workers, MemoryBudget& memory,
+                                                   LoaderThreads& threads, MemoryBudget& memory,
                                                    double memory_share);
 
   const Open& open() const { return open_; }
@@ -31,11 +56,13 @@ class Session {
   // Likewise, but then it ends as unavailable.
   void Drain();
 
-  // The next batch, for whichever stream asks first, stamped as entering the network.
+  // What is next, for whichever stream asks first. A batch is stamped as entering the network.
   // Once the session has ended, every caller gets the same answer.
-  NextBatch Next();
-  // One of those has left the server.
-  void Sent();
+  // If there is neither yet, `wake` is called once when there may be. It must last until then, and
+  // must neither wait nor use the session.
+  std::optional<NextShipment> TryNext(const std::function<void()>& wake);
+  // One of those has left the server. True if its whole batch now has, and is without its payload.
+  bool Sent(const Shipment& shipment);
 
   // No effect on a session that has ended.
   void Fail(const Status& reason);
@@ -50,12 +77,17 @@ class Session {
 
   const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
 
+  void Take(NextBatch made);
+
   // These need `mutex_`.
+  void Stamp(Batch& batch);
+  void Wake(size_t streams);
   Status Assign(const LoadRequest& request);
   Status ReleaseCredit();
   Status ClaimMemory(uint64_t outstanding, double share = 1);
   Status EndOf(const Status& source) const;
-  NextBatch Ending() const { return end_->ok() ? NextBatch(std::nullopt) : *end_; }
+  uint64_t PartsIn(const Batch& batch) const;
+  Shipment TakePart();
 
   const Open open_;
   // Empty for blank batches.
@@ -75,16 +107,18 @@ class Session {
   bool closing_ = false;
   bool draining_ = false;
   std::optional<Status> end_;
+  // What the pipeline has made, and the streams that wait for it.
+  std::deque<NextBatch> made_;
+  std::shared_ptr<Shipment::Whole> leaving_;
+  std::deque<const std::function<void()>*> waiting_;
 
   Credit credit_;
   BufferPool buffers_;
-  Pacer pacer_;
-  // The process's, which is too slow to look up for every batch.
+  // The process's, which are too slow to look up for every batch.
+  RecentUsage usage_;
   uint64_t resident_bytes_ = 0;
   Instant resident_due_;
-  // Held by the stream that is waiting for the next batch.
-  std::mutex turn_;
-  std::unique_ptr<BatchSource> source_;
+  std::unique_ptr<Producer> pipeline_;
 };
 
 }  // namespace feedbench

@@ -1,58 +1,51 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "common/status.h"
-#include "pipeline/batch.h"
-#include "protos/loader.pb.h"
+#include "loader_server/service.h"
 
 namespace feedbench {
 
-inline constexpr int kMaxRequestBytes = 64 << 10;
-
+// Empty once the client has closed its side or the stream has ended.
 using NextRequest = StatusOr<std::optional<LoadRequest>>;
 
-// To a client, UNAVAILABLE means that it may ask again, here or elsewhere.
-inline Status ClientGone() { return absl::UnavailableError("a stream of the session was lost"); }
-inline Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
-
-// The server's end of one Load stream. One thread may receive while another sends.
+// One Load stream's part in its session, whatever carries the messages. One thread may receive
+// while another sends. Only Start and the destructor take long.
 class Stream {
  public:
-  virtual ~Stream() = default;
+  // `peer` is the client's IP address. If `blank_only`, it gets no data from any dataset.
+  Stream(LoaderService& service, std::string peer, bool blank_only);
+  ~Stream();
 
-  // The client's IP address.
-  virtual std::string Peer() const = 0;
+  // Opens or joins a session, and returns the greeting. The rest may be called only if it succeeds.
+  StatusOr<LoadReply> Start(const NextRequest& first);
 
-  // Empty once the client has closed its side or the stream has ended.
-  virtual NextRequest Receive() = 0;
+  const Open& open() const { return session_->open(); }
 
-  virtual Status SendReply(const LoadReply& reply) = 0;
+  // Each later request. False if there can be no more.
+  bool Receive(const NextRequest& request);
 
-  // Frames the batch as `open` asks. Its payload may stay in use for a while after this returns.
-  virtual Status SendBatch(const Batch& batch, const Open& open) = 0;
+  // As the session's.
+  std::optional<NextShipment> TryNext(const std::function<void()>& wake) {
+    return session_->TryNext(wake);
+  }
+  void Sent(const Shipment& shipment);
+  void Fail(const Status& reason) { session_->Fail(reason); }
 
-  // The sender's last call.
-  virtual void Finish(const Status& status) = 0;
+ private:
+  Status Enter(const NextRequest& first, LoadReply& greeting);
+  void LogEnd();
 
-  // Waits until the stream is finished or its client is gone. Returns why a session that has not
-  // ended yet must do so.
-  virtual Status AwaitEnd() = 0;
-};
-
-// A listening port that turns connections into Streams. Its destructor ends them all.
-class Front {
- public:
-  virtual ~Front() = default;
-  virtual uint16_t port() const = 0;
-
-  // From now on, if it answers health checks.
-  virtual void ReportUnhealthy() {}
-
-  // Takes no more connections, and gives those that it has up to `grace` to end.
-  virtual void Close(Duration grace) = 0;
+  LoaderService& service_;
+  const std::string peer_;
+  const bool blank_only_;
+  std::shared_ptr<Session> session_;
+  // Set if it opened the session, whose id would let a reader of the log join it.
+  std::optional<double> number_;
+  const Instant began_ = Now();
 };
 
 }  // namespace feedbench

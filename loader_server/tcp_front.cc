@@ -2,48 +2,69 @@
 
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
+
+#include "common/bounded_queue.h"
 #include "common/thread_set.h"
+#include "loader_server/stream.h"
 
 namespace feedbench {
 namespace {
 
+// Each takes two threads.
+constexpr size_t kMaxTcpStreams = 2048;
+
+NextRequest ReceiveRequest(const Socket& socket) {
+  LoadRequest request;
+  const Status status = socket.ReceiveMessage(request, kMaxRequestBytes);
+  RETURN_IF_ERROR(absl::IsDataLoss(status) ? UsageError("a request is not a LoadRequest") : status);
+  // A stream that joins says no more, and ends with the one that opened.
+  if (request.has_join()) socket.WaitForeverToReceive();
+  return request;
+}
+
 // Requests and replies go as the socket's messages. A batch's payload follows its header, unframed.
-class TcpStream final : public Stream {
- public:
-  TcpStream(const Socket& socket, Duration patience) : socket_(socket) {
-    socket.SetTimeout(std::chrono::ceil<std::chrono::seconds>(patience));
+Status SendBatches(const Socket& socket, Stream& stream) {
+  BoundedQueue<bool> woken(1);
+  const std::function<void()> wake = [&woken] { woken.Push(true); };
+  while (true) {
+    const std::optional<NextShipment> next = stream.TryNext(wake);
+    if (!next) {
+      woken.Pop();
+      continue;
+    }
+    if (!next->ok() || !**next) return next->status();
+    const Shipment& shipment = ***next;
+    RETURN_IF_ERROR(socket.SendMessage(shipment.batch().header));
+    RETURN_IF_ERROR(socket.Send(shipment.bytes()));
+    stream.Sent(shipment);
   }
+}
 
-  std::string Peer() const override { return socket_.PeerHost(); }
-
-  NextRequest Receive() override {
-    LoadRequest request;
-    const Status status = socket_.ReceiveMessage(request, kMaxRequestBytes);
-    RETURN_IF_ERROR(absl::IsDataLoss(status) ? UsageError("a request is not a LoadRequest")
-                                             : status);
-    // A stream that joins says no more, and ends with the one that opened.
-    if (request.has_join()) socket_.WaitForeverToReceive();
-    return request;
-  }
-
-  Status SendReply(const LoadReply& reply) override { return socket_.SendMessage(reply); }
-
-  Status SendBatch(const Batch& batch, const Open& /*open*/) override {
-    RETURN_IF_ERROR(socket_.SendMessage(batch.header));
-    return socket_.Send(batch.bytes());
-  }
-
-  void Finish(const Status& /*status*/) override { socket_.Shutdown(); }
-
+Status ServeSocket(const Socket& socket, const Door& door, LoaderService& service) {
+  socket.SetTimeout(std::chrono::ceil<std::chrono::seconds>(door.patience));
+  Stream stream(service, socket.PeerHost(), /*blank_only=*/true);
+  NextRequest first = ReceiveRequest(socket);
+  if (first.ok() && !door.token.empty() && !SameSecret((*first)->ticket(), door.token))
+    first = Error(StatusCode::kUnauthenticated, "the ticket is wrong");
+  ASSIGN_OR_RETURN(const LoadReply greeting, stream.Start(first));
+  std::jthread sender;
   // Here a client that closes its side is gone.
-  Status AwaitEnd() override {
-    socket_.Shutdown();
-    return ClientGone();
-  }
-
- private:
-  const Socket& socket_;
-};
+  const absl::Cleanup end = [&] {
+    stream.Fail(ClientGone());
+    socket.Shutdown();
+  };
+  RETURN_IF_ERROR(socket.SendMessage(greeting));
+  RETURN_IF_ERROR(StartingThreads([&] {
+    sender = std::jthread([&] {
+      stream.Fail(SendBatches(socket, stream));
+      socket.Shutdown();
+    });
+    return Status();
+  }));
+  while (stream.Receive(ReceiveRequest(socket))) continue;
+  return {};
+}
 
 class TcpFront final : public Front {
  public:
@@ -61,11 +82,11 @@ class TcpFront final : public Front {
   void AcceptStreams(LoaderService& service) const {
     ThreadSet streams;
     while (std::optional<Socket> accepted = listener_.Accept()) {
-      if (streams.running() >= door_.max_streams()) continue;
+      if (streams.running() >= kMaxTcpStreams) continue;
       streams.Spawn([this, &service, socket = *std::move(accepted)](const std::stop_token& stop) {
         const std::stop_callback end(stop, [&socket] { socket.Shutdown(); });
-        TcpStream stream(socket, door_.patience);
-        service.Serve(stream, /*blank_only=*/true);
+        ServeSocket(socket, door_, service).IgnoreError();
+        socket.Shutdown();
       });
     }
   }

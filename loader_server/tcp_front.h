@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "loader_server/door.h"
+#include "loader_server/front.h"
 #include "loader_server/service.h"
-#include "loader_server/stream.h"
 
 namespace feedbench {
 

@@ -1,11 +1,11 @@
-// Stages are joined by pulling: each is a BatchSource that owns the one before it.
+// How a trainer gets batches, and how it bounds them.
 
 #pragma once
 
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <map>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -19,7 +19,9 @@ namespace feedbench {
 // A batch, nothing at the end of the stream, or a failure.
 using NextBatch = StatusOr<std::optional<Batch>>;
 
-// Batches in step order. Destroying a source stops its threads.
+inline bool IsBatch(const NextBatch& outcome) { return outcome.ok() && outcome->has_value(); }
+
+// Batches in step order. Destroying a source stops its work.
 class BatchSource {
  public:
   virtual ~BatchSource() = default;
@@ -37,22 +39,28 @@ class Credit {
  public:
   void Grant(uint32_t batches);
 
-  // Waits for one batch's credit, and returns when it was granted. Empty once closed and used up.
-  std::optional<Instant> Take();
-
   // Names more steps, for an order whose steps are `assigned`. Call it before their credit is
   // granted.
   void Assign(std::span<const uint64_t> steps);
 
+  // No more will be granted.
+  void Close();
+
+  // `listener` is called after each of those, and must not use the credit. Null ends that.
+  void Listen(std::function<void()> listener);
+
+  // Takes one batch's credit if there is any, and returns when it was granted.
+  std::optional<Instant> TryTake();
+
+  // Waits for any credit, and takes it all. 0 once it is spent.
+  uint64_t TakeAll();
+
+  // It is closed and used up.
+  bool spent();
+
   // The step to make at `position`, if there is one and it is known yet. Ask for each position in
   // turn, until it is.
   std::optional<uint64_t> StepFor(const Steps& steps, uint64_t position);
-
-  // Waits for any credit, and takes it all. 0 once closed and used up.
-  uint64_t TakeAll();
-
-  // No more will be granted.
-  void Close();
 
  private:
   struct Lot {
@@ -60,31 +68,16 @@ class Credit {
     uint32_t batches;
   };
 
+  // Needs `mutex_`.
+  void Announce();
+
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::function<void()> listener_;
   std::deque<Lot> lots_;
   std::deque<uint64_t> assigned_;
   uint64_t available_ = 0;
   bool closed_ = false;
-};
-
-// Puts batches that finish in any order, on any thread, back into sequence.
-class Sequencer {
- public:
-  // `position` counts from 0. The end or a failure is delivered in its turn, like a batch.
-  void Put(uint64_t position, NextBatch outcome);
-
-  // Makes Next fail from now on, out of turn. The first reason is kept.
-  void Abort(const Status& reason);
-
-  NextBatch Next();
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::map<uint64_t, NextBatch> finished_;
-  uint64_t next_ = 0;
-  Status aborted_;
 };
 
 // The step at `position` of `steps`, or nothing past their end.

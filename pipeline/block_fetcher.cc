@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "common/buffer_pool.h"
-#include "common/machine.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "common/worker_pool.h"
@@ -15,8 +14,6 @@
 
 namespace feedbench {
 namespace {
-
-constexpr size_t kMostHelpers = 16;
 
 struct Totals {
   std::atomic<uint64_t> spent_bytes = 0;
@@ -30,6 +27,11 @@ struct Loaded {
   ~Loaded() {
     totals.spent_bytes += stored_bytes;
     totals.useful_bytes += useful_bytes;
+  }
+
+  uint64_t StoredShare(uint32_t length) const {
+    return static_cast<uint64_t>(
+        length * std::min(static_cast<double>(stored_bytes) / static_cast<double>(bytes + 1), 1.0));
   }
 
   Totals& totals;
@@ -70,21 +72,18 @@ struct Assembly {
 
 class BlockFetcher final : public Fetcher {
  public:
-  BlockFetcher(const Dataset& dataset, const Recipe& recipe, std::unique_ptr<Reader> reader)
+  BlockFetcher(const Dataset& dataset, const Recipe& recipe, std::unique_ptr<Reader> reader,
+               WorkerPool& unpackers)
       : dataset_(dataset),
         schedule_(dataset.size(), recipe),
         shuffle_(dataset, recipe),
         lanes_(BlockSettings(recipe).lanes),
+        queue_(unpackers),
         reader_(std::move(reader)) {}
 
   ~BlockFetcher() override {
-    // The reader gives the helpers work, and they give each other some.
     reader_.reset();
-    {
-      const std::scoped_lock lock(mutex_);
-      closing_ = true;
-    }
-    queue_.reset();
+    queue_.Close();
     // A batch and the block that it waits for hold each other.
     for (const auto& [block, owner] : loading_) block->waiting.clear();
   }
@@ -102,6 +101,7 @@ class BlockFetcher final : public Fetcher {
         held->second = {Obtain(pick, window.first, *assembly), pick.piece.count};
       const Sample& sample = dataset_.sample(pick.id);
       held->second.block->useful_bytes += sample.length;
+      fetch.needed_bytes += held->second.block->StoredShare(sample.length);
       assembly->copies.push_back({held->second.block.get(), sample.offset, sample.length});
       assembly->blocks.push_back(held->second.block);
       if (--held->second.uses_left == 0) lane.held.erase(held);
@@ -118,8 +118,6 @@ class BlockFetcher final : public Fetcher {
     };
     return fetch;
   }
-
-  Reader& reader() override { return *reader_; }
 
   void TakeTraffic(Traffic& traffic) override {
     reader_->TakeTraffic(traffic);
@@ -187,7 +185,7 @@ class BlockFetcher final : public Fetcher {
     const Read read{block.object, block.offset, {stored.get(), block.stored_bytes}};
     reader_->Submit({read}, [this, &block, stored, read](const Status& status, Instant began) {
       if (!status.ok() || !block.compressed) return Arrive(block, status, began);
-      Help([this, &block, stored, read, began] {
+      queue_.Push([this, &block, stored, read, began] {
         const Status unpacked = Decompress(read.into, {block.memory.get(), block.bytes});
         Arrive(block, Annotate(unpacked, "decompressing " + Printable(block.object.key)), began);
       });
@@ -214,7 +212,7 @@ class BlockFetcher final : public Fetcher {
 
   // Needs `mutex_`.
   void CountDown(const std::shared_ptr<Assembly>& assembly) {
-    if (--assembly->awaited == 0 && !closing_) Help([assembly] { Assemble(*assembly); });
+    if (--assembly->awaited == 0) queue_.Push([assembly] { Assemble(*assembly); });
   }
 
   static void Assemble(Assembly& assembly) {
@@ -229,10 +227,6 @@ class BlockFetcher final : public Fetcher {
     std::exchange(assembly.done, nullptr)(assembly.status, began);
   }
 
-  void Help(std::function<void()> work) {
-    queue_->Push({1, [work = std::move(work)](size_t, size_t) { work(); }, [] {}});
-  }
-
   const Dataset& dataset_;
   const Schedule schedule_;
   BlockShuffle shuffle_;
@@ -245,20 +239,17 @@ class BlockFetcher final : public Fetcher {
   uint64_t unpacked_epoch_ = 0;
 
   std::mutex mutex_;
-  bool closing_ = false;
   std::map<Loaded*, std::shared_ptr<Loaded>> loading_;
 
-  // They decompress and copy.
-  WorkerPool helpers_{std::min(UsableCores(), kMostHelpers), "unpack"};
-  std::optional<WorkerPool::Queue> queue_{std::in_place, helpers_, helpers_.size()};
+  WorkerPool::Queue queue_;
   std::unique_ptr<Reader> reader_;
 };
 
 }  // namespace
 
 std::unique_ptr<Fetcher> NewBlockFetcher(const Dataset& dataset, const Recipe& recipe,
-                                         std::unique_ptr<Reader> reader) {
-  return std::make_unique<BlockFetcher>(dataset, recipe, std::move(reader));
+                                         std::unique_ptr<Reader> reader, WorkerPool& unpackers) {
+  return std::make_unique<BlockFetcher>(dataset, recipe, std::move(reader), unpackers);
 }
 
 }  // namespace feedbench

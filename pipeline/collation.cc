@@ -53,7 +53,7 @@ void Collation::Begin(const Transformer& transformer, BufferPool& buffers) {
   status_ = decoded_.Allocate(buffers);
 }
 
-void Collation::Decode(size_t sample, Transformer& transformer) {
+void Collation::Decode(size_t sample, const Transformer& transformer) {
   Slot& slot = slots_[sample];
   if (!status_.ok() || !slot.status.ok()) return;
   slot.status = transformer.Apply(slot.stored, slot.boxes, decoded_.payload.get() + slot.offset);
@@ -104,6 +104,7 @@ StatusOr<Batch> Collation::Finish() {
   *to.mutable_visits() = from.visits();
   to.set_server_cpu_seconds(from.server_cpu_seconds());
   to.set_server_resident_bytes(from.server_resident_bytes());
+  to.set_credit_held_back(from.credit_held_back());
   encoded_ = {};
   decoded_.Leave(Visit::DECODE, began_);
   return std::move(decoded_);

@@ -27,7 +27,7 @@ class Collation {
   // Lays the decoded batch out, and takes its buffer.
   void Begin(const Transformer& transformer, BufferPool& buffers);
 
-  void Decode(size_t sample, Transformer& transformer);
+  void Decode(size_t sample, const Transformer& transformer);
 
   // Fails for the first bad sample, or closes the gaps that the bad ones left.
   StatusOr<Batch> Finish();

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "common/worker_pool.h"
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/dataset/schedule.h"
 
@@ -17,6 +18,8 @@ struct Fetch {
   std::vector<Schedule::Pick> picks;
   // What it will bring into memory besides the batch itself.
   uint64_t block_bytes = 0;
+  // The least that the store must send for these samples, whenever it does.
+  uint64_t needed_bytes = 0;
   // Fills `into` with the samples, end to end. Call it once, from any thread, in the order planned.
   std::function<void(std::span<uint8_t> into, Reader::Done done)> start;
 };
@@ -29,8 +32,6 @@ class Fetcher {
   // One thread plans, in the order of the steps. `last` says that no step follows.
   virtual Fetch Plan(uint64_t step, bool last) = 0;
 
-  virtual Reader& reader() = 0;
-
   // Adds what has happened since the last call.
   virtual void TakeTraffic(Traffic& traffic) = 0;
 };
@@ -40,7 +41,8 @@ std::unique_ptr<Fetcher> NewSampleFetcher(const Dataset& dataset, const Recipe& 
                                           std::unique_ptr<Reader> reader);
 
 // The other holds each block from its first sample's batch until its last one's, and copies out.
+// `unpackers` decompress and copy, and must outlive it too.
 std::unique_ptr<Fetcher> NewBlockFetcher(const Dataset& dataset, const Recipe& recipe,
-                                         std::unique_ptr<Reader> reader);
+                                         std::unique_ptr<Reader> reader, WorkerPool& unpackers);
 
 }  // namespace feedbench

@@ -5,19 +5,18 @@
 #include <utility>
 #include <vector>
 
-#include "pipeline/cut_source.h"
-#include "pipeline/decode_source.h"
-#include "pipeline/read_source.h"
+#include "common/capacity.h"
+#include "pipeline/cut_stage.h"
+#include "pipeline/decode_stage.h"
 #include "pipeline/transform/transform.h"
-#include "pipeline/trivial_sources.h"
+#include "pipeline/trivial_stages.h"
 
 namespace feedbench {
 namespace {
 
 constexpr uint32_t kMaxBatchSize = 65536;
-constexpr uint32_t kMaxReadsInFlight = 1024;
 constexpr uint32_t kMaxLanes = 1024;
-constexpr uint64_t kMaxReadAheadBytes = uint64_t{2} << 30;
+constexpr uint64_t kMaxReadAheadBytes = uint64_t{1} << 44;
 constexpr double kLeastLimit = 0.01;
 
 // Decoding alone goes over this much, whichever comes first: enough for its mean cost to be within
@@ -45,21 +44,38 @@ StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, O
   return batches;
 }
 
-StatusOr<std::unique_ptr<BatchSource>> OpenDecodeStage(const SourceOpener& open_encoded,
-                                                       const Dataset* dataset, const Order& order,
-                                                       const Resources& resources) {
-  const auto decode = [&](std::unique_ptr<BatchSource> encoded) {
-    return NewDecodeSource(std::move(encoded), dataset, order, resources.workers,
-                           resources.buffers);
-  };
-  if (order.scope() == Order::DECODE_ALONE) {
-    ASSIGN_OR_RETURN(std::vector<Batch> batches, GatherForReplay(open_encoded, order));
-    return WithoutTensors(
-        decode(NewReplaySource(std::move(batches), order.steps(), resources.credit)));
-  }
-  ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> encoded, open_encoded(order, resources.credit));
-  return decode(std::move(encoded));
+Started StartDecodingAlone(const SourceOpener& open_encoded, const Dataset* dataset,
+                           const Order& order, const Resources& resources, Sink sink) {
+  ASSIGN_OR_RETURN(std::vector<Batch> batches, GatherForReplay(open_encoded, order));
+  ASSIGN_OR_RETURN(Sink decode, Decoding(dataset, order, resources.threads.decode,
+                                         resources.buffers, WithoutTensors(std::move(sink))));
+  return StartReplay(std::move(batches), order.steps(), resources.credit, resources.threads.plan,
+                     std::move(decode));
 }
+
+StatusOr<std::unique_ptr<BatchSource>> OpenReadStage(const Dataset& dataset, const Order& order,
+                                                     const Resources& resources) {
+  return AsSource(
+      [&](Sink sink) { return StartReading(dataset, order, resources, false, std::move(sink)); },
+      resources.credit);
+}
+
+class OwnReadSource final : public BatchSource {
+ public:
+  Status Open(const Dataset& dataset, const Order& order, Credit& credit) {
+    ASSIGN_OR_RETURN(source_, OpenReadStage(dataset, order, {credit, threads_, memory_, buffers_}));
+    return {};
+  }
+
+  NextBatch Next() override { return source_->Next(); }
+  void Cancel() override { source_->Cancel(); }
+
+ private:
+  LoaderThreads threads_{0};
+  MemoryBudget memory_{DefaultMemoryBudget(HostMemoryBytes())};
+  BufferPool buffers_;
+  std::unique_ptr<BatchSource> source_;
+};
 
 }  // namespace
 
@@ -76,10 +92,10 @@ Status CheckOrder(const Order& order) {
   if (recipe.rank() >= std::max(recipe.ranks(), 1U)) {
     return UsageError("there is no rank {} among {}", recipe.rank(), recipe.ranks());
   }
-  if (order.reads_in_flight() > kMaxReadsInFlight ||
-      order.read_ahead_bytes() > kMaxReadAheadBytes) {
-    return UsageError("the limits are {} reads in flight and 2 GiB of read-ahead",
-                      kMaxReadsInFlight);
+  if (order.reads_in_flight() > kMostReadsInFlight ||
+      std::max(order.read_ahead_bytes(), order.initial_read_ahead_bytes()) > kMaxReadAheadBytes) {
+    return UsageError("the limits are {} reads in flight and 16 TiB of read-ahead",
+                      kMostReadsInFlight);
   }
   for (const double limit : {order.storage_limit(), order.decode_limit(), order.network_limit()}) {
     if (limit != 0 && (std::isnan(limit) || limit < kLeastLimit)) {
@@ -92,46 +108,75 @@ Status CheckOrder(const Order& order) {
   return {};
 }
 
-uint64_t ExpectedBatchBytes(const Dataset* dataset, const Order& order) {
+uint64_t ExpectedBatchBytes(const DatasetSummary* dataset, const Order& order) {
   const Recipe& recipe = order.recipe();
   if (order.scope() == Order::BLANK) return order.blank_bytes();
   if (order.scope() == Order::STORAGE_ALONE) return 0;
   const std::optional<Size> size =
       Transform::Parse(recipe.transform()).value_or(Transform()).fixed_size;
-  if (size && recipe.payload() != Recipe::ENCODED &&
-      (dataset == nullptr || !dataset->summary.opaque())) {
+  if (size && recipe.payload() != Recipe::ENCODED && (dataset == nullptr || !dataset->opaque())) {
     return recipe.batch_size() * size->pixels() * kChannels * ElementBytes(PixelType(recipe));
   }
   if (dataset == nullptr) return 0;
-  const uint64_t mean =
-      static_cast<uint64_t>(dataset->summary.bytes()) / dataset->summary.samples();
-  const bool cut = dataset->summary.opaque() && recipe.cut_bytes() > 0;
+  const uint64_t mean = static_cast<uint64_t>(dataset->bytes()) / dataset->samples();
+  const bool cut = dataset->opaque() && recipe.cut_bytes() > 0;
   return (cut ? std::min<uint64_t>(mean, recipe.cut_bytes()) : mean) * recipe.batch_size();
+}
+
+Started StartPipeline(const Dataset* dataset, const Order& order, const Resources& resources,
+                      Sink sink) {
+  RETURN_IF_ERROR(CheckOrder(order));
+  if (order.scope() == Order::BLANK) {
+    return StartBlanks(order, resources.credit, resources.threads.plan, resources.buffers,
+                       std::move(sink));
+  }
+  const auto read_into = [&](Sink next, bool finished = false) {
+    return StartReading(*dataset, order, resources, finished, std::move(next));
+  };
+  if (order.scope() == Order::STORAGE_ALONE) return read_into(WithoutTensors(std::move(sink)));
+  if (dataset->summary.opaque()) {
+    const uint32_t cut = order.recipe().cut_bytes();
+    return cut == 0 ? read_into(std::move(sink), /*finished=*/true)
+                    : read_into(CuttingRecords(cut, resources.buffers, std::move(sink)));
+  }
+  if (order.recipe().payload() == Recipe::ENCODED) return read_into(std::move(sink));
+  if (order.scope() == Order::DECODE_ALONE) {
+    const auto open = [&](const Order& encoded, Credit& credit) {
+      return OpenReadStage(*dataset, encoded,
+                           {credit, resources.threads, resources.memory, resources.buffers});
+    };
+    return StartDecodingAlone(open, dataset, order, resources, std::move(sink));
+  }
+  ASSIGN_OR_RETURN(Sink decode, Decoding(dataset, order, resources.threads.decode,
+                                         resources.buffers, std::move(sink)));
+  return read_into(std::move(decode));
 }
 
 StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, const Order& order,
                                                     const Resources& resources) {
-  RETURN_IF_ERROR(CheckOrder(order));
-  if (order.scope() == Order::BLANK) {
-    return NewBlankSource(order, resources.credit, resources.buffers);
-  }
-  const auto read = [dataset](const Order& encoded, Credit& credit) {
-    return OpenReadSource(*dataset, encoded, credit);
-  };
-  if (order.scope() == Order::STORAGE_ALONE) return WithoutTensors(read(order, resources.credit));
-  if (dataset->summary.opaque()) {
-    if (order.recipe().cut_bytes() == 0)
-      return OpenReadSource(*dataset, order, resources.credit, &resources.buffers);
-    ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> whole, read(order, resources.credit));
-    return CutRecords(std::move(whole), order.recipe().cut_bytes(), resources.buffers);
-  }
-  if (order.recipe().payload() == Recipe::ENCODED) return read(order, resources.credit);
-  return OpenDecodeStage(read, dataset, order, resources);
+  return AsSource(
+      [&](Sink sink) { return StartPipeline(dataset, order, resources, std::move(sink)); },
+      resources.credit);
+}
+
+StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const Order& order,
+                                                      Credit& credit) {
+  auto source = std::make_unique<OwnReadSource>();
+  RETURN_IF_ERROR(source->Open(dataset, order, credit));
+  return source;
 }
 
 StatusOr<std::unique_ptr<BatchSource>> OpenDecoder(const SourceOpener& open_encoded,
                                                    const Order& order, const Resources& resources) {
-  return OpenDecodeStage(open_encoded, /*dataset=*/nullptr, order, resources);
+  const auto start = [&](Sink sink) -> Started {
+    if (order.scope() == Order::DECODE_ALONE)
+      return StartDecodingAlone(open_encoded, nullptr, order, resources, std::move(sink));
+    ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> encoded, open_encoded(order, resources.credit));
+    ASSIGN_OR_RETURN(Sink decode, Decoding(nullptr, order, resources.threads.decode,
+                                           resources.buffers, std::move(sink)));
+    return AsProducer(std::move(encoded), std::move(decode));
+  };
+  return AsSource(start, resources.credit);
 }
 
 }  // namespace feedbench

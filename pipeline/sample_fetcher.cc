@@ -10,6 +10,8 @@ class SampleFetcher final : public Fetcher {
 
   Fetch Plan(uint64_t step, bool /*last*/) override {
     Fetch fetch{schedule_.Picks(step)};
+    for (const Schedule::Pick& pick : fetch.picks)
+      fetch.needed_bytes += dataset_.sample(pick.id).length;
     fetch.start = [this, picks = fetch.picks](std::span<uint8_t> into, Reader::Done done) {
       std::vector<Read> reads;
       reads.reserve(picks.size());
@@ -23,8 +25,6 @@ class SampleFetcher final : public Fetcher {
     };
     return fetch;
   }
-
-  Reader& reader() override { return *reader_; }
 
   void TakeTraffic(Traffic& traffic) override {
     reader_->TakeTraffic(traffic);

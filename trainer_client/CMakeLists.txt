@@ -7,6 +7,9 @@ add_library(feedbench_source
   source/dispatcher.cc
   source/fault_log.cc
   source/grpc_connection.cc
+  source/known_servers.cc
+  source/lane_splitting.cc
+  source/partial_batches.cc
   source/remote_session.cc
   source/remote_source.cc
   source/server_client.cc
@@ -21,6 +24,7 @@ add_library(feedbench_trainer
   chronicle.cc
   emulated_step.cc
   feed_stage.cc
+  flow_sizer.cc
   liaison.cc
   libtorch.cc
   pace.cc
@@ -30,7 +34,8 @@ add_library(feedbench_trainer
   stall_ledger.cc
   trainer.cc
   training_loop.cc
-  warm_up.cc)
+  warm_up.cc
+  window_length.cc)
 target_link_libraries(feedbench_trainer PUBLIC feedbench_source PRIVATE OpenSSL::Crypto
   ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_trainer)

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/machine.h"
 #include "pipeline/random.h"
 #include "pipeline/transform/transform.h"
 #include "trainer_client/guarded.h"
@@ -55,7 +56,7 @@ FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const 
       thread_([this] {
         pthread_setname_np(pthread_self(), "feed");
         for (bool more = true; more;) {
-          Outcome outcome = FeedNext();
+          Outcome outcome = StartingThreads([this] { return FeedNext(); });
           more = outcome.ok() && outcome->has_value();
           more &= usable_.Push(std::move(outcome));
         }
@@ -80,9 +81,22 @@ FeedStage::Outcome FeedStage::FeedNext() {
   UsableBatch usable{*std::move(batch)};
   if (adds_noise_) FillWithNoise(usable.batch);
   if (!synchronous_) RETURN_IF_ERROR(Push(usable));
-  if (schedule_ != nullptr) usable.hash = HashBatch(usable.batch, *schedule_, rank_);
+  if (schedule_ != nullptr) usable.hash = Hash(usable.batch);
   if (usable.fed.payload) usable.batch.payload.reset();
   return usable;
+}
+
+std::future<uint64_t> FeedStage::Hash(const Batch& batch) {
+  // A smaller one takes less time than waking a thread does.
+  constexpr size_t kLeastBytesElsewhere = 256 << 10;
+  const auto hash = std::make_shared<std::promise<uint64_t>>();
+  if (batch.bytes().size() < kLeastBytesElsewhere) {
+    hash->set_value(HashBatch(batch, *schedule_, rank_));
+  } else {
+    if (!hashing_) hashing_.emplace(hashers_.emplace(UsableCores(), "hash"));
+    hashing_->Push([this, hash, batch] { hash->set_value(HashBatch(batch, *schedule_, rank_)); });
+  }
+  return hash->get_future();
 }
 
 Status FeedStage::Push(UsableBatch& usable) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "common/bounded_queue.h"
 #include "common/pacer.h"
+#include "common/worker_pool.h"
 #include "pipeline/batch_source.h"
 #include "pipeline/dataset/schedule.h"
 #include "protos/trial.pb.h"
@@ -22,7 +24,8 @@ struct UsableBatch {
   // Its host buffer may have gone back to the ring, if the device has a copy.
   Batch batch;
   DeviceBatch fed;
-  uint64_t hash = 0;
+  // Valid if it is hashed. Its host buffer is held until that is done.
+  std::future<uint64_t> hash;
 };
 
 // Feeds batches to the device on a thread of its own, so that the next is fed during the step. The
@@ -31,8 +34,8 @@ class FeedStage {
  public:
   using Outcome = StatusOr<std::optional<UsableBatch>>;
 
-  // `feed` may be null. With a `schedule`, each batch's host bytes are hashed. All three must
-  // outlive the stage, whose destructor cancels the source.
+  // `feed` may be null. With a `schedule`, each batch's host bytes are hashed, on other threads.
+  // All three must outlive the stage, whose destructor cancels the source.
   FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const Schedule* schedule);
   ~FeedStage();
 
@@ -40,6 +43,7 @@ class FeedStage {
 
  private:
   Outcome FeedNext();
+  std::future<uint64_t> Hash(const Batch& batch);
   Status Push(UsableBatch& usable);
 
   BatchSource& source_;
@@ -51,6 +55,8 @@ class FeedStage {
   const bool adds_noise_;
   const double copy_bytes_per_second_;
   Pacer pacer_;
+  std::optional<WorkerPool> hashers_;
+  std::optional<WorkerPool::Queue> hashing_;
   BoundedQueue<Outcome> usable_{1};
   std::jthread thread_;
 };

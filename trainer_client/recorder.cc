@@ -32,19 +32,22 @@ Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transi
       start_(start),
       start_cpu_seconds_(cpu_seconds),
       ledger_(transit),
-      faults_(trial) {
+      faults_(trial),
+      latest_{.stepped = start, .delivered = start} {
   measurement_.mutable_series()->set_interval_seconds(kFirstIntervalSeconds);
 }
 
-void Recorder::Add(const BatchHeader& header, const Turn& turn) {
-  ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr,
-              faults_.Struck(turn.asked, turn.usable));
+Stall Recorder::Add(const BatchHeader& header, const Turn& turn) {
+  const Stall stall =
+      ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr,
+                  faults_.Struck(turn.asked, turn.usable));
   if (opened_) {
     faults_.Add(turn.asked, turn.usable, header.sample_ids_size());
     for (const int64_t nanos : header.message_ns())
       Record(Duration(nanos), *measurement_.mutable_message());
     measurement_.set_steps(measurement_.steps() + 1);
-    measurement_.set_requests(measurement_.requests() + header.traffic().requests());
+    if (header.has_traffic()) AddReading(header, stall);
+    if (header.credit_held_back()) measurement_.set_prefetch_out_of_memory(true);
     AddStep(turn);
     AddFeed(header, turn);
   }
@@ -58,14 +61,13 @@ void Recorder::Add(const BatchHeader& header, const Turn& turn) {
   }
 
   Advance(header, turn);
-  if (!first_) {
-    first_ = latest_;
+  if (measurement_.first_batch_seconds() == 0)
     measurement_.set_first_batch_seconds(ToSeconds(turn.usable - start_));
-  }
   if (!first_pass_ && schedule_ != nullptr &&
       schedule_->Epoch(header.step() + 1) > schedule_->Epoch(header.step())) {
     first_pass_ = latest_;
   }
+  return stall;
 }
 
 void Recorder::OpenWindow(double cpu_seconds) {
@@ -79,6 +81,14 @@ void Recorder::OpenWindow(double cpu_seconds) {
 Duration Recorder::elapsed() const {
   if (!opened_) return {};
   return std::max(latest_.stepped - opened_->stepped, latest_.delivered - opened_->delivered);
+}
+
+double Recorder::OverdrawnReading() const {
+  constexpr double kNotable = 1.1;
+  const Traffic& traffic = measurement_.window_traffic();
+  const double ratio = static_cast<double>(traffic.needed_bytes()) /
+                       static_cast<double>(std::max<uint64_t>(traffic.read_bytes(), 1));
+  return ratio > kNotable ? ratio : 1;
 }
 
 double Recorder::StallSeconds(Visit::Stage stage) const {
@@ -97,17 +107,29 @@ Measurement Recorder::Finish(double cpu_seconds) {
   const auto rate = [](const Mark& from, const Mark& to) {
     return static_cast<double>(to.samples - from.samples) / ToSeconds(to.stepped - from.stepped);
   };
+  if (!first_pass_) return std::move(measurement_);
+  // From the start, since its first batches' bytes may have come along with all the others.
+  measurement_.set_first_pass_samples_per_second(rate({.stepped = start_}, *first_pass_));
   // Later passes count once they are as long as half of one.
-  if (first_ && first_pass_ && first_pass_->samples > 4 * first_->samples &&
-      2 * latest_.samples >= 3 * first_pass_->samples) {
-    measurement_.set_first_pass_samples_per_second(rate(*first_, *first_pass_));
+  if (2 * latest_.samples >= 3 * first_pass_->samples)
     measurement_.set_later_passes_samples_per_second(rate(*first_pass_, latest_));
-  }
   return std::move(measurement_);
 }
 
 void Recorder::CloseWindow() {
-  measurement_.set_elapsed_seconds(ToSeconds(elapsed()));
+  double seconds = ToSeconds(elapsed());
+  // Where the store is the limit, bytes that it sent before the window would flatter it. They count
+  // with the time that they would have taken.
+  if (!has_end_ && StallSeconds(Visit::STORAGE) > seconds / 4 &&
+      measurement_.window_traffic().read_bytes() > 0) {
+    seconds *= OverdrawnReading();
+  }
+  measurement_.set_elapsed_seconds(seconds);
+  if (!loaders_.empty()) {
+    const auto stall = [](const auto& loader) { return loader.second.stall; };
+    TakeReadingTimes(std::ranges::max_element(loaders_, {}, stall)->second.traffic,
+                     *measurement_.mutable_window_traffic());
+  }
   measurement_.set_samples(latest_.samples - opened_->samples);
   measurement_.set_payload_bytes(PayloadBytes(latest_) - PayloadBytes(*opened_));
   measurement_.set_server_cpu_seconds_per_sample(
@@ -131,6 +153,13 @@ void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
     latest_.delivered = std::max(latest_.delivered, FromNanos(visit.ended_ns()));
   }
   latest_.server_cpu_seconds = std::max(latest_.server_cpu_seconds, header.server_cpu_seconds());
+}
+
+void Recorder::AddReading(const BatchHeader& header, const Stall& stall) {
+  Merge(header.traffic(), *measurement_.mutable_window_traffic());
+  Loader& loader = loaders_[header.server()];
+  Merge(header.traffic(), loader.traffic);
+  if (stall.stage == Visit::STORAGE) loader.stall += stall.length;
 }
 
 void Recorder::AddStep(const Turn& turn) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "common/clock.h"
@@ -35,7 +36,7 @@ class Recorder {
   Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start,
            double cpu_seconds);
 
-  void Add(const BatchHeader& header, const Turn& turn);
+  Stall Add(const BatchHeader& header, const Turn& turn);
 
   // A wait that a failure ended.
   void GiveUp(Instant asked, Instant now) {
@@ -55,6 +56,10 @@ class Recorder {
   Duration elapsed() const;
   double StallSeconds(Visit::Stage stage) const;
 
+  // By how much the window's samples outweigh the bytes that were read in it. The rest was read
+  // before it opened. It is 1 unless that is notable.
+  double OverdrawnReading() const;
+
   Measurement Finish(double cpu_seconds);
 
  private:
@@ -70,6 +75,13 @@ class Recorder {
     double cpu_seconds = 0;
   };
 
+  // One server, or the local loader, over the window.
+  struct Loader {
+    Traffic traffic;
+    Duration stall{};
+  };
+
+  void AddReading(const BatchHeader& header, const Stall& stall);
   void AddStep(const Turn& turn);
   void AddFeed(const BatchHeader& header, const Turn& turn);
   void AddToSeries(Instant usable, int samples);
@@ -90,8 +102,8 @@ class Recorder {
   FaultLog faults_;
   Measurement measurement_;
 
+  std::map<uint32_t, Loader> loaders_;
   Mark latest_;
-  std::optional<Mark> first_;
   std::optional<Mark> first_pass_;
   std::optional<Mark> opened_;
 };

@@ -21,8 +21,8 @@ StageMeasurement& Entry(Measurement& measurement, Visit::Stage stage) {
 
 }  // namespace
 
-void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
-                      Measurement* measurement, std::optional<Visit::Stage> struck) {
+Stall StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
+                       Measurement* measurement, std::optional<Visit::Stage> struck) {
   int64_t ready_ns = header.credited_ns();
   for (const Visit& visit : header.visits()) {
     if (measurement != nullptr) {
@@ -33,16 +33,17 @@ void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
     ready_ns = std::max(ready_ns, visit.ended_ns());
   }
 
+  // What remains once the last stage has finished is our own handing over.
+  const Instant ready = std::clamp(FromNanos(ready_ns), asked, usable);
+  if (!struck && header.asked_again()) struck = Visit::NETWORK;
+  const Stall stall{ready - asked, struck ? struck : Saturated(header, ready_ns)};
   if (measurement != nullptr) {
     Record(usable - asked, *measurement->mutable_stall());
-    // What remains once the last stage has finished is our own handing over.
-    const Instant ready = std::clamp(FromNanos(ready_ns), asked, usable);
     measurement->set_harness_stall_seconds(measurement->harness_stall_seconds() +
                                            ToSeconds(usable - ready));
-    const double seconds = ToSeconds(ready - asked);
-    if (!struck && header.asked_again()) struck = Visit::NETWORK;
-    if (const std::optional<Visit::Stage> stage = struck ? struck : Saturated(header, ready_ns)) {
-      StageMeasurement& entry = Entry(*measurement, *stage);
+    const double seconds = ToSeconds(stall.length);
+    if (stall.stage) {
+      StageMeasurement& entry = Entry(*measurement, *stall.stage);
       entry.set_stall_seconds(entry.stall_seconds() + seconds);
     } else {
       measurement->set_prefetch_stall_seconds(measurement->prefetch_stall_seconds() + seconds);
@@ -54,9 +55,17 @@ void StallLedger::Add(const BatchHeader& header, Instant asked, Instant usable,
     free_ns = std::max(free_ns, visit.ended_ns());
   }
   last_ready_ns_ = std::max(last_ready_ns_, ready_ns);
+  return stall;
 }
 
 std::optional<Visit::Stage> StallLedger::Saturated(const BatchHeader& header, int64_t ready_ns) {
+  // No stage can be saturated yet.
+  if (free_ns_.empty() && !header.visits().empty()) {
+    return std::ranges::max_element(
+               header.visits(), {},
+               [](const Visit& visit) { return visit.ended_ns() - visit.began_ns(); })
+        ->stage();
+  }
   const auto tolerance_ns = static_cast<int64_t>(
       kIdleShare * static_cast<double>(std::max<int64_t>(ready_ns - last_ready_ns_, 0)));
   std::optional<Visit::Stage> saturated;

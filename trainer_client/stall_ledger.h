@@ -11,6 +11,13 @@
 
 namespace feedbench {
 
+// The part of a trainer's wait for a batch that loading is to blame for.
+struct Stall {
+  Duration length{};
+  // Empty if credit ran out.
+  std::optional<Visit::Stage> stage;
+};
+
 // Reads batches' timelines: each stage's latency and waiting, and which stage each stall is owed
 // to.
 //
@@ -25,8 +32,8 @@ class StallLedger {
 
   // Every batch, in order. Warm-up's have no `measurement` to go into.
   // `struck` is the stage that a fault held up meanwhile, which then takes the stall.
-  void Add(const BatchHeader& header, Instant asked, Instant usable, Measurement* measurement,
-           std::optional<Visit::Stage> struck);
+  Stall Add(const BatchHeader& header, Instant asked, Instant usable, Measurement* measurement,
+            std::optional<Visit::Stage> struck);
 
  private:
   std::optional<Visit::Stage> Saturated(const BatchHeader& header, int64_t ready_ns);

@@ -15,12 +15,12 @@ namespace {
 // All at once, since each takes several round trips. Empty for a server that is down, does not
 // answer, or has restarted.
 std::vector<std::optional<ServerProbe>> ProbeAgain(const Route& route,
-                                                   const std::vector<ServerRecord>& servers) {
+                                                   const std::vector<ServerRecord>& servers,
+                                                   KnownServers& known) {
   std::vector<std::optional<ServerProbe>> probes(servers.size());
   InParallel(servers.size(), servers.size(), [&](size_t i) {
     if (!servers[i].up || !servers[i].probe) return Status();
-    const StatusOr<ServerProbe> probe =
-        ServerClient(route, route.servers(static_cast<int>(i))).Probe();
+    const StatusOr<ServerProbe> probe = known.Probe(route, servers[i].target);
     if (probe.ok() && probe->description.instance() == servers[i].probe->description.instance()) {
       probes[i] = *probe;
     }
@@ -30,9 +30,9 @@ std::vector<std::optional<ServerProbe>> ProbeAgain(const Route& route,
 }
 
 // What each server has used, and how far the clocks have drifted.
-void AddServerFacts(const Route& route, const std::vector<ServerRecord>& servers,
+void AddServerFacts(const std::vector<ServerRecord>& servers,
+                    const std::vector<std::optional<ServerProbe>>& probes,
                     Measurement& measurement) {
-  const std::vector<std::optional<ServerProbe>> probes = ProbeAgain(route, servers);
   for (size_t i = 0; i < servers.size(); ++i) {
     *measurement.add_servers() = servers[i].use;
     measurement.set_connections(std::max(measurement.connections(), servers[i].connections));
@@ -74,9 +74,11 @@ Status Trainer::Measure(const Trial& trial, std::optional<Measurement>& measurem
   ASSIGN_OR_RETURN(const std::unique_ptr<RealStep> model, OpenModel(trial, feed.get()));
   ASSIGN_OR_RETURN(const auto test, PrepareTest(trial, model.get()));
   ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(trial));
-  BufferPool host_buffers;
-  ASSIGN_OR_RETURN(std::unique_ptr<TrialSource> source,
-                   TrialSource::Create(trial, dataset, feed ? feed->ring() : host_buffers));
+  const bool blank = trial.open().order().scope() == Order::BLANK;
+  BufferPool host_buffers(blank ? AllocateResident : AllocateUntouched);
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<TrialSource> source,
+      TrialSource::Create(trial, dataset, feed ? feed->ring() : host_buffers, {}, &known_));
   const Duration setup = Now() - began;
   RETURN_IF_ERROR(AwaitRanks(ranks_.get()));
   // All are ready, so this one takes only as long as word takes to go round.
@@ -95,7 +97,9 @@ Status Trainer::Measure(const Trial& trial, std::optional<Measurement>& measurem
   measured.set_trainer_peak_resident_bytes(PeakResidentBytes());
   const std::vector<ServerRecord> servers = source->servers();
   source.reset();
-  AddServerFacts(trial.route(), servers, measured);
+  // A fault may have broken even those that seem sound.
+  if (!trial.faults().empty()) known_.CloseChannels();
+  AddServerFacts(servers, ProbeAgain(trial.route(), servers, known_), measured);
   measurement = std::move(measured);
   return status;
 }

@@ -42,6 +42,7 @@ class Trainer {
   const Libtorch* libtorch_ = nullptr;
   // By fingerprint.
   std::map<std::string, Dataset> datasets_;
+  KnownServers known_;
   std::unique_ptr<RankGroup> ranks_;
   std::atomic<uint64_t> steps_done_ = 0;
 };

@@ -27,15 +27,18 @@ TrainingLoop::TrainingLoop(Parts parts)
       emulated_(parts_.trial),
       step_(parts_.model != nullptr ? static_cast<Step&>(*parts_.model) : emulated_),
       pace_(parts_.ranks, parts_.trial.peers().lockstep()),
-      warm_up_(parts_.trial, parts_.source.round_trip(), start_),
+      sizer_(parts_.trial, parts_.source.round_trip(), parts_.source.memory()),
+      warm_up_(parts_.trial, sizer_, parts_.source.round_trip(), start_),
       recorder_(parts_.trial, audited_ ? &schedule_ : nullptr, parts_.source.round_trip() / 2,
                 start_, ProcessUsage().cpu_seconds()),
       batches_(parts_.source, parts_.feed, parts_.trial,
-               audited_ && order_.steps().count() > 0 ? &schedule_ : nullptr) {}
+               audited_ && order_.steps().count() > 0 ? &schedule_ : nullptr) {
+  if (order_.steps().count() > 0) whole_.emplace(recorder_).OpenWindow(0);
+}
 
 Status TrainingLoop::Run(Measurement& measurement) {
   const Binding on_models_cores(parts_.trial.placement().reserved_cpus());
-  parts_.source.Grant(warm_up_.prefetch());
+  parts_.source.Grant(sizer_.prefetch());
   StatusOr<bool> more = true;
   while (more.ok() && *more) more = TakeTurn();
   if (recorder_.measuring()) parts_.announce(Report::WINDOW_CLOSED, Now());
@@ -46,19 +49,16 @@ Status TrainingLoop::Run(Measurement& measurement) {
 
 StatusOr<bool> TrainingLoop::TakeTurn() {
   Turn turn{.asked = Now()};
-  const FeedStage::Outcome next = batches_.Next();
+  FeedStage::Outcome next = batches_.Next();
   turn.usable = Now();
   if (!next.ok()) recorder_.GiveUp(turn.asked, turn.usable);
   RETURN_IF_ERROR(next.status());
   if (!*next) return false;
-  const BatchHeader& header = (*next)->batch.header;
-  parts_.source.Grant(warm_up_.Take(turn.usable, header));
-  if (!warm_up_.over()) parts_.source.Widen(warm_up_.connections());
+  parts_.source.Grant(1);
   // Within an emulated step's time, as a trainer's own bookkeeping overlaps its accelerator's work.
-  if (audited_) RETURN_IF_ERROR(auditor_.Add(header, (*next)->hash));
+  if (audited_) RETURN_IF_ERROR(AuditBatch(**next));
   RETURN_IF_ERROR(TakeStep(**next, turn));
-  recorder_.Add(header, turn);
-  chronicle_.Add(header, turn, recorder_.measuring());
+  NoteTurn((*next)->batch.header, turn);
   ++parts_.steps_done;
 
   ASSIGN_OR_RETURN(accurate_, AccurateEnough());
@@ -67,8 +67,30 @@ StatusOr<bool> TrainingLoop::TakeTurn() {
     RETURN_IF_ERROR(OpenWindowIfWarm());
     return true;
   }
-  ASSIGN_OR_RETURN(const bool over, pace_.AllReached(Pace::kMeasured, MeasuredEnough()));
+  ASSIGN_OR_RETURN(const bool over, pace_.AllReached(Pace::kMeasured, window_.MayClose()));
   return !over;
+}
+
+Status TrainingLoop::AuditBatch(UsableBatch& usable) {
+  if (usable.hash.valid()) hashes_.push_back(std::move(usable.hash));
+  TakeHashes(sizer_.prefetch());
+  return auditor_.Add(usable.batch.header);
+}
+
+void TrainingLoop::TakeHashes(size_t most_left) {
+  for (; hashes_.size() > most_left; hashes_.pop_front()) auditor_.AddHash(hashes_.front().get());
+}
+
+void TrainingLoop::NoteTurn(const BatchHeader& header, const Turn& turn) {
+  const Stall stall = recorder_.Add(header, turn);
+  if (whole_) whole_->Add(header, turn);
+  chronicle_.Add(header, turn, recorder_.measuring());
+  if (!warm_) {
+    parts_.source.Grant(sizer_.Take(turn.usable, header, stall));
+    parts_.source.Widen(sizer_.connections());
+    warm_up_.Take(turn.usable, header, stall);
+  }
+  window_.Take(turn.usable, stall, warm_up_.store_delay());
 }
 
 Status TrainingLoop::TakeStep(const UsableBatch& usable, Turn& turn) {
@@ -90,7 +112,12 @@ Status TrainingLoop::TakeStep(const UsableBatch& usable, Turn& turn) {
 }
 
 Status TrainingLoop::OpenWindowIfWarm() {
-  ASSIGN_OR_RETURN(const bool warm, pace_.AllReached(Pace::kWarm, warm_up_.over()));
+  const Instant now = Now();
+  if (!warm_ && warm_up_.Over(now)) {
+    warm_ = true;
+    unsettled_ = warm_up_.Growing(now);
+  }
+  ASSIGN_OR_RETURN(const bool warm, pace_.AllReached(Pace::kWarm, warm_ && window_.MayOpen(now)));
   if (!warm) return {};
   recorder_.OpenWindow(ProcessUsage().cpu_seconds());
   parts_.announce(Report::WINDOW_OPENED, recorder_.opened_at());
@@ -115,29 +142,32 @@ StatusOr<bool> TrainingLoop::AccurateEnough() {
   return *accuracy >= training.until_accuracy();
 }
 
-// Batches can arrive in trains: as long as the prefetch if that limits them, or one on each of the
-// connections that share a full link. So a window spans at least one of the first, and enough of
-// the second that those on their way at either end make little difference.
-bool TrainingLoop::MeasuredEnough() const {
-  constexpr double kLongestExtension = 20;
-  constexpr uint64_t kSteadyTrains = 16;
-  const Trial& trial = parts_.trial;
-  if (trial.duration_seconds() == 0 || recorder_.steps() < std::max(warm_up_.prefetch(), 2U))
-    return false;
-  const double elapsed = ToSeconds(recorder_.elapsed());
-  const auto limits = [&](Visit::Stage stage) {
-    return recorder_.StallSeconds(stage) > elapsed / 4;
-  };
-  const uint64_t train = uint64_t{warm_up_.connections()} * trial.route().servers_size();
-  const bool unsteady =
-      (recorder_.stored_bytes() < trial.least_stored_bytes() && limits(Visit::STORAGE)) ||
-      (train > 1 && recorder_.steps() < kSteadyTrains * train && limits(Visit::NETWORK));
-  return elapsed >= (unsteady ? kLongestExtension : 1) * trial.duration_seconds();
+// A trial with an end is measured from its start if warm-up left too little of it, or left it
+// bytes that the store had been slow to send.
+Measurement TrainingLoop::Measured() {
+  const bool with_start =
+      whole_ && (recorder_.steps() < 2 ||
+                 (recorder_.OverdrawnReading() > 1 &&
+                  whole_->StallSeconds(Visit::STORAGE) > ToSeconds(whole_->elapsed()) / 4));
+  const double cpu_seconds = ProcessUsage().cpu_seconds();
+  Measurement measured = recorder_.Finish(cpu_seconds);
+  if (!with_start) return measured;
+  Measurement from_start = whole_->Finish(cpu_seconds);
+  // Faults' times count from the end of warm-up.
+  *from_start.mutable_faults() = measured.faults();
+  from_start.set_with_start(true);
+  return from_start;
 }
 
 Status TrainingLoop::Finish(bool whole, Measurement& measurement) {
-  measurement = recorder_.Finish(ProcessUsage().cpu_seconds());
-  measurement.set_prefetch(warm_up_.prefetch());
+  measurement = Measured();
+  measurement.set_prefetch(sizer_.prefetch());
+  measurement.set_unsettled(unsettled_ && !measurement.with_start());
+  if (sizer_.out_of_memory()) measurement.set_prefetch_out_of_memory(true);
+  measurement.set_connections_suffice(
+      sizer_.ConnectionsSuffice(static_cast<double>(measurement.payload_bytes()) /
+                                std::max(measurement.elapsed_seconds(), 1e-9)));
+  TakeHashes(0);
   measurement.set_all_steps(parts_.steps_done);
   chronicle_.MoveInto(measurement);
   if (audited_) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 
@@ -13,6 +15,7 @@
 #include "trainer_client/source/auditor.h"
 #include "trainer_client/source/trial_source.h"
 #include "trainer_client/warm_up.h"
+#include "trainer_client/window_length.h"
 
 namespace feedbench {
 
@@ -46,7 +49,10 @@ class TrainingLoop {
   Status TakeStep(const UsableBatch& usable, Turn& turn);
   Status OpenWindowIfWarm();
   StatusOr<bool> AccurateEnough();
-  bool MeasuredEnough() const;
+  Status AuditBatch(UsableBatch& usable);
+  void TakeHashes(size_t most_left);
+  void NoteTurn(const BatchHeader& header, const Turn& turn);
+  Measurement Measured();
   Status Finish(bool whole, Measurement& measurement);
 
   const Parts parts_;
@@ -54,6 +60,7 @@ class TrainingLoop {
   const Schedule schedule_;
   const bool audited_;
   Auditor auditor_;
+  std::deque<std::future<uint64_t>> hashes_;
   EmulatedStep emulated_;
   Step& step_;
   Pace pace_;
@@ -61,8 +68,14 @@ class TrainingLoop {
   bool accurate_ = false;
 
   const Instant start_ = Now();
+  FlowSizer sizer_;
   WarmUp warm_up_;
+  bool warm_ = false;
+  bool unsettled_ = false;
   Recorder recorder_;
+  // Only if the trial has an end. Its window opens at the start.
+  std::optional<Recorder> whole_;
+  WindowLength window_{parts_.trial, sizer_, recorder_};
   Chronicle chronicle_{parts_.trial, start_};
   FeedStage batches_;
 };

@@ -2,30 +2,35 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 
 #include "common/clock.h"
 #include "protos/trial.pb.h"
+#include "trainer_client/flow_sizer.h"
 
 namespace feedbench {
 
-// Decides when measuring may begin, and until then sizes the prefetch and the connections if the
-// trial leaves them open.
+// Decides when measuring may begin.
 //
-// Warm-up lasts until more batches than the prefetch have been taken since either last grew, so
-// that none that piled up at the start is counted, and until the trial's warm-up time and ten round
-// trips have passed. New connections get ten more, and two cycles of the credit. In a trial of few
-// steps, all that may claim only the first quarter of them.
+// That is once the trial's warm-up time and a few round trips have passed, every size has stopped
+// growing, and the trainer is not living off batches that piled up. It is at the latest the trial's
+// longest warm-up after the first batch, or a quarter of the way through a trial of few steps.
 class WarmUp {
  public:
-  WarmUp(const Trial& trial, Duration round_trip, Instant start);
+  // The trial and the sizer must outlive it.
+  WarmUp(const Trial& trial, const FlowSizer& sizer, Duration round_trip, Instant start);
 
-  bool over() const { return over_; }
-  uint32_t prefetch() const { return prefetch_; }
-  // To each server.
-  uint32_t connections() const { return connections_; }
+  // Notes that a batch was taken. The sizer has seen it.
+  void Take(Instant now, const BatchHeader& batch, const Stall& stall);
 
-  // Notes that a batch was taken, and returns the credit to grant: 1, and any growth.
-  uint32_t Take(Instant now, const BatchHeader& batch);
+  // Ask after each step.
+  bool Over(Instant now) const;
+
+  // Some size is still growing.
+  bool Growing(Instant now) const { return sizer_.growing() || now < loader_settled_at_; }
+
+  // From a request to a bucket until its first byte, near the start. 0 for files.
+  Duration store_delay() const { return store_delay_.value_or(Duration()); }
 
  private:
   struct Arrival {
@@ -34,28 +39,18 @@ class WarmUp {
     Instant read;
   };
 
-  void FollowReads(Instant now, const Traffic& traffic);
   bool DrainsReadAhead() const;
-  uint32_t BasePrefetch() const;
-  double BatchesInARoundTrip() const;
-  uint32_t NeededConnections(const BatchHeader& batch) const;
-  uint32_t NeededPrefetch(const BatchHeader& batch) const;
 
-  const Trial trial_;
-  const Duration round_trip_;
-
-  Instant earliest_end_;
-  uint32_t reads_in_flight_ = 0;
-
-  Instant settled_at_;
-  uint32_t unsettled_batches_ = 0;
-  uint32_t connections_;
-  uint32_t prefetch_;
+  const Trial& trial_;
+  const FlowSizer& sizer_;
+  const Instant earliest_end_;
+  Instant first_taken_;
+  Instant loader_settled_at_;
+  std::optional<Duration> store_delay_;
   uint64_t taken_ = 0;
   // The last prefetch + 1 takings: one whole cycle of the credit.
   std::deque<Arrival> cycle_;
   Instant read_;
-  bool over_ = false;
 };
 
 }  // namespace feedbench

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bench/analysis/hosts.h"
+#include "bench/analysis/limiting_setting.h"
 #include "bench/analysis/range.h"
 
 namespace feedbench {
@@ -45,8 +46,23 @@ std::string BeyondLoading(const Run& run) {
   return run.has_model() ? "step" : "harness";
 }
 
+// What takes the cores from a model: the costliest stage of loading.
+std::string Stretcher(const Run& run, const Result& result) {
+  const Stage* costliest = nullptr;
+  for (const Stage& stage : run.stages()) {
+    if (stage.name() != "step" && stage.has_cpu_seconds_per_sample() &&
+        (costliest == nullptr ||
+         stage.cpu_seconds_per_sample() > costliest->cpu_seconds_per_sample()))
+      costliest = &stage;
+  }
+  if (costliest != nullptr) return costliest->name();
+  return run.has_server() && !SharesCores(result) && run.server().has_workers() ? "network"
+                                                                                : "decode";
+}
+
 std::string Bottleneck(const Run& run, const Result& result) {
   if (KeepsUpWithStep(run)) return BeyondLoading(run);
+  if (run.step_stretch() > run.stalled()) return Stretcher(run, result);
   if (run.has_harness_samples_per_second() &&
       run.samples_per_second().median() >=
           kNearHarness * run.harness_samples_per_second().median()) {
@@ -60,7 +76,26 @@ std::string Bottleneck(const Run& run, const Result& result) {
   }
   if (run.prefetch_stall_share() >= kPrefetchShare) return "prefetch";
   const Stage& blamed = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
-  return blamed.stall_share() > run.harness_stall_share() ? blamed.name() : "harness";
+  if (blamed.stall_share() <= run.harness_stall_share()) return "harness";
+  if (std::ranges::count(crowded, &blamed) > 0 || !run.faults().empty()) return blamed.name();
+  return LimitingSetting(blamed, run, result).value_or(blamed.name());
+}
+
+// More concurrency cannot raise a rate that filled the cores or an emulated limit. It can raise
+// that of decoding whenever it filled neither.
+void MarkLowerBounds(const Result& result, Run& run) {
+  for (Stage& stage : *run.mutable_stages()) {
+    if (!stage.has_cpu_seconds_per_sample() || (stage.name() != "decode" && !stage.at_least()))
+      continue;
+    const bool in_trainer =
+        !run.has_server() || (stage.name() == "decode" && !run.server().has_workers());
+    double reserved = 0;
+    for (const Placement& place : result.placement()) reserved += place.reserved_cpus_size();
+    const double cores = in_trainer ? TrainerCores(result) - reserved : ServerCores(result);
+    const double rate = stage.alone_samples_per_second().median();
+    stage.set_at_least(rate * stage.cpu_seconds_per_sample() < kFullCores * cores &&
+                       !FillsEmulatedLimit(stage.name(), rate, run, result));
+  }
 }
 
 bool Tied(const Stage& a, const Stage& b) {
@@ -74,13 +109,15 @@ bool Tied(const Stage& a, const Stage& b) {
 }  // namespace
 
 bool KeepsUpWithStep(const Run& run) {
-  return run.has_accelerator_utilization() && run.stalled() < kKeepingUp;
+  return run.has_accelerator_utilization() && run.stalled() + run.step_stretch() < kKeepingUp;
 }
 
 void NameBottlenecks(Result& result) {
   for (Run& run : *result.mutable_runs()) {
     if (!run.has_samples_per_second() || run.has_peer()) continue;
+    MarkLowerBounds(result, run);
     run.set_bottleneck(Bottleneck(run, result));
+    if (IsSizingOption(run.bottleneck())) *run.mutable_to_try() = SizesToTry(run, result);
     const Stage* named = FindStage(run, run.bottleneck());
     for (const Stage& stage : run.stages()) {
       if (named != nullptr && &stage != named && Tied(*named, stage)) {

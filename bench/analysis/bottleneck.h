@@ -15,10 +15,10 @@ inline constexpr double kKeepingUp = 0.03;
 // Below this without stalls, the time went to oversleeping.
 inline constexpr double kFullUtilization = 0.9;
 
-// Sets each measured run's `bottleneck` and `also_limiting`.
+// Sets each measured run's `bottleneck`, `to_try` and `also_limiting`, and its stages' `at_least`.
 void NameBottlenecks(Result& result);
 
-// Whether the run has a step, and its loading hardly ever stalls that.
+// Whether the run has a step, and its loading hardly ever stalls or stretches that.
 bool KeepsUpWithStep(const Run& run);
 
 // The stages of the run that compete for cores which were kept full, the costliest alone first.

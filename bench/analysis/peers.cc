@@ -78,10 +78,10 @@ Run SummarizePeer(const Observations& observed, const Run& row, const Scenario& 
       seen.set_device_bytes(seen.device_bytes() +
                             static_cast<double>(repeat.traffic().device_bytes()));
   }
-  if (run.reading().has_first_pass_samples_per_second()) {
+  if (run.reading().has_first_pass_samples_per_second())
     seen.set_first_pass_samples_per_second(run.reading().first_pass_samples_per_second());
+  if (run.reading().has_later_passes_samples_per_second())
     seen.set_later_passes_samples_per_second(run.reading().later_passes_samples_per_second());
-  }
   *run.mutable_reading() = seen;
   return run;
 }

@@ -45,9 +45,18 @@ inline bool HasRate(const Measurement& m) { return m.steps() >= 2 && m.samples()
 inline double RateOf(const Measurement& m) {
   return static_cast<double>(m.samples()) / m.elapsed_seconds();
 }
+// With the time of the steps alone.
+inline double StepRateOf(const Measurement& m) {
+  return static_cast<double>(m.samples()) / m.work_seconds();
+}
 // A step may make up for the overshoot of one before the window.
 inline double UtilizationOf(const Measurement& m) {
   return std::min(1.0, m.work_seconds() / m.elapsed_seconds());
+}
+
+inline std::vector<Measurement> WithRates(std::vector<Measurement> repeats) {
+  std::erase_if(repeats, std::not_fn(HasRate));
+  return repeats;
 }
 
 // There must be at least one value.

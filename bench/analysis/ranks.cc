@@ -153,6 +153,8 @@ void MergeWholeTrials(const OfRanks& ranks, Measurement& job) {
       Total(ranks, &Measurement::later_passes_samples_per_second));
   if (!std::ranges::all_of(ranks, &Measurement::has_first_pass_samples_per_second))
     job.clear_first_pass_samples_per_second();
+  if (!std::ranges::all_of(ranks, &Measurement::has_later_passes_samples_per_second))
+    job.clear_later_passes_samples_per_second();
   for (const Measurement& rank : std::span(ranks).subspan(1)) {
     Merge(rank.traffic(), *job.mutable_traffic());
     job.mutable_servers()->MergeFrom(rank.servers());
@@ -166,13 +168,21 @@ void MergeWholeTrials(const OfRanks& ranks, Measurement& job) {
   }
 }
 
+double StorageStall(const Measurement& m) {
+  const auto stage = std::ranges::find(m.stages(), Visit::STORAGE, &StageMeasurement::stage);
+  return stage == m.stages().end() ? 0 : stage->stall_seconds();
+}
+
 void MergeWindows(const OfRanks& ranks, Measurement& job) {
   job.set_samples(Total(ranks, &Measurement::samples));
   const auto samples = static_cast<double>(job.samples());
   // Their windows open and close within a batch of each other. This makes the rates add up.
   job.set_elapsed_seconds(samples / Total(ranks, RateOf));
   job.set_payload_bytes(Total(ranks, &Measurement::payload_bytes));
-  job.set_requests(Total(ranks, &Measurement::requests));
+  job.set_unsettled(std::ranges::any_of(ranks, &Measurement::unsettled));
+  job.set_with_start(std::ranges::any_of(ranks, &Measurement::with_start));
+  job.set_prefetch_out_of_memory(std::ranges::any_of(ranks, &Measurement::prefetch_out_of_memory));
+  job.set_connections_suffice(std::ranges::all_of(ranks, &Measurement::connections_suffice));
   const auto trainer_seconds = [](const Measurement& m) {
     return m.trainer_cpu_seconds_per_sample() * static_cast<double>(m.samples());
   };
@@ -190,12 +200,15 @@ void MergeWindows(const OfRanks& ranks, Measurement& job) {
   job.set_copied_bytes(Total(ranks, &Measurement::copied_bytes));
   MergeStages(ranks, job);
   for (const Measurement& rank : std::span(ranks).subspan(1)) {
+    Merge(rank.window_traffic(), *job.mutable_window_traffic());
     Merge(rank.step(), *job.mutable_step());
     Merge(rank.stall(), *job.mutable_stall());
     Merge(rank.message(), *job.mutable_message());
     Merge(rank.copy(), *job.mutable_copy());
     Merge(rank.conversion(), *job.mutable_conversion());
   }
+  TakeReadingTimes(std::ranges::max_element(ranks, {}, StorageStall)->window_traffic(),
+                   *job.mutable_window_traffic());
 }
 
 void AddRankWindows(const std::vector<OfRanks>& measured, size_t rank, RankReport& report) {

@@ -13,6 +13,8 @@ Reading ReadingOf(const std::vector<Traffic>& repeats, const DatasetSummary& dat
   Reading reading;
   reading.set_read_bytes(static_cast<double>(total.read_bytes()));
   if (total.reads_in_flight() > 0) reading.set_reads_in_flight(total.reads_in_flight());
+  if (total.read_ahead_bytes() > 0)
+    reading.set_read_ahead_bytes(static_cast<double>(total.read_ahead_bytes()));
   if (total.useful_bytes() > 0) {
     reading.set_read_amplification(static_cast<double>(total.spent_bytes()) /
                                    static_cast<double>(total.useful_bytes()));

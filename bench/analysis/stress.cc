@@ -65,6 +65,9 @@ void AddMemory(const CrowdMeasurement& repeat, StressPoint& point) {
   for (const ServerDescription& server : repeat.window.opened.servers)
     budget += static_cast<double>(server.memory_budget_bytes());
   point.set_memory_budget_bytes(std::max(point.memory_budget_bytes(), budget));
+  uint32_t threads = 0;
+  for (const ServerDescription& server : repeat.window.closed.servers) threads += server.threads();
+  if (threads > point.server_threads()) point.set_server_threads(threads);
 }
 
 // The snapshots are a little further apart than the window is long, so they give cores, and the

@@ -6,6 +6,7 @@
 #include "bench/analysis/range.h"
 #include "bench/analysis/ranks.h"
 #include "bench/analysis/reading.h"
+#include "bench/analysis/stages_alone.h"
 #include "bench/analysis/training.h"
 #include "common/histogram.h"
 #include "common/text.h"
@@ -22,12 +23,6 @@ double Sum(const Repeats& repeats, const Figure& figure) {
   double sum = 0;
   for (const Measurement& repeat : repeats) sum += figure(repeat);
   return sum;
-}
-
-// The repeats that got far enough past warm-up to have a rate.
-Repeats Measured(Repeats repeats) {
-  std::erase_if(repeats, std::not_fn(HasRate));
-  return repeats;
 }
 
 double Stall(const Measurement& m) {
@@ -47,22 +42,29 @@ bool Emulated(std::string_view stage, const Scenario& scenario, bool storage_lin
   return throttle.has_feed() || scenario.has_copy_rate_bytes_per_second();
 }
 
-Stage& StageNamed(const std::string& name, Run& run) {
-  const auto known = std::ranges::find(*run.mutable_stages(), name, &Stage::name);
-  Stage& stage = known != run.mutable_stages()->end() ? *known : *run.add_stages();
-  stage.set_name(name);
-  return stage;
-}
-
 std::string NameOf(const StageMeasurement& stage) {
   return Lowercase(Visit::Stage_Name(stage.stage()));
 }
 
-// From the repeat with the median rate, so that one with a cold cache does not decide the verdict.
+// The repeat with the median rate, so that one with a cold cache does not decide the verdict.
+const Measurement& Typical(const Repeats& measured) {
+  std::vector<std::reference_wrapper<const Measurement>> sorted(measured.begin(), measured.end());
+  std::ranges::sort(sorted, {}, RateOf);
+  return sorted[sorted.size() / 2];
+}
+
+void AddSizing(const Repeats& measured, Run& run) {
+  const Measurement& typical = Typical(measured);
+  run.set_out_of_memory(typical.prefetch_out_of_memory() ||
+                        typical.window_traffic().out_of_memory());
+  run.set_connections_suffice(run.has_server() && typical.connections_suffice());
+  if (typical.unsettled()) run.add_rough("warm-up ended while sizes were still growing");
+  if (typical.with_start()) run.add_rough("its few batches were timed from the start");
+}
+
 // Adds the stages in the order that batches meet them, which depends on the payload.
-void AddStallShares(Repeats measured, Run& run) {
-  std::ranges::sort(measured, {}, RateOf);
-  const Measurement& typical = measured[measured.size() / 2];
+void AddStallShares(const Repeats& measured, Run& run) {
+  const Measurement& typical = Typical(measured);
   const double stall = std::max(Stall(typical), 1e-9);
   run.set_stalled(std::max(Stall(typical), typical.job_stall_seconds()) /
                   typical.elapsed_seconds());
@@ -89,10 +91,6 @@ void AddLatencies(const Repeats& measured, Run& run) {
   }
 }
 
-double StepRate(const Measurement& m) {
-  return static_cast<double>(m.samples()) / m.work_seconds();
-}
-
 Durations Merged(const Repeats& repeats, const Durations& (Measurement::*histogram)() const) {
   Durations all;
   for (const Measurement& repeat : repeats) Merge((repeat.*histogram)(), all);
@@ -105,7 +103,7 @@ void AddStep(const Repeats& measured, bool emulated, Run& run) {
   const Durations steps = Merged(measured, &Measurement::step);
   *stage.mutable_latency_seconds() = Percentiles(steps);
   *stage.mutable_latency_quantiles_seconds() = Quantiles(steps);
-  if (emulated) *stage.mutable_alone_samples_per_second() = RangeOf(measured, StepRate);
+  if (emulated) *stage.mutable_alone_samples_per_second() = RangeOf(measured, StepRateOf);
 }
 
 void AddFeed(const Repeats& measured, Run& run) {
@@ -138,27 +136,28 @@ void AddWindows(const Repeats& measured, Run& run) {
   run.set_measured_seconds(RangeOf(measured, &Measurement::elapsed_seconds).low());
 }
 
-void AddAlone(const std::string& name, const Repeats& measured, Run& run) {
-  if (measured.empty()) return;
-  if (name == "harness") {
-    *run.mutable_harness_samples_per_second() = RangeOf(measured, RateOf);
-    return;
+void AddPasses(const Repeats& repeats, Reading& reading) {
+  std::vector<double> first;
+  std::vector<double> later;
+  for (const Measurement& m : repeats) {
+    if (m.has_first_pass_samples_per_second()) first.push_back(m.first_pass_samples_per_second());
+    if (m.has_later_passes_samples_per_second())
+      later.push_back(m.later_passes_samples_per_second());
   }
-  Stage& stage = StageNamed(name, run);
-  *stage.mutable_alone_samples_per_second() = RangeOf(measured, name == "step" ? StepRate : RateOf);
-  stage.set_cpu_seconds_per_sample(RangeOf(measured, [](const Measurement& m) {
-                                     return m.trainer_cpu_seconds_per_sample() +
-                                            m.server_cpu_seconds_per_sample();
-                                   }).median());
+  if (!first.empty()) reading.set_first_pass_samples_per_second(Median(first));
+  if (!later.empty()) reading.set_later_passes_samples_per_second(Median(later));
 }
 
-void AddPasses(Repeats repeats, Reading& reading) {
-  std::erase_if(repeats, std::not_fn(&Measurement::has_first_pass_samples_per_second));
-  if (repeats.empty()) return;
-  reading.set_first_pass_samples_per_second(
-      RangeOf(repeats, &Measurement::first_pass_samples_per_second).median());
-  reading.set_later_passes_samples_per_second(
-      RangeOf(repeats, &Measurement::later_passes_samples_per_second).median());
+void AddReadingWindows(const Repeats& measured, Reading& reading) {
+  *reading.mutable_requests_per_second() = RangeOf(measured, [](const Measurement& m) {
+    return static_cast<double>(m.window_traffic().requests()) / m.elapsed_seconds();
+  });
+  const Traffic& typical = Typical(measured).window_traffic();
+  if (typical.seconds() == 0) return;
+  // Warm-up may have tried more, and taken that back.
+  reading.set_reads_in_flight(typical.reads_in_flight());
+  reading.set_idle_share(typical.idle_seconds() / typical.seconds());
+  reading.set_capped_share(typical.capped_seconds() / typical.seconds());
 }
 
 Reading ReadingOfRun(const Observations& observed, const DatasetSummary& dataset,
@@ -167,15 +166,9 @@ Reading ReadingOfRun(const Observations& observed, const DatasetSummary& dataset
   std::vector<Traffic> traffic(repeats.size());
   std::ranges::transform(repeats, traffic.begin(), &Measurement::traffic);
   Reading reading = ReadingOf(traffic, dataset, reader);
-  if (const Repeats measured = Measured(repeats); !measured.empty()) {
-    *reading.mutable_requests_per_second() = RangeOf(measured, [](const Measurement& m) {
-      return static_cast<double>(m.requests()) / m.elapsed_seconds();
-    });
-  }
-  AddPasses(observed.among_peers  ? repeats
-            : observed.read_first ? Repeats{repeats.front()}
-                                  : Repeats(),
-            reading);
+  if (const Repeats measured = WithRates(repeats); !measured.empty())
+    AddReadingWindows(measured, reading);
+  AddPasses(observed.among_peers ? repeats : Repeats{repeats.front()}, reading);
   reading.set_stored_bytes(Sum(repeats, &Measurement::stored_bytes));
   const double read_alone = observed.alone.contains("storage")
                                 ? Sum(observed.alone.at("storage"), &Measurement::stored_bytes)
@@ -221,7 +214,7 @@ void AddWorkers(const Observations& observed, const Scenario& scenario, Run& run
 void AddTransport(const Observations& observed, Run& run) {
   Transport& transport = *run.mutable_transport() = *observed.transport;
   if (!run.has_bytes_per_second()) return;
-  const Repeats measured = Measured(observed.together);
+  const Repeats measured = WithRates(observed.together);
   const Durations messages = Merged(measured, &Measurement::message);
   if (!messages.buckets().empty()) *transport.mutable_message_seconds() = Percentiles(messages);
   transport.set_cpu_seconds_per_gigabyte(
@@ -257,9 +250,10 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
     if (scenario.payload() == "encoded")
       run.set_decoded_bytes_per_sample(observed.together.front().host_bytes_per_sample());
   }
-  if (const Repeats measured = Measured(observed.together); !measured.empty()) {
+  if (const Repeats measured = WithRates(observed.together); !measured.empty()) {
     AddWindows(measured, run);
     AddStallShares(measured, run);
+    AddSizing(measured, run);
     AddLatencies(measured, run);
     AddFeed(measured, run);
     if (scenario.has_step_seconds() || scenario.has_model())
@@ -272,9 +266,7 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
     *run.mutable_model() = *std::move(model);
   }
   if (scenario.ranks() > 1) *run.mutable_job() = ReportJob(observed.ranks);
-  for (const std::string name : {"storage", "decode", "network", "feed", "step", "harness"}) {
-    if (observed.alone.contains(name)) AddAlone(name, Measured(observed.alone.at(name)), run);
-  }
+  AddStagesAlone(observed, run);
   const bool storage_link =
       run.has_server() ? dataset.has_storage_link() : scenario.has_storage_link();
   for (Stage& stage : *run.mutable_stages())

@@ -13,8 +13,6 @@ namespace feedbench {
 // What one run's trials reported, a Measurement for each repeat.
 struct Observations {
   std::string name;
-  // No other run had read the data when its first repeat did.
-  bool read_first = false;
   // Each of its repeats has a first pass, as a peer's do, which start with an empty cache.
   bool among_peers = false;
   // Summed over the ranks, and over the servers.

@@ -39,6 +39,14 @@ std::string TimeOption(double seconds) {
   return text;
 }
 
+std::string StretchSentence(const Run& run) {
+  if (!run.has_step_stretch()) return "";
+  return fmt::format(
+      "In the {} run, the model's steps are longer beside the loader than alone, which costs "
+      "{:.0f}% of the time and is charged to loading.",
+      run.name(), 100 * run.step_stretch());
+}
+
 std::string AccuracySentence(const Run& run, const Scenario& scenario) {
   const Accuracy& accuracy = run.model().accuracy();
   if (!run.model().has_accuracy()) return "";
@@ -58,7 +66,8 @@ std::string AtFault(const Run& run) {
   std::string name = run.bottleneck();
   if (name == "step" && !run.stages().empty()) {
     const double to_ranks = LostToRanks(run);
-    const double other = 1 - run.accelerator_utilization().median() - run.stalled() - to_ranks;
+    const double other =
+        1 - run.accelerator_utilization().median() - run.stalled() - to_ranks - run.step_stretch();
     const Stage& stage = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
     const std::vector<std::pair<double, std::string>> losses = {
         {run.stalled() * stage.stall_share(), stage.name()},
@@ -69,6 +78,7 @@ std::string AtFault(const Run& run) {
     name = std::ranges::max(losses).second;
   }
   const Stage* stage = FindStage(run, name);
+  std::ranges::replace(name, '_', ' ');
   return name == "ranks"     ? "waiting for other ranks"
          : name == "harness" ? "feedbench's own overhead"
          : name == "testing" ? "testing the accuracy"
@@ -105,8 +115,7 @@ std::optional<ModelReport> ReportModel(const std::vector<Measurement>& repeats,
       std::ranges::any_of(repeats, [](const Measurement& m) { return m.model().diverged(); }));
   if (model.has_accuracy())
     *model.mutable_accuracy() = ReportAccuracy(repeats, scenario.until_accuracy());
-  std::vector<Measurement> timed = alone.empty() ? repeats : alone;
-  std::erase_if(timed, std::not_fn(HasRate));
+  const std::vector<Measurement> timed = WithRates(alone.empty() ? repeats : alone);
   if (timed.empty()) return model;
   *model.mutable_step_seconds() = RangeOf(timed, MeanStep);
   model.set_step_deviation_seconds(RangeOf(timed, StepDeviation).median());
@@ -116,7 +125,8 @@ std::optional<ModelReport> ReportModel(const std::vector<Measurement>& repeats,
 std::vector<std::string> ModelSentences(const Result& result) {
   std::vector<std::string> sentences;
   for (const Run& run : result.runs())
-    sentences.push_back(AccuracySentence(run, result.scenario()));
+    sentences.insert(sentences.end(),
+                     {StretchSentence(run), AccuracySentence(run, result.scenario())});
   const ModelReport& model = result.runs().rbegin()->model();
   if (!model.has_step_seconds()) return sentences;
   const double mean = model.step_seconds().median();

@@ -87,7 +87,8 @@ Limit LimitOf(const Run& run, const Result& result) {
   if (std::optional<Limit> limit = FullLink(run, result)) return *limit;
   if (std::optional<Limit> limit = BusyHost(run, result)) return *limit;
   if (run.bottleneck() == "prefetch") {
-    return {kHost, fmt::format("The prefetch of {} ran out, so raise --prefetch", run.prefetch())};
+    return {kHost, fmt::format("The prefetch of {} ran out, so try --prefetch {}", run.prefetch(),
+                               run.to_try().prefetch())};
   }
   if (!result.scenario().has_link() && result.hosts(0).network().interface() == "lo") {
     return {kHost, "On loopback there is no link"};

@@ -10,6 +10,7 @@
 #include "bench/analysis/delivery.h"
 #include "bench/analysis/hosts.h"
 #include "bench/analysis/knee.h"
+#include "bench/analysis/limiting_setting.h"
 #include "bench/analysis/network.h"
 #include "bench/analysis/peers.h"
 #include "bench/analysis/range.h"
@@ -61,12 +62,7 @@ std::string LimitSentence(const Run& run, std::string_view whom, const Result& r
   if (run.bottleneck() == "ranks") {
     return fmt::format("Loading keeps up, and waiting for other ranks limits {}.", whom);
   }
-  if (run.bottleneck() == "prefetch") {
-    return fmt::format(
-        "The prefetch of {} limits {}: credit ran out with no stage saturated, so raise "
-        "--prefetch.",
-        run.prefetch(), whom);
-  }
+  if (IsSizingOption(run.bottleneck())) return SettingSentence(run, whom, result);
   if (run.bottleneck() == "harness") {
     return fmt::format("feedbench's own overhead limits {}.", whom);
   }
@@ -119,10 +115,12 @@ std::string JobSentence(const Run& run) {
 std::string Dissent(const Run& run) {
   const auto ceiling = [](const Stage& stage) { return stage.alone_samples_per_second().median(); };
   const Stage* named = FindStage(run, run.bottleneck());
-  if (named == nullptr || named->name() == "step") return "";
+  if (named == nullptr || named->name() == "step" || run.has_step_stretch()) return "";
   const Stage* lowest = named;
   for (const Stage& stage : run.stages()) {
-    if (stage.has_alone_samples_per_second() && ceiling(stage) < ceiling(*lowest)) lowest = &stage;
+    if (stage.has_alone_samples_per_second() && !stage.at_least() &&
+        ceiling(stage) < ceiling(*lowest))
+      lowest = &stage;
   }
   if (lowest == named || std::ranges::count(run.also_limiting(), lowest->name()) > 0) return "";
   return fmt::format("Alone, though, {} has the {} run's lowest ceiling: {} samples/s.",
@@ -134,7 +132,7 @@ std::string MoreServers(const Run& run, const Result& result) {
   const auto network = std::ranges::find(run.stages(), "network", &Stage::name);
   const auto limit = std::ranges::find(run.stages(), run.bottleneck(), &Stage::name);
   if (run.servers_size() < 2 || !run.has_bottleneck() || limit < network ||
-      run.bottleneck() == "prefetch" || KeepsUpWithStep(run)) {
+      IsSizingOption(run.bottleneck()) || KeepsUpWithStep(run)) {
     return "";
   }
   if (!Disruption(run).empty()) return "";

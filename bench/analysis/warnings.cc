@@ -113,8 +113,8 @@ Evidence StoreCache(const Run& run, const Result& result) {
 Evidence TooShort(const Run& run, const Result& /*result*/) {
   if (run.has_point()) return std::nullopt;
   if (!run.has_samples_per_second()) {
-    return fmt::format("the {} run was too short to measure: warm-up takes at least {} batches",
-                       run.name(), run.prefetch() + 1);
+    return fmt::format("the {} run was too short to measure: it needs at least 2 batches",
+                       run.name());
   }
   if (const int lost = run.series_size() - run.samples_per_second().values_size(); lost > 0) {
     return fmt::format("{} of the {} run's repeats ended during warm-up", lost, run.name());
@@ -175,7 +175,8 @@ Evidence EmulatorLimit(const Run& run, const Result& result) {
 
 Evidence MethodsDisagree(const Run& run, const Result& result) {
   const Stage* stage = FindStage(run, run.bottleneck());
-  if (stage == nullptr || !run.faults().empty() || !StagesOnFullCores(run, result).empty())
+  if (stage == nullptr || !run.faults().empty() || run.has_step_stretch() ||
+      !StagesOnFullCores(run, result).empty())
     return std::nullopt;
   const double headroom =
       stage->alone_samples_per_second().median() / run.samples_per_second().median();
@@ -276,13 +277,19 @@ Evidence LostServer(const Run& /*run*/, const Result& result) {
   return std::nullopt;
 }
 
-Evidence IdleServers(const Run& run, const Result& result) {
-  const uint32_t lanes =
-      result.scenario().lanes() * std::max(run.stress().clients(), RankCount(result));
-  if (result.dataset().shards() == 0 || std::cmp_less_equal(run.servers_size(), lanes))
+Evidence SharedLanes(const Run& run, const Result& result) {
+  constexpr double kNotableAmplification = 1.2;
+  if (result.dataset().shards() == 0 || run.servers_size() < 2 ||
+      run.reading().read_amplification() < kNotableAmplification)
     return std::nullopt;
-  return fmt::format("shards are shared out by the lane, and {} cannot occupy {}",
-                     Counted(lanes, "lane"), Counted(run.servers_size(), "server"));
+  return fmt::format("{} shared lanes of shards, so each byte was read {:.1f} times",
+                     Counted(run.servers_size(), "server"), run.reading().read_amplification());
+}
+
+Evidence Rough(const Run& run, const Result& /*result*/) {
+  if (run.rough().empty()) return std::nullopt;
+  return fmt::format("the {} run's figures are rough: {}", run.name(),
+                     JoinWords(std::vector(run.rough().begin(), run.rough().end()), "and"));
 }
 
 Evidence NoFaults(const Run& /*run*/, const Result& result) {
@@ -300,13 +307,14 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(FirstLine(Message(delivery)));
 }
 
-constexpr std::array<Rule, 28> kRules = {{
+constexpr std::array<Rule, 29> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
     {"other_load", OtherWork, "The rates and the bottleneck may be its doing."},
     {"lost_server", LostServer, "The rates include the time without it."},
     {"no_faults", NoFaults, "Raise --duration, or schedule it earlier."},
-    {"idle_servers", IdleServers, "Raise --lanes to a few for each server."},
+    {"shared_lanes", SharedLanes, "Raise --lanes to a multiple of the servers."},
+    {"rough", Rough, "Measure for longer."},
     {"too_short", TooShort, "Measure at least 10 batches and half a second after warm-up."},
     {"few_windows", FewWindows, "Raise --duration, or lower --window-bytes."},
     {"short_batches", ShortBatches, "Use more data, or a smaller batch."},

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -86,6 +87,13 @@ Child::~Child() {
 bool Child::Readable(Duration wait) const {
   pollfd watched{channel_.fd(), POLLIN};
   return poll(&watched, 1, static_cast<int>(wait / std::chrono::milliseconds(1))) > 0;
+}
+
+void Child::ShareOpenFiles(uint32_t parts) const {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur /= parts;
+  prlimit(pid_, RLIMIT_NOFILE, &files, nullptr);
 }
 
 std::optional<std::string> Child::Fate() const {

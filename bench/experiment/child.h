@@ -44,6 +44,9 @@ class Child {
   // Whether the channel has something to read, or has closed, within `wait`.
   bool Readable(Duration wait) const;
 
+  // Leaves it a part of the descriptors that this process may have.
+  void ShareOpenFiles(uint32_t parts) const;
+
   // How it ended, such as "feedbench-server was killed by signal 9 (Killed)", if it does so within
   // a moment.
   std::optional<std::string> Fate() const;

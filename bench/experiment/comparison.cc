@@ -5,9 +5,21 @@
 
 #include "bench/analysis/peers.h"
 #include "bench/analysis/ranks.h"
+#include "bench/experiment/expected_time.h"
 #include "common/interrupt.h"
+#include "pipeline/pipeline.h"
 
 namespace feedbench {
+namespace {
+
+// A stage alone is measured only once if it takes this many times as long as it measures.
+constexpr double kCostlyAlone = 5;
+constexpr double kTrainerStartSeconds = 1;
+
+// Those that do not depend on where batches are made.
+bool IsInTrainer(std::string_view stage) { return stage == "feed" || stage == "step"; }
+
+}  // namespace
 
 size_t Comparison::Add(Arm arm) {
   arms_.push_back(std::move(arm));
@@ -15,8 +27,17 @@ size_t Comparison::Add(Arm arm) {
 }
 
 Status Comparison::Run(Result& result) {
+  const Instant began = Now();
+  const bool aloud = occasion_.states_time && job_.reports();
+  if (const std::optional<double> seconds = ExpectedTotal())
+    StateExpectedTime(*seconds, aloud, result);
   Status status;
-  for (; status.ok() && repeat_ < scenario_.repeats(); ++repeat_) status = RunRepeat();
+  for (; status.ok() && repeat_ < scenario_.repeats(); ++repeat_) {
+    if (repeat_ == 1 && !result.has_expected_seconds())
+      StateExpectedTime(ToSeconds(Now() - began) * scenario_.repeats(), aloud, result);
+    status = RunRepeat();
+  }
+  result.set_took_seconds(ToSeconds(Now() - began));
 
   result.set_partial(!status.ok());
   *result.mutable_scenario() = scenario_;
@@ -41,16 +62,52 @@ std::string Comparison::DeviceOf(const Arm& arm) const {
   return several ? "cuda" : device;
 }
 
+double Comparison::ExpectedAlone(const Arm& arm, const std::string& stage) const {
+  const uint64_t bytes = ExpectedBatchBytes(&arm.trial.dataset(), arm.trial.open().order());
+  Measurement guess;
+  guess.set_payload_bytes_per_sample(static_cast<double>(bytes) / scenario_.batch_size());
+  guess.set_host_bytes_per_sample(guess.payload_bytes_per_sample());
+  return ExpectedSeconds(scenario_, AloneTrial(scenario_, testbed_.site(), arm.trial, stage, guess))
+      .value_or(0);
+}
+
+std::vector<std::string> Comparison::StagesAlone(const Arm& arm, uint32_t repeat) const {
+  if (arm.observed.among_peers && !scenario_.isolate()) return {};
+  std::vector<std::string> stages = Isolable(arm.trial);
+  std::erase_if(stages, [&](const std::string& stage) {
+    // Without a model's own time, its stretched steps would pass for its work.
+    if (!scenario_.isolate() && stage != "step") return true;
+    if (IsInTrainer(stage)) return &arm != &arms_.front();
+    return repeat > 0 &&
+           ExpectedAlone(arm, stage) > kCostlyAlone * scenario_.alone_duration_seconds() + 1;
+  });
+  return stages;
+}
+
+std::optional<double> Comparison::ExpectedTotal() const {
+  double total = 0;
+  for (const Arm& arm : arms_) {
+    const std::optional<double> together = ExpectedSeconds(scenario_, arm.trial);
+    if (!together || arm.peer != nullptr) return std::nullopt;
+    total += scenario_.repeats() * *together + (arm.follows ? 0 : kTrainerStartSeconds);
+    for (uint32_t repeat = 0; repeat < scenario_.repeats(); ++repeat) {
+      for (const std::string& stage : StagesAlone(arm, repeat)) {
+        total += ExpectedAlone(arm, stage);
+      }
+    }
+  }
+  return total;
+}
+
 // Whatever is compared runs back to back, and the arms take turns to go first.
 Status Comparison::RunRepeat() {
   std::vector<Arm*> order;
   order.reserve(arms_.size());
   for (size_t i = 0; i < arms_.size(); ++i) order.push_back(&arms_[(repeat_ + i) % arms_.size()]);
   for (Arm* arm : order) RETURN_IF_ERROR(RunTogether(*arm));
-  if (!scenario_.isolate()) return {};
   for (const std::string& stage : Isolable(arms_.back().trial)) {
     for (Arm* arm : order) {
-      if (std::ranges::count(Isolable(arm->trial), stage) > 0)
+      if (std::ranges::count(StagesAlone(*arm, repeat_), stage) > 0)
         RETURN_IF_ERROR(RunAlone(*arm, stage));
     }
   }
@@ -62,9 +119,11 @@ Status Comparison::RunTogether(Arm& arm) {
   // Where none was named, a peer takes the one that ours chose.
   if (arm.peer != nullptr) arm.trial.set_device(DeviceOf(arms_.front()));
   if (arm.follows) SizeAs(arms_[*arm.follows].observed.together.back(), arm.trial);
+  Trial trial = arm.trial;
+  if (repeat_ > 0 && arm.peer == nullptr) StartSizesAt(arm.observed.together.front(), trial);
   std::vector<Measurement> ranks;
   Window window;
-  Status status = RunTrial(arm, arm.trial, "", ranks, &window);
+  Status status = RunTrial(arm, std::move(trial), "", ranks, &window);
   if (occasion_.traces != nullptr && (status.ok() || scenario_.ranks() < 2)) KeepTraces(arm, ranks);
   // A repeat that broke off is better than none, but not to be mixed with whole ones, and some of
   // a job's ranks do not speak for it.
@@ -78,10 +137,14 @@ Status Comparison::RunTogether(Arm& arm) {
 }
 
 Status Comparison::RunAlone(Arm& arm, const std::string& stage) {
-  const Trial trial = AloneTrial(scenario_, arm.trial, stage, arm.observed.together.front());
+  const Trial trial =
+      AloneTrial(scenario_, testbed_.site(), arm.trial, stage, arm.observed.together.front());
   std::vector<Measurement> ranks;
   RETURN_IF_ERROR(RunTrial(arm, trial, fmt::format(", {} alone", stage), ranks, nullptr));
-  arm.observed.alone[stage].push_back(MergeRanks(ranks));
+  for (Arm& each : arms_) {
+    if (&each == &arm || (IsInTrainer(stage) && each.peer == nullptr))
+      each.observed.alone[stage].push_back(MergeRanks(ranks));
+  }
   return {};
 }
 
@@ -158,12 +221,14 @@ void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {
 
 void Comparison::ShowProgress(const std::string& name, uint64_t steps_done, uint64_t steps) const {
   size_t trials = 0;
-  for (const Arm& arm : arms_) trials += 1 + (scenario_.isolate() ? Isolable(arm.trial).size() : 0);
+  for (const Arm& arm : arms_)
+    trials += scenario_.repeats() + StagesAlone(arm, 0).size() +
+              (scenario_.repeats() - 1) * StagesAlone(arm, 1).size();
   const double of_trial =
       steps > 0 ? static_cast<double>(steps_done) / static_cast<double>(steps) : 0;
   progress_.Show(fmt::format("repeat {} of {}: {}, batch {}", repeat_ + 1, scenario_.repeats(),
                              name, steps_done + 1),
-                 (trials_done_ + of_trial) / static_cast<double>(trials * scenario_.repeats()));
+                 (trials_done_ + of_trial) / static_cast<double>(trials));
 }
 
 }  // namespace feedbench

@@ -42,6 +42,11 @@ class Comparison {
  private:
   // Of one that has run, as --device would name it.
   std::string DeviceOf(const Arm& arm) const;
+  double ExpectedAlone(const Arm& arm, const std::string& stage) const;
+  // What it measures alone in this repeat.
+  std::vector<std::string> StagesAlone(const Arm& arm, uint32_t repeat) const;
+  // For all repeats. Nothing if that depends on the data.
+  std::optional<double> ExpectedTotal() const;
   Status RunRepeat();
   Status RunTogether(Arm& arm);
   Status RunAlone(Arm& arm, const std::string& stage);

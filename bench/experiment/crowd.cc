@@ -79,7 +79,7 @@ class Crowd::Client {
   Status Load(const std::stop_token& stop) {
     BufferPool buffers;
     ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source,
-                     TrialSource::Create(trial_, nullptr, buffers, stop));
+                     TrialSource::Create(trial_, nullptr, buffers, stop, &crowd_.known_));
     const std::stop_callback cancel(stop, [&source] { source->Cancel(); });
     const std::jthread asker([this, &source](const std::stop_token& done) { Ask(*source, done); });
     Attach(source.get());
@@ -120,7 +120,8 @@ class Crowd::Client {
           order.steps().count() == 0 ? 0 : HashBatch(*batch, schedule_, order.recipe().rank());
       const std::scoped_lock lock(crowd_.mutex_);
       if (crowd_.closed_) return absl::CancelledError();
-      auditor_.Add(batch->header, hash).IgnoreError();
+      auditor_.Add(batch->header).IgnoreError();
+      auditor_.AddHash(hash);
       Count(batch->header, Now());
     }
   }
@@ -192,7 +193,7 @@ class Crowd::Client {
 };
 
 Crowd::Crowd(const std::vector<Trial>& trials, double arrival_rate)
-    : arrival_rate_(arrival_rate), faults_(trials.front()) {
+    : arrival_rate_(arrival_rate), route_(trials.front().route()), faults_(trials.front()) {
   for (const Trial& trial : trials) {
     clients_.emplace_back(
         *this, trial, static_cast<double>(clients_.size()) / static_cast<double>(trials.size()));
@@ -204,6 +205,8 @@ Crowd::~Crowd() {
 }
 
 void Crowd::Start() {
+  // Once for all clients. One that does not answer shows when they try it.
+  for (const Target& server : route_.servers()) known_.Probe(route_, server).IgnoreError();
   for (Client& client : clients_) client.Start();
 }
 

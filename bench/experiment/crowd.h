@@ -9,6 +9,7 @@
 
 #include "bench/analysis/stress.h"
 #include "trainer_client/source/fault_log.h"
+#include "trainer_client/source/known_servers.h"
 
 namespace feedbench {
 
@@ -46,6 +47,8 @@ class Crowd {
   Instant AwaitArrival(std::unique_lock<std::mutex>& lock);
 
   const double arrival_rate_;
+  const Route route_;
+  KnownServers known_;
 
   // Guards the clients too.
   std::mutex mutex_;

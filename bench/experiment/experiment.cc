@@ -65,7 +65,7 @@ StatusOr<std::unique_ptr<Testbed>> OpenTestbed(Scenario& scenario, Job& job,
   }
   std::unique_ptr<Testbed> testbed;
   RETURN_IF_ERROR(job.OpenInTurn([&]() -> Status {
-    ASSIGN_OR_RETURN(testbed, Testbed::ForData(scenario, progress));
+    ASSIGN_OR_RETURN(testbed, Testbed::ForData(scenario, progress, job.ShareOfHost()));
     return {};
   }));
   if (usual_workers) scenario.set_workers(job.FirstHostWorkers());
@@ -85,7 +85,6 @@ Status CompareLoaders(std::string_view command, Scenario scenario, const Occasio
   for (const std::string& mode : scenario.mode()) {
     comparison.Add({LoadingTrial(scenario, site, mode),
                     {.name = mode,
-                     .read_first = mode == scenario.mode(0),
                      .among_peers = !peers.empty(),
                      .trainer_workers = WorkersOf(job.placement()),
                      .server_workers = ServerWorkers(scenario, servers)}});

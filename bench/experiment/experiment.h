@@ -18,6 +18,8 @@ struct Occasion {
   uint64_t first_epoch = 0;
   // If set, `run` and `net` add every batch of their repeats.
   std::vector<RankTrace>* traces = nullptr;
+  // It is all that the command does, so it says first how long it will take.
+  bool states_time = false;
 };
 
 // `feedbench run`

@@ -75,6 +75,9 @@ StatusOr<Servers> Servers::Start(const Scenario& scenario, std::vector<std::stri
   }
   for (uint32_t i = 0; i < std::max(scenario.server_count(), 1U); ++i) {
     ASSIGN_OR_RETURN(const Address address, servers.Spawn(arguments));
+    // Their reads size themselves within that limit, and all cross the emulator in this process.
+    if (scenario.has_storage_link())
+      servers.children_.back()->ShareOpenFiles(std::max(scenario.server_count(), 1U));
     RETURN_IF_ERROR(servers.AddAllAt(address, address.host));
   }
   return servers;
@@ -98,8 +101,8 @@ Status Servers::AddAllAt(const Address& address, const std::string& tls_name) {
       return UsageError("the token would go to {} in the clear\nPass --tls-ca, or unset {}.",
                         address.host, kTokenVariable);
     }
-    const Target target =
-        TargetAt((addresses.size() > 1 ? each : address).ToString(), each, tls_name);
+    Target target = TargetAt((addresses.size() > 1 ? each : address).ToString(), each, tls_name);
+    if (each.host != address.host) target.set_lookup(address.ToString());
     const Status status = Add(target);
     if (status.ok()) {
       answered.push_back(target.address());

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "bench/experiment/expected_time.h"
 #include "bench/experiment/experiment.h"
 #include "bench/experiment/read_load.h"
 #include "bench/scenario.h"
@@ -61,6 +62,8 @@ struct Point {
   // By repeat, and then by rank.
   std::vector<std::vector<ReadMeasurement>> repeats;
   std::vector<Window> windows;
+  // It would take too long, since fewer reads of its size already did.
+  bool dropped = false;
 };
 
 class Sweep {
@@ -71,7 +74,7 @@ class Sweep {
 
   // Fills in the scenario's defaults.
   Status ChoosePoints() {
-    const bool defaults = scenario_.concurrency().empty();
+    const bool defaults = usual_points_ = scenario_.concurrency().empty();
     for (uint32_t reads = 1; defaults && reads <= (IsDistant(dataset_.summary.store()) ? 256 : 64);
          reads *= 2) {
       scenario_.add_concurrency(reads);
@@ -104,14 +107,27 @@ class Sweep {
     return {};
   }
 
+  // Warm-up and the end of the window each wait for a read in every slot.
+  double SecondsForAPoint() const {
+    const double duration = scenario_.duration_seconds();
+    const double delay = ExpectedStoreDelay(scenario_, dataset_.summary);
+    return std::max(std::min(duration / 4, 0.5), 2 * delay) + duration + delay;
+  }
+
+  double ExpectedTotal() const {
+    return SecondsForAPoint() * static_cast<double>(points_.size()) * scenario_.repeats();
+  }
+
   Status Run(const Progress& progress) {
     const size_t trials = points_.size() * scenario_.repeats();
     for (size_t trial = 0; trial < trials; ++trial) {
       Point& point = points_[BackAndForth(trial, points_.size())];
+      if (point.dropped) continue;
       progress.Show(fmt::format("{} in flight, up to {} each", point.settings.concurrency(),
                                 FormatBytes(point.settings.read_bytes())),
                     static_cast<double>(trial) / static_cast<double>(trials));
       ASSIGN_OR_RETURN(const std::optional<double> resident, PrepareCache(dataset_));
+      const Instant began = Now();
       Window& window = point.windows.emplace_back();
       if (link_ != nullptr) {
         link_->ScheduleFaults(Now());
@@ -125,6 +141,7 @@ class Sweep {
       if (resident) measured.mutable_traffic()->set_resident_share(*resident);
       ASSIGN_OR_RETURN(std::vector<ReadMeasurement> ranks, job_.Gather(std::vector{measured}));
       point.repeats.push_back(std::move(ranks));
+      if (trial < points_.size()) DropAbove(point, ToSeconds(Now() - began));
     }
     return {};
   }
@@ -139,12 +156,24 @@ class Sweep {
   }
 
  private:
+  // Where reads queue for this long the store is saturated, and more of them only queue for longer.
+  // Ranks would not all decide alike.
+  void DropAbove(const Point& measured, double seconds) {
+    if (!usual_points_ || job_.launched() || seconds < 2 * SecondsForAPoint() + 1) return;
+    for (Point& point : points_) {
+      if (point.order == measured.order &&
+          point.settings.concurrency() > std::max(measured.settings.concurrency(), 2U))
+        point.dropped = true;
+    }
+  }
+
   Scenario& scenario_;
   Job& job_;
   const Dataset& dataset_;
   LinkEmulator* const link_;
   std::deque<ReadOrder> orders_;
   std::vector<Point> points_;
+  bool usual_points_ = false;
 };
 
 }  // namespace
@@ -169,7 +198,10 @@ Status SweepStorage(Scenario scenario, const Occasion& occasion, Result& result)
   BeginResult("storage", job, result);
   *result.mutable_scenario() = scenario;
   *result.mutable_dataset() = dataset.summary;
+  StateExpectedTime(sweep.ExpectedTotal(), occasion.states_time && job.reports(), result);
+  const Instant began = Now();
   Status status = sweep.Run(progress);
+  result.set_took_seconds(ToSeconds(Now() - began));
   result.set_partial(!status.ok());
   sweep.AddRuns(result);
   return status;

@@ -7,6 +7,7 @@
 #include "bench/experiment/offers.h"
 #include "bench/generate/generate.h"
 #include "bench/scenario.h"
+#include "common/capacity.h"
 #include "common/link/settings.h"
 #include "common/machine.h"
 #include "common/network_facts.h"
@@ -20,15 +21,17 @@ namespace {
 
 constexpr std::chrono::seconds kLookTimeout(1);
 
-// A connection keeps a sending and a receiving thread busy, so more than the cores can serve only
-// add cost. At a distance warm-up finds out how many it takes, and more would only share the rate.
-uint32_t FirstConnections(const Route& route, const ServerDescription& server) {
-  constexpr uint32_t kMost = 4;
-  constexpr double kDistantSeconds = 0.002;
-  if (route.round_trip_seconds() > kDistantSeconds) return 1;
+// A connection keeps a sending and a receiving thread busy, so where they share the cores, more
+// than those can serve only add cost. Over an emulated link only the windows count.
+void SizeConnections(const ServerDescription& server, Route& route) {
+  constexpr uint32_t kFirstNearby = 4;
   const double cores =
       std::min(static_cast<double>(UsableCores()) / route.servers_size(), server.host().cores());
-  return std::clamp(static_cast<uint32_t>(cores / 2), 1U, kMost);
+  const uint32_t pairs = std::max(static_cast<uint32_t>(cores / 2), 1U);
+  const bool distant = route.round_trip_seconds() >= kDistantSeconds;
+  const bool one_host = server.host().machine_id() == DescribeHost("trainer").machine_id();
+  route.set_connections(distant ? 1 : std::min(pairs, kFirstNearby));
+  route.set_most_connections(!one_host ? kMostConnections : distant ? 0 : pairs);
 }
 
 // Nobody restarts a server that was started here, so only the link's own faults are waited out.
@@ -72,7 +75,8 @@ DescribeRequest WithNetwork() {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Progress& progress) {
+StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Progress& progress,
+                                                    double memory_share) {
   RETURN_IF_ERROR(CheckOrder(OrderOf(scenario)));
   auto testbed = std::make_unique<Testbed>();
   if (!scenario.server().empty()) {
@@ -86,7 +90,7 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::ForData(Scenario& scenario, const Pr
   }
   if (HasMode(scenario, "remote")) {
     progress.Show("starting a loader server");
-    RETURN_IF_ERROR(testbed->PrepareServers(scenario));
+    RETURN_IF_ERROR(testbed->PrepareServers(scenario, memory_share));
   }
   RETURN_IF_ERROR(FitToData(testbed->site_.dataset, scenario));
   if (scenario.has_until_accuracy()) {
@@ -166,13 +170,17 @@ Status Testbed::OpenData(const Scenario& scenario, const Progress& progress) {
   return ExportIndex(*dataset_, [this](Bytes bytes) { return index_file_->Append(bytes); });
 }
 
-Status Testbed::PrepareServers(Scenario& scenario) {
+Status Testbed::PrepareServers(Scenario& scenario, double memory_share) {
   const uint32_t asked =
       scenario.has_server_workers() ? scenario.server_workers() : scenario.workers();
   if (scenario.server().empty()) {
     std::vector<std::string> arguments = AsOptions(site_.data, "serve");
     arguments.insert(arguments.end(), {"--data", "data=" + scenario.data(), "--workers",
                                        std::to_string(asked > 0 ? asked : UsableCores())});
+    const double memory =
+        memory_share * static_cast<double>(DefaultMemoryBudget(HostMemoryBytes()));
+    arguments.push_back(
+        fmt::format("--memory-bytes={:.0f}", memory / std::max(scenario.server_count(), 1U)));
     if (!scenario.clients().empty()) {
       // One that has left may still count for a moment.
       arguments.push_back(
@@ -199,17 +207,26 @@ Status Testbed::Reach(Scenario& scenario, std::vector<std::string> arguments) {
   if (scenario.has_link()) {
     ASSIGN_OR_RETURN(link_, LinkEmulator::Start(scenario.link()));
   }
-  Route& route = site_.route = servers_->route();
-  for (Target& server : *route.mutable_servers()) {
-    ASSIGN_OR_RETURN(const Address address, Address::Parse(server.address()));
-    ASSIGN_OR_RETURN(*server.mutable_address(), PathTo(address));
-  }
-  route.set_round_trip_seconds(route.round_trip_seconds() + scenario.link().rtt_seconds());
-  route.set_connections(FirstConnections(route, site_.servers.front()));
-  route.set_window_bytes(scenario.has_link() ? scenario.link().window_bytes() : kUsualWindowBytes);
+  Route& route = site_.direct = servers_->route();
   route.set_timeout_seconds(scenario.has_server_timeout_seconds()
                                 ? scenario.server_timeout_seconds()
                                 : DefaultTimeout(scenario));
+  route.set_window_bytes(kUsualWindowBytes);
+  SizeConnections(site_.servers.front(), route);
+  site_.route = route;
+  return link_ ? RouteOverLink(scenario.link()) : Status();
+}
+
+Status Testbed::RouteOverLink(const Link& link) {
+  Route& route = site_.route;
+  for (Target& server : *route.mutable_servers()) {
+    ASSIGN_OR_RETURN(const Address address, Address::Parse(server.address()));
+    ASSIGN_OR_RETURN(*server.mutable_address(), PathTo(address));
+    server.clear_lookup();
+  }
+  route.set_round_trip_seconds(route.round_trip_seconds() + link.rtt_seconds());
+  route.set_window_bytes(link.window_bytes());
+  SizeConnections(site_.servers.front(), route);
   return {};
 }
 
@@ -219,6 +236,7 @@ Status Testbed::AddBaselines() {
   ASSIGN_OR_RETURN(server,
                    servers_->members().front().client.Describe(WithNetwork(), 10 * kLookTimeout));
   site_.network = DescribeNetwork(address);
+  site_.route.mutable_access()->set_ticket(server.ticket());
   const auto path = [&](uint32_t port) {
     return PathTo({address.host, static_cast<uint16_t>(port)});
   };

@@ -19,8 +19,10 @@ namespace feedbench {
 // what the scenario does not name, and ends that when it is destroyed.
 class Testbed {
  public:
-  // Both fill in the settings whose defaults depend on the data or the hosts.
-  static StatusOr<std::unique_ptr<Testbed>> ForData(Scenario& scenario, const Progress& progress);
+  // Both fill in the settings whose defaults depend on the data or the hosts. The servers that it
+  // starts have that share of a host's memory budget together.
+  static StatusOr<std::unique_ptr<Testbed>> ForData(Scenario& scenario, const Progress& progress,
+                                                    double memory_share = 1);
   // A server for blank batches.
   static StatusOr<std::unique_ptr<Testbed>> ForTransport(Scenario& scenario);
 
@@ -46,9 +48,10 @@ class Testbed {
  private:
   Status OpenData(const Scenario& scenario, const Progress& progress);
   // Ones that offer the scenario's dataset.
-  Status PrepareServers(Scenario& scenario);
+  Status PrepareServers(Scenario& scenario, double memory_share);
   // Starts them with these arguments, unless the scenario names some.
   Status Reach(Scenario& scenario, std::vector<std::string> arguments);
+  Status RouteOverLink(const Link& link);
   // What `net` needs besides the route.
   Status AddBaselines();
 

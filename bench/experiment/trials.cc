@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "bench/analysis/reading.h"
+#include "common/capacity.h"
 #include "common/link/settings.h"
 #include "common/text.h"
+#include "common/trial_time.h"
 #include "pipeline/dataset/open.h"
 #include "pipeline/dataset/schedule.h"
 #include "pipeline/transform/transform.h"
@@ -14,18 +16,23 @@ namespace feedbench {
 namespace {
 
 constexpr double kWarmUpSeconds = 0.5;
+constexpr double kLongestWarmUpSeconds = 2;
 constexpr uint32_t kHeldOutPrefetch = 4;
 constexpr size_t kMostFaults = 10'000;
 
-// Short trials get a warm-up in proportion.
+// Short trials get a warm-up in proportion. The trial must have its route.
 void SetDuration(double seconds, Trial& trial) {
+  const double trip = trial.route().round_trip_seconds();
   trial.set_duration_seconds(seconds);
-  trial.set_warm_up_seconds(std::min(kWarmUpSeconds, seconds / 3));
+  trial.set_warm_up_seconds(seconds > 0 ? std::min(kWarmUpSeconds, seconds / 3) : kWarmUpSeconds);
+  trial.set_longest_warm_up_seconds(std::max(kLongestWarmUpSeconds, seconds) +
+                                    kWarmUpRoundTrips * trip);
+  trial.set_longest_duration_seconds(std::max(3 * seconds, seconds + 2) + kWindowRoundTrips * trip);
 }
 
 void FixConnections(uint32_t connections, Trial& trial) {
   trial.mutable_route()->set_connections(connections);
-  trial.mutable_route()->clear_window_bytes();
+  trial.mutable_route()->set_fixed_connections(true);
 }
 
 void AddFaults(const Link& link, bool storage, Trial& trial) {
@@ -39,6 +46,17 @@ void SetRoute(const Scenario& scenario, const Site& site, Trial& trial) {
   trial.mutable_open()->set_chunk_bytes(scenario.chunk_bytes());
   trial.mutable_open()->set_elastic(!scenario.has_prefetch());
   AddFaults(scenario.link(), false, trial);
+}
+
+// From a distance, one connection would take many round trips over the first batch.
+void SendInParts(const Site& site, Trial& trial) {
+  constexpr double kMostAtFirst = 64;
+  trial.mutable_open()->set_part_bytes(kPartBytes);
+  Route& route = *trial.mutable_route();
+  if (route.fixed_connections() || route.round_trip_seconds() < kDistantSeconds) return;
+  const double parts =
+      PartsOf(static_cast<double>(ExpectedBatchBytes(&site.dataset, trial.open().order())));
+  route.set_connections(static_cast<uint32_t>(std::min(parts, kMostAtFirst)));
 }
 
 uint64_t StepsPerEpoch(const Trial& trial) {
@@ -120,7 +138,7 @@ Order OrderOf(const Scenario& scenario) {
   recipe.set_payload(payload);
 
   order.set_reads_in_flight(scenario.reads_in_flight());
-  order.set_read_ahead_bytes(scenario.read_ahead_bytes());
+  order.set_read_ahead_bytes(static_cast<uint64_t>(scenario.read_ahead_bytes()));
   order.set_storage_limit(scenario.throttle().storage());
   order.set_decode_limit(scenario.throttle().decode());
   order.set_network_limit(scenario.throttle().network());
@@ -149,6 +167,7 @@ Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view 
   if (mode == "remote") {
     SetRoute(scenario, site, trial);
     trial.mutable_open()->set_dataset(site.dataset.name());
+    SendInParts(site, trial);
     order.set_workers(scenario.server_workers());
   } else {
     *trial.mutable_data() = site.data;
@@ -164,12 +183,9 @@ Trial LoadingTrial(const Scenario& scenario, const Site& site, std::string_view 
   trial.set_copy_bytes_per_second(scenario.copy_rate_bytes_per_second());
   SetStep(scenario, site, trial);
   if (scenario.ranks() > 1) trial.mutable_peers()->set_lockstep(true);
-  if (scenario.has_epochs()) {
+  if (scenario.has_epochs())
     order.mutable_steps()->set_count(scenario.epochs() * StepsPerEpoch(trial));
-    trial.set_warm_up_seconds(kWarmUpSeconds);
-  } else {
-    SetDuration(scenario.duration_seconds(), trial);
-  }
+  SetDuration(scenario.duration_seconds(), trial);
   trial.set_least_stored_bytes(SteadyBytes(scenario, site.dataset));
   return trial;
 }
@@ -191,6 +207,7 @@ Trial TransportTrial(const Scenario& scenario, const Site& site, std::string_vie
     } else if (scenario.tls() == "off" && route.access().tls()) {
       server.set_address(site.plain_address);
       route.clear_access();
+      route.mutable_access()->set_token(site.route.access().ticket());
     }
   }
   trial.mutable_open()->set_stamp_messages(true);
@@ -227,6 +244,14 @@ void SizeAs(const Measurement& other, Trial& trial) {
   trial.set_prefetch(other.prefetch());
 }
 
+void StartSizesAt(const Measurement& earlier, Trial& trial) {
+  trial.set_initial_prefetch(earlier.prefetch());
+  trial.mutable_open()->mutable_order()->set_initial_read_ahead_bytes(
+      earlier.traffic().read_ahead_bytes());
+  if (trial.has_route() && !trial.route().fixed_connections())
+    trial.mutable_route()->set_connections(earlier.connections());
+}
+
 std::vector<std::string> Isolable(const Trial& whole) {
   std::vector<std::string> stages = {"storage"};
   if (!whole.dataset().opaque()) stages.emplace_back("decode");
@@ -237,7 +262,7 @@ std::vector<std::string> Isolable(const Trial& whole) {
   return stages;
 }
 
-Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
+Trial AloneTrial(const Scenario& scenario, const Site& site, Trial whole, std::string_view stage,
                  const Measurement& together) {
   Trial trial = std::move(whole);
   Order& order = *trial.mutable_open()->mutable_order();
@@ -245,19 +270,26 @@ Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
   if (stage != "step") trial.clear_training();
   // A stage goes as fast as it can in each rank. The barrier is part of the harness.
   if (stage != "step" && stage != "harness") trial.clear_peers();
-  trial.clear_prefetch();
   trial.clear_faults();
+  // What the options would have fixed sizes itself, so that a stage's ceiling is its own.
+  trial.clear_prefetch();
+  order.clear_reads_in_flight();
+  order.clear_read_ahead_bytes();
   trial.mutable_open()->set_elastic(true);
+  if (stage == "feed" || stage == "step") {
+    trial.clear_route();
+  } else {
+    trial.set_device("none");
+  }
+  if (trial.has_route()) *trial.mutable_route() = stage == "network" ? site.route : site.direct;
+  if (stage == "network" || stage == "storage") StartSizesAt(together, trial);
+  // Only headers cross the network, unless the trainer decodes.
+  if (stage != "network" && trial.has_route()) FixConnections(site.direct.connections(), trial);
   SetDuration(scenario.alone_duration_seconds(), trial);
   if (stage != "network") order.clear_network_limit();
   if (stage != "feed") {
     trial.clear_feed_limit();
     trial.clear_copy_bytes_per_second();
-  }
-  if (stage == "feed" || stage == "step") {
-    trial.clear_route();
-  } else {
-    trial.set_device("none");
   }
 
   const auto batch_size =

@@ -13,6 +13,9 @@
 
 namespace feedbench {
 
+// From this round trip on, connections are sized by their windows, and not by the cores.
+inline constexpr double kDistantSeconds = 0.002;
+
 // What was found out about where a scenario runs.
 struct Site {
   DatasetSummary dataset;
@@ -25,6 +28,8 @@ struct Site {
   std::vector<ServerDescription> servers;
   // Over the emulated link, if there is one, and with connections that size themselves.
   Route route;
+  // The same without that link.
+  Route direct;
 
   // Only for `net`. An address is empty if the server has no such port.
   std::string raw_tcp_address;
@@ -55,11 +60,15 @@ std::vector<Trial> StressTrials(const Scenario& scenario, const Site& site, uint
 // Fixes the connections and the prefetch at what another trial used.
 void SizeAs(const Measurement& other, Trial& trial);
 
+// Has those that size themselves start at what an earlier trial ended with.
+void StartSizesAt(const Measurement& earlier, Trial& trial);
+
 // What can be measured alone in a loading trial: its stages, and then "harness".
 std::vector<std::string> Isolable(const Trial& whole);
 
-// One of those with the others made trivial. `together` supplies the sizes of blank batches.
-Trial AloneTrial(const Scenario& scenario, Trial whole, std::string_view stage,
+// One of those with the others made trivial. `together` supplies the sizes of blank batches,
+// and those to start from.
+Trial AloneTrial(const Scenario& scenario, const Site& site, Trial whole, std::string_view stage,
                  const Measurement& together);
 
 // Moves a trial that runs for a time to another epoch, so that it does not read in the order that

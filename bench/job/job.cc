@@ -11,6 +11,7 @@
 #include "bench/job/placement.h"
 #include "bench/job/seat.h"
 #include "bench/scenario.h"
+#include "common/capacity.h"
 #include "common/machine.h"
 #include "common/network_facts.h"
 #include "common/progress.h"
@@ -183,6 +184,13 @@ uint32_t Job::FirstHostWorkers() const {
   return static_cast<uint32_t>(std::ceil(cores));
 }
 
+double Job::ShareOfHost() const {
+  const Seat& own_seat = seats_[own().front().rank()];
+  const auto neighbours =
+      std::ranges::count_if(seats_, [&](const Seat& seat) { return OnOneHost(seat, own_seat); });
+  return static_cast<double>(own().size()) / static_cast<double>(neighbours);
+}
+
 void Job::Describe(Result& result) const {
   *result.add_hosts() = FirstHost();
   if (launched()) result.set_launcher(launcher_);
@@ -219,7 +227,14 @@ StatusOr<std::vector<ServerDescription>> Job::Compare(const Findings& findings) 
 }
 
 std::vector<Trial> Job::Deal(const Trial& trial, const std::string& group) const {
+  // Servers that were started here have a budget too.
+  const bool beside_servers =
+      trial.has_route() && seats_[own().front().rank()].scenario().server().empty();
+  const double memory_bytes = static_cast<double>(DefaultMemoryBudget(HostMemoryBytes())) *
+                              ShareOfHost() / static_cast<double>(own().size()) /
+                              (beside_servers ? 2 : 1);
   const auto assign = [&](const Placement& place, Trial& dealt) {
+    dealt.set_memory_bytes(static_cast<uint64_t>(memory_bytes));
     *dealt.mutable_placement() = place;
     if (dealt.trainer_workers() > 0) dealt.set_trainer_workers(place.workers());
     Recipe& recipe = *dealt.mutable_open()->mutable_order()->mutable_recipe();

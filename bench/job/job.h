@@ -33,6 +33,8 @@ class Job {
 
   // The cores that the ranks on rank 0's host have for loading.
   uint32_t FirstHostWorkers() const;
+  // This process's ranks, over all those on its host.
+  double ShareOfHost() const;
   // Adds that host, with the CPUs of all the ranks there, and the placement if there is anything to
   // it.
   void Describe(Result& result) const;

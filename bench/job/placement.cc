@@ -65,6 +65,17 @@ std::vector<Cpus> Divide(const Cpus& cpus, const std::vector<Seat>& seats, const
   return shares;
 }
 
+// A model gets a core to itself if that leaves one for loading. Peers' loaders would not keep off
+// it, so there ours does not either.
+uint32_t CoresToReserve(const Seat& seat, const Placement& place) {
+  const Scenario& scenario = seat.scenario();
+  if (scenario.has_reserve_cores()) return scenario.reserve_cores();
+  return seat.command() == "run" && scenario.has_model() && scenario.bind() != "off" &&
+                 place.cores() >= 2
+             ? 1
+             : 0;
+}
+
 Status TakeShare(Cpus share, uint32_t reserve, Placement& place) {
   if (reserve > 0 && place.cores() <= reserve) {
     return UsageError(
@@ -98,14 +109,14 @@ Status ShareOut(const Cpus& cpus, const std::vector<Seat>& seats, const Ranks& r
       cores = std::min(cores, seat.host().cores() / static_cast<double>(under_quota));
     }
     placement[rank].set_cores(cores);
-    RETURN_IF_ERROR(TakeShare(share, seat.scenario().reserve_cores(), placement[rank]));
+    RETURN_IF_ERROR(TakeShare(share, CoresToReserve(seat, placement[rank]), placement[rank]));
   }
   return {};
 }
 
 uint32_t WorkersOf(const Scenario& scenario, const Placement& place, uint32_t neighbours) {
   if (!scenario.has_workers())
-    return static_cast<uint32_t>(std::ceil(place.cores() - scenario.reserve_cores()));
+    return static_cast<uint32_t>(std::ceil(place.cores() - place.reserved_cpus_size()));
   return std::max((scenario.workers() + neighbours - 1 - place.local_rank()) / neighbours, 1U);
 }
 

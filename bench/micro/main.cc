@@ -8,7 +8,7 @@
 #include "common/program.h"
 #include "common/settings.h"
 #include "pipeline/dataset/open.h"
-#include "pipeline/read_source.h"
+#include "pipeline/pipeline.h"
 
 namespace feedbench {
 namespace {
@@ -26,12 +26,14 @@ StatusOr<Corpus> LoadCorpus(const std::string& url) {
   order.set_keep_keys(true);
   Credit credit;
   credit.Grant(kCorpusBatches);
-  ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source,
+  ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> source,
                    OpenReadSource(corpus.dataset, order, credit));
   while (corpus.batches.size() < kCorpusBatches) {
     ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
     if (batch) corpus.batches.push_back(*std::move(batch));
   }
+  // It is reading ahead in the dataset, which is about to move.
+  source.reset();
   return corpus;
 }
 

@@ -4,6 +4,7 @@
 
 #include "bench/experiment/trials.h"
 #include "bench/micro/corpus.h"
+#include "common/capacity.h"
 #include "common/machine.h"
 #include "pipeline/collation.h"
 #include "pipeline/storage/memory_store.h"
@@ -15,9 +16,10 @@ constexpr uint32_t kPrefetch = 4;
 
 void Pull(benchmark::State& state, const Dataset& dataset, const Order& order) {
   Credit credit;
-  WorkerPool workers(UsableCores(), "decode");
+  LoaderThreads threads(UsableCores());
+  MemoryBudget memory(DefaultMemoryBudget(HostMemoryBytes()));
   BufferPool buffers;
-  const auto source = OpenPipeline(&dataset, order, {credit, workers, buffers});
+  const auto source = OpenPipeline(&dataset, order, {credit, threads, memory, buffers});
   if (Failed(source.status(), state)) return;
   credit.Grant(kPrefetch);
   const auto next = [&] {

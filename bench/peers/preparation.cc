@@ -36,7 +36,8 @@ Status CheckSharedWork(const Scenario& scenario) {
   ASSIGN_OR_RETURN(const Transform transform, Transform::Parse(scenario.transform()));
   if (!transform.fixed_size)
     return UsageError("peers need images of one size\nEnd --transform with a crop.");
-  if (transform.emulated) return UsageError("cpu_time is only in feedbench's own transforms");
+  if (transform.emulated)
+    return UsageError("cpu_time and wait are only in feedbench's own transforms");
   if (HasFaults(scenario.link()) || HasFaults(scenario.storage_link()))
     return UsageError(
         "a link's faults would strike only feedbench's own runs, so peers takes none");

@@ -43,6 +43,8 @@ std::vector<Candidate> OtherOptions(const Calibration& known, bool remote) {
       {"leaving out --connections", [](Calibration&, Scenario& s) { s.clear_connections(); }},
       {"leaving out --reads-in-flight",
        [](Calibration&, Scenario& s) { s.clear_reads_in_flight(); }},
+      {"leaving out --read-ahead-bytes",
+       [](Calibration&, Scenario& s) { s.clear_read_ahead_bytes(); }},
       {"leaving out --throttle", [](Calibration&, Scenario& s) { s.clear_throttle(); }},
       {"--feed overlapped", [](Calibration&, Scenario& s) { s.clear_feed(); }}};
   for (const std::string payload : {"uint8", "encoded", "float32"}) {
@@ -144,6 +146,8 @@ std::optional<Advice> Advise(const Result& result) {
   const Forecast now = Predict(*known, known->scenario, slowest->name());
   const bool remote = slowest->name() == "remote";
   const Advice option = Best(OtherOptions(*known, remote), *known, *slowest, now.rate());
+  // The verdict has given a value to try, and no hardware would help.
+  if (slowest->has_to_try()) return option.change().empty() ? std::nullopt : std::optional(option);
   if (const Advice alone = OnFreeCores(*slowest, now.rate());
       OtherLoad(*slowest, result) > 0 && alone.gain() >= kSpoiltByOtherWork) {
     // A limit that is not of the cores holds on a busy host as it does on a free one.

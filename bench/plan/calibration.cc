@@ -10,6 +10,7 @@
 #include "bench/analysis/range.h"
 #include "bench/non_finite.h"
 #include "bench/plan/forecast.h"
+#include "common/capacity.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "pipeline/storage/store.h"
@@ -45,6 +46,11 @@ void DescribeHosts(const Result& result, Calibration& found) {
   found.trainers = ProcessorsOf(result.hosts(0), TrainerCores(result));
   found.trainer_hosts = TrainerHostCount(result);
   found.servers = std::max(result.hosts_size() - 1, 1);
+  const auto budget = [](const Host& host) {
+    return static_cast<double>(DefaultMemoryBudget(static_cast<uint64_t>(host.memory_bytes())));
+  };
+  found.trainer_budget_bytes = budget(result.hosts(0));
+  found.server_budget_bytes = budget(*result.hosts().rbegin());
   if (result.hosts_size() > 1 && !SharesCores(result))
     found.server = ProcessorsOf(result.hosts(1), ServerCores(result) / found.servers);
 }
@@ -112,7 +118,8 @@ StageCosts CostsOf(const Result& result, const Run& run, const Calibration& foun
     const bool by_cores = std::ranges::count(StagesOnFullCores(run, result), stage) > 0 &&
                           stage->has_cpu_seconds_per_sample() && !stage->emulated();
     if (run.bottleneck() == name) return by_cores ? std::nullopt : std::optional(SampleRate(run));
-    if (stage == nullptr || !stage->has_alone_samples_per_second()) return std::nullopt;
+    if (stage == nullptr || !stage->has_alone_samples_per_second() || stage->at_least())
+      return std::nullopt;
     return std::max(stage->alone_samples_per_second().median(), SampleRate(run));
   };
   const double bytes = std::max(PayloadBytes(found, found.scenario.payload()), 1.0);
@@ -177,7 +184,7 @@ void DescribeSize(const Result& result, Calibration& found) {
     // A run that an emulated limit, a setting or its cores held back found no limit of the store's.
     const bool saturated = run.bottleneck() == "storage" && found.For(run.name()).storage_rate &&
                            !scenario.has_storage_link() && !result.dataset().has_storage_link() &&
-                           scenario.throttle().storage() == 0 && !scenario.has_reads_in_flight();
+                           scenario.throttle().storage() == 0;
     found.read_in_run.Add({std::max(alone, SampleRate(run)) * found.stored_bytes, saturated},
                           apart ? found.servers : found.trainer_hosts);
   }

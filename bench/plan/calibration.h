@@ -76,6 +76,9 @@ struct Calibration {
   uint32_t trainer_hosts = 1;
   uint32_t servers = 1;
   double round_trip_seconds = 0;
+  // Of one host of each kind.
+  double trainer_budget_bytes = 0;
+  double server_budget_bytes = 0;
   JobSize measured;
   StoreCapacity read_in_run;
 

@@ -5,20 +5,23 @@
 #include <limits>
 
 #include "bench/analysis/bottleneck.h"
+#include "bench/experiment/trials.h"
+#include "common/capacity.h"
 #include "common/link/settings.h"
+#include "common/memory_budget.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "pipeline/read_sizes.h"
 
 namespace feedbench {
 namespace {
 
-// The most that warm-up sizes them to.
-constexpr double kMostConnections = 64;
-constexpr double kMostReads = 256;
 // For each doubling of the ranks, if no barrier was measured.
 constexpr double kUsualMeetingSeconds = 0.25e-3;
 // The emulator receives and sends each byte once more, without gRPC's framing.
 constexpr double kEmulatorShareOfTransport = 0.8;
+// And it wakes to pass on each request to a store, and each reply.
+constexpr double kEmulatorSecondsPerRequest = 20e-6;
 
 // Of so many draws, in standard deviations above the mean.
 double ExpectedMaximum(double draws, std::string_view distribution) {
@@ -54,7 +57,9 @@ class Forecaster {
 
   Forecast Run() {
     AddStorage();
+    AddReading();
     AddDecode();
+    if (remote_ && known_.dataset.shards() > 0) AddLanes();
     if (remote_) AddNetwork();
     AddCores();
     AddFeedAndStep();
@@ -103,15 +108,7 @@ class Forecaster {
     return false;
   }
 
-  // How much a ceiling may rise, if it was measured with a fixed count that is now higher.
-  double Widening(std::string_view what, uint32_t then, double now) {
-    if (then == 0 || now <= then) return 1;
-    Extrapolate(fmt::format("What more than {} {} can carry was not measured.", then, what));
-    return now / then;
-  }
-
   void AddStorage() {
-    const double reads = scenario_.has_reads_in_flight() ? scenario_.reads_in_flight() : kMostReads;
     const Link& link = scenario_.storage_link();
     const double hosts = remote_ && known_.server ? servers_ : known_.trainer_hosts;
     const double measured_hosts = remote_ && known_.server ? known_.servers : known_.trainer_hosts;
@@ -129,15 +126,41 @@ class Forecaster {
         as_in_run > store.AtLeast(hosts) / known_.stored_bytes) {
       Add("storage",
           store.shared() ? "the shared store, as it was measured" : "the store, as it was measured",
-          as_in_run * Widening("reads in flight", known_.scenario.reads_in_flight(), reads));
+          as_in_run);
     }
     forecast_.reading_hosts = hosts;
     Add("storage", "its throttle", scenario_.throttle().storage() * sessions_, kEmulated);
     Add("storage", "the rate of its link", link.rate_bytes_per_second() / known_.stored_bytes,
         kEmulated);
-    Add("storage", Counted(reads, "read") + " in flight",
-        sessions_ * reads / known_.requests / (link.rtt_seconds() + known_.first_byte_seconds),
-        scenario_.has_storage_link() ? kEmulated : kMeasured);
+  }
+
+  // What sizes itself is limited only by the memory budget.
+  void AddReading() {
+    const Link& link = scenario_.storage_link();
+    const Kind kind = scenario_.has_storage_link() ? kEmulated : kMeasured;
+    const Recipe recipe = OrderOf(scenario_).recipe();
+    const double read_bytes = known_.stored_bytes / std::max(known_.requests, 1e-12);
+    const double window = link.has_window_bytes() ? link.window_bytes() : kUsualWindowBytes;
+    const double read_seconds =
+        known_.first_byte_seconds + link.rtt_seconds() * std::max(read_bytes / window, 1.0);
+    if (read_seconds == 0 || known_.dataset.samples() == 0) return;
+    if (scenario_.has_reads_in_flight()) {
+      const double reads = scenario_.reads_in_flight();
+      Add("reads_in_flight", Counted(reads, "read") + " in flight",
+          sessions_ * RateThrough(reads / known_.requests, read_seconds), kind);
+    }
+    const double budget = kReadAheadShare *
+                          (remote_ ? known_.server_budget_bytes : known_.trainer_budget_bytes) *
+                          forecast_.reading_hosts / sessions_ / MemoryPerByteAhead(known_.dataset);
+    const double bytes = scenario_.has_read_ahead_bytes() ? scenario_.read_ahead_bytes() : budget;
+    if (bytes == 0) return;
+    // Whole batches are read ahead, and at least one.
+    const double batches = std::max(
+        std::floor(bytes / static_cast<double>(UsualBufferBytes(known_.dataset, recipe))), 1.0);
+    Add("read_ahead",
+        fmt::format("{} of read-ahead{}", FormatBytes(bytes),
+                    scenario_.has_read_ahead_bytes() ? "" : ", all that the memory budget allows"),
+        sessions_ * RateThrough(batches * batch_, read_seconds + link.jitter_seconds()), kind);
   }
 
   double DecodeRate(double workers, const Processors& processors) const {
@@ -171,9 +194,29 @@ class Forecaster {
     }
   }
 
+  // Lanes that cannot be dealt out evenly leave servers idle, or are shared and read more than
+  // once. The loader takes whichever is faster.
+  void AddLanes() {
+    const auto lanes = static_cast<uint64_t>(ranks_) * std::max(scenario_.lanes(), 1U);
+    const double busy = BusyShareOfServers(static_cast<double>(lanes), servers_);
+    if (busy == 1) return;
+    double store = std::numeric_limits<double>::infinity();
+    double servers = store;
+    for (const Ceiling& ceiling : forecast_.ceilings) {
+      const bool own = ceiling.name() == "decode" || ceiling.cause() == "its throttle";
+      double& lowest = own ? servers : store;
+      lowest = std::min(lowest, ceiling.samples_per_second());
+    }
+    const double rate = std::max(
+        busy * servers, store / ReadsOfSharedLanes(lanes, static_cast<uint64_t>(servers_)));
+    if (rate < std::min(store, servers))
+      Add("storage",
+          fmt::format("{} on {}", Counted(static_cast<double>(lanes), "lane"),
+                      Counted(servers_, "server")),
+          rate);
+  }
+
   void AddNetwork() {
-    const double connections =
-        scenario_.has_connections() ? scenario_.connections() : kMostConnections;
     const auto paths = [&](double servers) {
       return known_.server ? std::min<double>(servers, known_.trainer_hosts) : 1;
     };
@@ -184,14 +227,16 @@ class Forecaster {
       Add("network", "what `net` measured", *known_.network_limit * paths(servers_) / wire_bytes_);
     } else if (holds && costs_.network_bytes_per_second) {
       Add("network", "the transport, as it was measured",
-          *costs_.network_bytes_per_second / wire_bytes_ * paths(servers_) / paths(known_.servers) *
-              Widening("connections", known_.scenario.connections(), connections));
+          *costs_.network_bytes_per_second / wire_bytes_ * paths(servers_) / paths(known_.servers));
     }
     Add("network", "its throttle", scenario_.throttle().network() * sessions_, kEmulated);
     Add("network", "the rate of the link", link.rate_bytes_per_second() / wire_bytes_, kEmulated);
-
-    Add("network", fmt::format("the window of {}", Counted(connections, "connection")),
-        sessions_ * connections * window_bytes_ / round_trip_ / wire_bytes_, kEmulated);
+    if (scenario_.has_connections()) {
+      const double connections = scenario_.connections();
+      Add("connections", fmt::format("the window of {}", Counted(connections, "connection")),
+          sessions_ * RateThrough(connections * window_bytes_ / wire_bytes_, round_trip_),
+          kEmulated);
+    }
     if (HasFaults(link) || HasFaults(scenario_.storage_link())) Extrapolate("Faults are left out.");
   }
 
@@ -205,6 +250,11 @@ class Forecaster {
                                 ? kEmulatorShareOfTransport * transport
                                 : 0;
     shares.trainer += costs_.contention * (fed + modelled + emulator);
+    if (scenario_.has_storage_link() && !known_.scenario.has_storage_link() &&
+        known_.dataset.store() == "s3") {
+      shares.loader += kEmulatorSecondsPerRequest * known_.requests +
+                       kEmulatorShareOfTransport * costs_.network_per_byte * known_.stored_bytes;
+    }
     const bool decodes_here = !remote_ || scenario_.payload() == "encoded";
     const auto add = [&](std::string_view whose, const Processors& processors, double seconds,
                          bool loads, bool trains) {
@@ -274,13 +324,16 @@ class Forecaster {
     const double rate = scenario_.link().has_rate_bytes_per_second()
                             ? scenario_.link().rate_bytes_per_second() / ranks_
                             : 1 / costs_.network_per_byte;
+    const double connections =
+        scenario_.has_connections() ? scenario_.connections() : PartsOf(bytes);
     const double sending =
         remote_
-            ? round_trip_ + std::max(bytes / rate, std::floor(bytes / window_bytes_) * round_trip_)
+            ? round_trip_ + std::max(bytes / rate,
+                                     std::floor(bytes / window_bytes_ / connections) * round_trip_)
             : 0;
     const double decoding = decode_rate_ > 0 ? ranks_ * batch_ / decode_rate_ : 0;
     Add("prefetch", Counted(scenario_.prefetch(), "batch") + " in each round",
-        ranks_ * scenario_.prefetch() * batch_ / (decoding + sending + feed_ * batch_));
+        ranks_ * RateThrough(scenario_.prefetch() * batch_, decoding + sending + feed_ * batch_));
   }
 
   const Calibration& known_;
@@ -294,7 +347,9 @@ class Forecaster {
   const double sessions_ = ranks_ * (remote_ ? servers_ : 1);
   const double batch_ = MeanBatch();
   const double wire_bytes_ = std::max(PayloadBytes(known_, scenario_.payload()), 1.0);
-  const double round_trip_ = known_.round_trip_seconds + scenario_.link().rtt_seconds();
+  // Bytes stay in order, so on a busy connection all take nearly the longest delay.
+  const double round_trip_ = known_.round_trip_seconds + scenario_.link().rtt_seconds() +
+                             scenario_.link().jitter_seconds();
   const double window_bytes_ =
       scenario_.link().has_window_bytes() ? scenario_.link().window_bytes() : kUsualWindowBytes;
   const double feed_ = FeedSeconds(known_, scenario_);

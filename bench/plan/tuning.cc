@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/analysis/range.h"
+#include "common/capacity.h"
 
 namespace feedbench {
 namespace {
@@ -11,8 +12,6 @@ namespace {
 constexpr double kAsGood = 0.97;
 // Another payload has to save this much CPU time to be worth the change.
 constexpr double kNotablyCheaper = 0.85;
-constexpr uint32_t kMostTunedConnections = 64;
-constexpr uint32_t kMostTunedPrefetch = 256;
 
 struct Attempt {
   Knobs knobs;
@@ -32,11 +31,12 @@ StatusOr<uint32_t> Bisect(uint32_t good, uint32_t bad,
 
 // Warm-up sizes for the round trip, and a real path may reward more.
 Status Widen(const TuningTask& task, Attempt& best) {
-  while (best.run.bottleneck() == "network" || best.run.bottleneck() == "prefetch") {
+  while (best.run.bottleneck() == "network" || best.run.bottleneck() == "connections" ||
+         best.run.bottleneck() == "prefetch") {
     Knobs wider = best.knobs;
     if (task.connections)
-      wider.connections = std::min(2 * best.run.connections(), kMostTunedConnections);
-    if (task.prefetch) wider.prefetch = std::min(2 * best.run.prefetch(), kMostTunedPrefetch);
+      wider.connections = std::min(2 * best.run.connections(), kMostConnections);
+    if (task.prefetch) wider.prefetch = std::min(2 * best.run.prefetch(), kMostPrefetch);
     if (wider.Settings() == best.knobs.Settings()) break;
     ASSIGN_OR_RETURN(Run run, task.attempt(wider));
     if (kAsGood * task.ScoreOf(run) <= task.ScoreOf(best.run)) break;

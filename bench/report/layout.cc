@@ -83,6 +83,14 @@ std::string Spread(const Range& range, double scale) {
                      FormatNumber(range.high() * scale));
 }
 
+std::string PassRates(const Reading& reading) {
+  if (!reading.has_first_pass_samples_per_second()) return kNotMeasured;
+  return FormatNumber(reading.first_pass_samples_per_second()) + ", " +
+         (reading.has_later_passes_samples_per_second()
+              ? FormatNumber(reading.later_passes_samples_per_second())
+              : kNotMeasured);
+}
+
 std::vector<const Run*> NotableRuns(const Result& result) {
   if (result.runs_size() <= 3) return {result.runs().pointer_begin(), result.runs().pointer_end()};
   return {&*std::ranges::max_element(result.runs(), {}, ByteRate)};

@@ -61,6 +61,9 @@ std::string Paragraph(std::string_view text, size_t indent = 0);
 // "MEDIAN (LOW–HIGH)", each times `scale`.
 std::string Spread(const Range& range, double scale = 1);
 
+// "FIRST, LATER", in samples a second.
+std::string PassRates(const Reading& reading);
+
 // `share` from 0 to 1 as up to ten cells, in eighths of a cell.
 std::string Bar(double share);
 

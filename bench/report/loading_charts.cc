@@ -70,7 +70,8 @@ std::string CeilingBars(const Run& run, const Result& result) {
                       name == run.bottleneck() ? "limit" : ""});
   };
   for (const Stage& stage : run.stages())
-    add(StageLabel(stage, result), stage.alone_samples_per_second(), stage.name());
+    add(StageLabel(stage, result) + (stage.at_least() ? ", at least" : ""),
+        stage.alone_samples_per_second(), stage.name());
   if (bars.empty()) return "";
   add("harness", run.harness_samples_per_second(), "harness");
   add("all together", run.samples_per_second(), "together");

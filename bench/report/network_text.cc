@@ -90,8 +90,8 @@ std::string RenderNetwork(const Result& result) {
 }
 
 std::string RenderStress(const Result& result) {
-  std::vector<Row> rows = {
-      {"clients", "samples/s", "MB/s", "p50", "p99", "longest", "slowest", "errors", "memory"}};
+  std::vector<Row> rows = {{"clients", "samples/s", "MB/s", "p50", "p99", "longest", "slowest",
+                            "errors", "memory", "threads"}};
   for (const Run& run : result.runs()) {
     const StressPoint& point = run.stress();
     const Latency& latency = point.latency_seconds();
@@ -104,6 +104,7 @@ std::string RenderStress(const Result& result) {
                                           : kNotMeasured,
          std::to_string(point.errors()),
          point.has_resident_bytes() ? FormatBytes(point.resident_bytes()) : kNotMeasured,
+         point.has_server_threads() ? FormatCount(point.server_threads()) : kNotMeasured,
          point.knee() ? "knee" : ""});
   }
   return Block(rows);

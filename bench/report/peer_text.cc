@@ -33,9 +33,7 @@ std::string ShareOfOurs(const Run& run, const Result& result) {
 }
 
 std::string EpochsCell(const Run& run, const Result& /*result*/) {
-  if (!run.reading().has_first_pass_samples_per_second()) return kNotMeasured;
-  return FormatNumber(run.reading().first_pass_samples_per_second()) + ", " +
-         FormatNumber(run.reading().later_passes_samples_per_second());
+  return PassRates(run.reading());
 }
 
 // In one repeat: from the bucket, or else from the disk past the page cache.

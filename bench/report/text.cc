@@ -19,6 +19,7 @@
 #include "bench/report/validation_text.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "pipeline/transform/transform.h"
 
 namespace feedbench {
 namespace {
@@ -28,8 +29,8 @@ constexpr double kNotableShare = 0.05;
 
 std::string TransformName(const std::string& transform) {
   if (!IsTransformList(transform)) return "transform " + transform;
-  const bool emulated = transform.find("cpu_time") != std::string::npos;
-  return fmt::format("transform [{}]{}", transform, emulated ? " whose cpu_time is emulated" : "");
+  const bool emulated = Transform::Parse(transform).value_or(Transform()).emulated;
+  return fmt::format("transform [{}]{}", transform, emulated ? " whose cost is emulated" : "");
 }
 
 std::string Arrivals(const Scenario& scenario) {
@@ -117,12 +118,7 @@ std::string ClockError(const Run& run) {
 }
 
 std::string Passes(const Run& run) {
-  const Reading& reading = run.reading();
-  if (!reading.has_first_pass_samples_per_second() || reading.cache_state() == "warm") {
-    return kNotMeasured;
-  }
-  return FormatNumber(reading.first_pass_samples_per_second()) + ", " +
-         FormatNumber(reading.later_passes_samples_per_second());
+  return run.reading().cache_state() == "warm" ? kNotMeasured : PassRates(run.reading());
 }
 
 std::string Caching(const Run& run) {
@@ -160,7 +156,7 @@ Row StageRow(const Stage& stage, const Scenario& scenario, bool stalls_matter) {
   const Latency& latency = stage.latency_seconds();
   const bool has_share = stalls_matter && stage.has_stall_share();
   return {name,
-          Spread(stage.alone_samples_per_second()),
+          (stage.at_least() ? "at least " : "") + Spread(stage.alone_samples_per_second()),
           Seconds(stage.has_cpu_seconds_per_sample(), stage.cpu_seconds_per_sample()),
           Seconds(stage.has_latency_seconds(), latency.p50()),
           Seconds(stage.has_latency_seconds(), latency.p99()),
@@ -220,9 +216,13 @@ std::vector<Row> OverviewRows(const Result& result) {
         const uint32_t threads = DecodeThreads(run);
         return fmt::format("{}{}", threads > 0 ? fmt::format("{}, ", threads) : "", run.prefetch());
       });
-  table.Add("reads in flight, connections", [](const Run& run) {
-    return fmt::format("{}{}", run.reading().reads_in_flight(),
-                       run.has_connections() ? fmt::format(", {}", run.connections()) : "");
+  table.Add("read-ahead, reads, connections", [](const Run& run) {
+    const Reading& reading = run.reading();
+    return fmt::format(
+        "{}{}{}",
+        reading.has_read_ahead_bytes() ? FormatBytes(reading.read_ahead_bytes()) + ", " : "",
+        reading.reads_in_flight(),
+        run.has_connections() ? fmt::format(", {}", run.connections()) : "");
   });
   table.Add("cached at start, read from disk", Caching);
   table.Add("requests/s, first byte p50", Requests);

@@ -65,10 +65,6 @@ std::vector<uint32_t> NumbersToRun(google::protobuf::RepeatedField<uint32_t> nam
   return numbers;
 }
 
-std::string RoughTime(double seconds) {
-  return seconds < 90 ? fmt::format("{:.0f} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
-}
-
 void AnnounceValidation(const Scenario& base, size_t draws, size_t schedules) {
   const double draw_seconds =
       kSecondsForADraw * base.repeats() * std::max(base.duration_seconds(), 0.5);
@@ -76,8 +72,8 @@ void AnnounceValidation(const Scenario& base, size_t draws, size_t schedules) {
   Progress::Log(fmt::format("{} and {} should take about {}, and longer if there are misses",
                             Counted(static_cast<double>(draws), "draw"),
                             Counted(static_cast<double>(schedules), "fault schedule"),
-                            RoughTime(draw_seconds * static_cast<double>(draws) +
-                                      kSecondsForASchedule * static_cast<double>(rounds))));
+                            FormatWait(draw_seconds * static_cast<double>(draws) +
+                                       kSecondsForASchedule * static_cast<double>(rounds))));
 }
 
 Status CheckDraws(validate::DrawChecker checker, const std::vector<uint32_t>& numbers,
@@ -93,7 +89,7 @@ Status CheckDraws(validate::DrawChecker checker, const std::vector<uint32_t>& nu
         ToSeconds(Now() - began) / done * (static_cast<double>(numbers.size()) - done);
     Progress::Log(fmt::format("draw {}: {}, {}{}{}", number, draw.data(), draw.store(),
                               misses.empty() ? "" : ", MISS: " + Join(misses, ", "),
-                              left > 0 ? fmt::format(" (about {} left)", RoughTime(left)) : ""));
+                              left > 0 ? fmt::format(" (about {} left)", FormatWait(left)) : ""));
   }
   return {};
 }

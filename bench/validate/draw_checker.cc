@@ -150,17 +150,9 @@ Status DrawChecker::CheckPrediction(const Draw& draw, Calibrated& calibrated, At
   DrawCheck& check = attempt.check;
   Predict(calibrated.model, attempt);
   if (std::abs(check.error()) <= kMostP95Error) return {};
-  // The machine may have changed since the calibration, or either may have met a pause.
+  // The machine may have changed since the calibration.
   ASSIGN_OR_RETURN(calibrated, Calibrate(calibrated.scenario, draw));
   check.set_calibrated_again(true);
-  if (!check.measured_again()) {
-    std::vector<Result> repeats;
-    while (repeats.size() < kRepeatsOfASecondLook)
-      RETURN_IF_ERROR(Repeat(attempt.scenario, repeats));
-    attempt.repeats = std::move(repeats);
-    Judge(attempt);
-    if (!check.misses().empty()) RETURN_IF_ERROR(MeasureAgain(attempt));
-  }
   Predict(calibrated.model, attempt);
   return {};
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "bench/analysis/figures.h"
 #include "bench/analysis/range.h"
+#include "common/machine.h"
 #include "protos/setting.pb.h"
 
 namespace feedbench::validate {
@@ -16,15 +16,6 @@ constexpr double kSizingMemoryShare = 1.0 / 8;
 constexpr double kLongestPrefetchSeconds = 2;
 // Over all loaders. Each takes several descriptors and two ports on loopback.
 constexpr double kMostSockets = 8192;
-// For a run that does not report its own.
-constexpr double kUsualReadAheadBytes = 64 << 20;
-
-double ReadAheadOf(const Run& run) {
-  for (const NamedFigure& figure : FiguresOf(run)) {
-    if (figure.name == "reading.read_ahead_bytes" && figure.number > 0) return *figure.number;
-  }
-  return kUsualReadAheadBytes;
-}
 
 double MostOf(const std::string& key) {
   const Setting& rules =
@@ -42,16 +33,16 @@ std::vector<std::string> HandSetSizes(const Run& defaults, const Configuration& 
     settings.push_back(fmt::format("{}={:.0f}", key, std::min(value, MostOf(key))));
   };
   const double room = kSizingMemoryShare * memory_bytes;
+  const double sockets = std::min(kMostSockets, static_cast<double>(SocketsToSpare()));
   const double loaders = configuration.loaders;
   const double batches_per_second = SampleRate(defaults) / configuration.batch_size;
-  raise("read_ahead_bytes", ReadAheadOf(defaults), room / loaders);
-  raise("reads_in_flight", defaults.reading().reads_in_flight(), kMostSockets / loaders);
+  raise("read_ahead_bytes", defaults.reading().read_ahead_bytes(), room / loaders);
+  raise("reads_in_flight", defaults.reading().reads_in_flight(), sockets / loaders);
   raise(
       "prefetch", defaults.prefetch(),
       std::min(room / configuration.batch_bytes,
                std::max(2.0 * defaults.prefetch(), kLongestPrefetchSeconds * batches_per_second)));
-  if (defaults.has_connections())
-    raise("connections", defaults.connections(), kMostSockets / loaders);
+  if (defaults.has_connections()) raise("connections", defaults.connections(), sockets / loaders);
   return settings;
 }
 

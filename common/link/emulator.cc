@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -30,8 +31,13 @@ struct Arrival {
   Instant accepted;
 };
 
+struct Connection;
+using Connections = std::list<Connection>;
+using Timers = std::multimap<Instant, Connection*>;
+
 // A socket, with the flows that leave and reach it.
 struct End {
+  Connection& connection;
   Flow& outgoing;
   Flow& incoming;
 };
@@ -46,8 +52,11 @@ struct Connection {
   Arrival sockets;
   Flow up;
   Flow down;
-  End client{up, down};
-  End server{down, up};
+  End client{*this, up, down};
+  End server{*this, down, up};
+  Connections::iterator place;
+  // Set while it is among those that sleep.
+  std::optional<Timers::iterator> timer;
 };
 
 // From Linux 6.12 on, a thread with a short time slice wakes promptly on busy cores. It takes no
@@ -129,13 +138,37 @@ class LinkEmulator::Relay {
     const std::stop_callback wake(stop, [this] { Ring(); });
     while (!stop.stop_requested()) {
       Exchange();
-      Instant next = PlayFaults();
+      const Instant next_fault = PlayFaults();
+      WakeUntil(Now());
       Move();
-      for (const Connection& connection : connections_) {
-        next = std::min({next, connection.up.NextEvent(), connection.down.NextEvent()});
-      }
-      Await(next);
+      Await(std::min(next_fault, PutToSleep()));
     }
+  }
+
+  void Wake(Connection& connection) {
+    if (!connection.timer) return;
+    timers_.erase(*std::exchange(connection.timer, std::nullopt));
+    connections_.splice(connections_.end(), sleeping_, connection.place);
+  }
+
+  void WakeUntil(Instant time) {
+    while (!timers_.empty() && timers_.begin()->first <= time) Wake(*timers_.begin()->second);
+  }
+
+  // Of thousands, most wait for a delay to pass. Those that wait for the wire keep their place in
+  // the line. Returns when any has more to do.
+  Instant PutToSleep() {
+    const Instant soon = std::max({Now(), up_.open_at(), down_.open_at()});
+    Instant first = Instant::max();
+    for (auto next = connections_.begin(); next != connections_.end();) {
+      Connection& connection = *next++;
+      const Instant event = std::min(connection.up.NextEvent(), connection.down.NextEvent());
+      first = std::min(first, event);
+      if (event <= soon) continue;
+      connection.timer = timers_.emplace(event, &connection);
+      sleeping_.splice(sleeping_.end(), connections_, connection.place);
+    }
+    return timers_.empty() ? first : std::min(first, timers_.begin()->first);
   }
 
   // With the other threads.
@@ -146,10 +179,11 @@ class LinkEmulator::Relay {
       faults_played_ = 0;
       out_until_ = {};
       stalled_until_ = std::min(stalled_until_, Now());
-      for (Connection& connection : connections_) Hold(connection);
+      HoldAll();
     }
     for (Arrival& arrival : std::exchange(arrivals_, {})) {
       Connection& connection = connections_.emplace_back(std::move(arrival), up_, down_);
+      connection.place = std::prev(connections_.end());
       Hold(connection);
       Watch(connection.sockets.client.fd(), EPOLLIN | EPOLLOUT | EPOLLRDHUP, &connection.client);
       Watch(connection.sockets.server.fd(), EPOLLIN | EPOLLOUT | EPOLLRDHUP, &connection.server);
@@ -168,7 +202,7 @@ class LinkEmulator::Relay {
       Instant& until = fault->kind() == "stall" ? stalled_until_ : out_until_;
       until = std::max(until, start + FromSeconds(fault->length_seconds()));
       if (fault->kind() != "stall") ResetAll();
-      for (Connection& connection : connections_) Hold(connection);
+      HoldAll();
     }
     return Instant::max();
   }
@@ -178,7 +212,13 @@ class LinkEmulator::Relay {
     connection.down.Hold(stalled_until_);
   }
 
+  void HoldAll() {
+    WakeUntil(Instant::max());
+    for (Connection& connection : connections_) Hold(connection);
+  }
+
   void ResetAll() {
+    WakeUntil(Instant::max());
     for (const Connection& connection : connections_) {
       connection.sockets.client.ResetOnClose();
       connection.sockets.server.ResetOnClose();
@@ -189,7 +229,7 @@ class LinkEmulator::Relay {
 
   // A parcel for each connection. Those that were sending go to the back of the line.
   void Move() {
-    std::list<Connection> served;
+    Connections served;
     const Instant now = Now();
     for (auto next = connections_.begin(); next != connections_.end();) {
       const auto connection = next++;
@@ -222,6 +262,7 @@ class LinkEmulator::Relay {
     for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
       const auto* end = static_cast<const End*>(event.data.ptr);
       if (end == nullptr) continue;
+      Wake(end->connection);
       if ((event.events & EPOLLIN) != 0) end->outgoing.SenderHasBytes();
       if ((event.events & (EPOLLRDHUP | EPOLLHUP)) != 0) end->outgoing.SenderHasClosed();
       if ((event.events & (EPOLLOUT | EPOLLERR)) != 0) end->incoming.ReceiverHasRoom();
@@ -241,7 +282,10 @@ class LinkEmulator::Relay {
   // These belong to the thread.
   Wire up_;
   Wire down_;
-  std::list<Connection> connections_;
+  // Those that are awake.
+  Connections connections_;
+  Connections sleeping_;
+  Timers timers_;
   LinkCounters counters_;
   Instant awaited_;
   std::optional<Instant> origin_;

@@ -84,8 +84,8 @@ class FileStore final : public Store {
     return WalkFolder(root_, query, IsMount(folder_) ? 32 : UsableCores(), visit);
   }
 
-  std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
-    return NewThreadedReader(reads_in_flight, [this](const Read& read) {
+  std::shared_ptr<ReaderPool> NewReaderPool(size_t reads_in_flight) const override {
+    return NewThreadedPool(reads_in_flight, [this](const Read& read) {
       return WhileReading(ReadRange(read), root_, read);
     });
   }

@@ -1,5 +1,8 @@
 #include "pipeline/storage/http.h"
 
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -10,6 +13,7 @@
 #include <fmt/core.h>
 
 #include "common/bytes.h"
+#include "common/capacity.h"
 #include "common/text.h"
 
 namespace feedbench {
@@ -18,7 +22,7 @@ namespace {
 constexpr long kConnectSeconds = 5;
 constexpr long kSilentSeconds = 10;
 constexpr long kReceiveBufferBytes = 256 << 10;
-constexpr long kKeptConnections = 1024;
+constexpr long kKeptConnections = kMostReadsInFlight;
 // A page of a listing is far smaller.
 constexpr size_t kMaxBodyBytes = 64 << 20;
 
@@ -52,11 +56,15 @@ class HttpClient::Exchange {
   }
 
   CURL* handle() const { return easy_.get(); }
+  const void* owner() const { return owner_; }
 
   void Prepare(const HttpRequest& request, std::function<void(HttpReply)> done) {
     reply_ = {};
     error_.front() = '\0';
     into_ = request.into;
+    on_filled_ = request.on_filled;
+    owner_ = request.owner;
+    started_ = Now();
     done_ = std::move(done);
     curl_slist* lines = curl_slist_append(nullptr, "Expect:");
     for (const auto& [name, value] : request.headers) {
@@ -125,6 +133,7 @@ class HttpClient::Exchange {
     std::ranges::copy(AsBytes(part), into_.subspan(reply_.filled).begin());
     reply_.filled += part.size();
     reply_.last_byte_at = Now();
+    if (on_filled_) on_filled_(part.size(), reply_.first_byte_at - started_);
     return true;
   }
 
@@ -135,6 +144,9 @@ class HttpClient::Exchange {
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
   std::span<uint8_t> into_;
+  std::function<void(size_t, Duration)> on_filled_;
+  Instant started_;
+  const void* owner_ = nullptr;
   HttpReply reply_;
   std::function<void(HttpReply)> done_;
 };
@@ -144,11 +156,19 @@ std::string HttpReply::Header(const std::string& lower_case_name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-HttpClient::HttpClient() : multi_(nullptr, [](void* multi) { curl_multi_cleanup(multi); }) {
+HttpClient::HttpClient()
+    : epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      multi_(nullptr, [](void* multi) { curl_multi_cleanup(multi); }) {
   [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
   multi_.reset(curl_multi_init());
   // The default shrinks with the number of exchanges, and would close sockets in every lull.
   curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, kKeptConnections);
+  curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &WatchSocket);
+  curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+  curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &SetTimer);
+  curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
+  WatchSocket(nullptr, bell_.get(), CURL_POLL_IN, this, nullptr);
 }
 
 HttpClient::~HttpClient() {
@@ -166,24 +186,64 @@ void HttpClient::Start(const HttpRequest& request, std::function<void(HttpReply)
 }
 
 void HttpClient::Poll(Duration timeout) {
+  const Duration wait = std::clamp<Duration>(timer_ - Now(), {}, std::max(timeout, Duration()));
+  std::array<epoll_event, 256> events;
+  const int ready =
+      epoll_wait(epoll_.get(), events.data(), events.size(),
+                 static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count()));
   int count = 0;
-  curl_multi_perform(multi_.get(), &count);
-  bool any_ended = false;
-  while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
-    const CURLcode code = message->data.result;
-    auto ended = running_.extract(message->easy_handle);
-    curl_multi_remove_handle(multi_.get(), ended.key());
-    ended.mapped()->Finish(code);
-    idle_.push_back(std::move(ended.mapped()));
-    any_ended = true;
+  for (const epoll_event& event : std::span(events).first(std::max(ready, 0))) {
+    if (eventfd_t rings = 0; event.data.fd == bell_.get()) {
+      eventfd_read(bell_.get(), &rings);
+      continue;
+    }
+    const int action = ((event.events & ~uint32_t{EPOLLOUT}) != 0 ? CURL_CSELECT_IN : 0) |
+                       ((event.events & EPOLLOUT) != 0 ? CURL_CSELECT_OUT : 0);
+    curl_multi_socket_action(multi_.get(), event.data.fd, action, &count);
   }
-  if (any_ended) return;
-  const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
-  curl_multi_poll(multi_.get(), nullptr, 0, static_cast<int>(std::max<int64_t>(milliseconds, 0)),
-                  nullptr);
+  if (Now() >= timer_) {
+    // libcurl sets a timer only when it changes, and may find that this one is not quite due.
+    timer_ = running_.empty() ? Instant::max() : Now() + std::chrono::milliseconds(1);
+    curl_multi_socket_action(multi_.get(), CURL_SOCKET_TIMEOUT, 0, &count);
+  }
+  while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count))
+    End(message->easy_handle, message->data.result);
 }
 
-void HttpClient::Wake() { curl_multi_wakeup(multi_.get()); }
+void HttpClient::Abandon(const void* owner) {
+  for (auto next = running_.begin(); next != running_.end();) {
+    const auto& [handle, exchange] = *next++;
+    if (exchange->owner() == owner) End(handle, CURLE_ABORTED_BY_CALLBACK);
+  }
+}
+
+void HttpClient::End(void* handle, int code) {
+  auto ended = running_.extract(handle);
+  curl_multi_remove_handle(multi_.get(), handle);
+  ended.mapped()->Finish(static_cast<CURLcode>(code));
+  idle_.push_back(std::move(ended.mapped()));
+}
+
+void HttpClient::Wake() const { eventfd_write(bell_.get(), 1); }
+
+int HttpClient::WatchSocket(void* /*easy*/, int socket, int what, void* self, void* /*known*/) {
+  const int epoll = static_cast<HttpClient*>(self)->epoll_.get();
+  epoll_event event{.events = ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) |
+                              ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U),
+                    .data = {.fd = socket}};
+  if (what == CURL_POLL_REMOVE) {
+    epoll_ctl(epoll, EPOLL_CTL_DEL, socket, nullptr);
+  } else if (epoll_ctl(epoll, EPOLL_CTL_ADD, socket, &event) != 0) {
+    epoll_ctl(epoll, EPOLL_CTL_MOD, socket, &event);
+  }
+  return 0;
+}
+
+int HttpClient::SetTimer(void* /*multi*/, long milliseconds, void* self) {
+  static_cast<HttpClient*>(self)->timer_ =
+      milliseconds < 0 ? Instant::max() : Now() + std::chrono::milliseconds(milliseconds);
+  return 0;
+}
 
 HttpReply HttpClient::Send(const HttpRequest& request) {
   std::optional<HttpReply> reply;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/clock.h"
+#include "common/file.h"
 
 namespace feedbench {
 
@@ -21,6 +22,10 @@ struct HttpRequest {
   std::span<const uint8_t> body;
   // If not empty, a successful reply's body goes here, and a longer one is cut off.
   std::span<uint8_t> into;
+  // If set, hears of the bytes that go there as they come, and how long the first byte took.
+  std::function<void(size_t bytes, Duration first_byte)> on_filled;
+  // If set, names the exchange for HttpClient::Abandon.
+  const void* owner = nullptr;
   // Authorities to trust instead of the system's.
   std::string ca_bundle;
   // For the whole exchange. Without one, only silence ends it.
@@ -59,12 +64,15 @@ class HttpClient {
   // The memory that the request points to must outlive the exchange.
   void Start(const HttpRequest& request, std::function<void(HttpReply)> done);
 
-  // Moves the exchanges on and calls `done` for those that ended. If none did, waits until one can
-  // move, `timeout` passes, or Wake is called.
+  // Waits until an exchange can move, `timeout` passes, or Wake is called. Then moves them on, and
+  // calls `done` for those that ended.
   void Poll(Duration timeout);
 
+  // Ends an owner's exchanges now, as interrupted.
+  void Abandon(const void* owner);
+
   // The only method that other threads may call.
-  void Wake();
+  void Wake() const;
 
   // Start, then Poll until the reply is there.
   HttpReply Send(const HttpRequest& request);
@@ -72,6 +80,15 @@ class HttpClient {
  private:
   class Exchange;
 
+  // libcurl says which sockets to watch and when to call it, so that the cost of moving one
+  // exchange does not grow with the number of the others.
+  static int WatchSocket(void* easy, int socket, int what, void* self, void* known);
+  static int SetTimer(void* multi, long milliseconds, void* self);
+  void End(void* handle, int code);
+
+  const Descriptor epoll_;
+  const Descriptor bell_;
+  Instant timer_ = Instant::max();
   std::unique_ptr<void, void (*)(void*)> multi_;
   std::map<void*, std::unique_ptr<Exchange>> running_;
   std::vector<std::unique_ptr<Exchange>> idle_;

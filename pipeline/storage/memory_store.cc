@@ -24,8 +24,8 @@ class MemoryStore final : public Store {
     return {};
   }
 
-  std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
-    return NewThreadedReader(reads_in_flight, [this](const Read& read) {
+  std::shared_ptr<ReaderPool> NewReaderPool(size_t reads_in_flight) const override {
+    return NewThreadedPool(reads_in_flight, [this](const Read& read) {
       return WhileReading(ReadRange(read), "memory://", read);
     });
   }

@@ -11,48 +11,90 @@
 namespace feedbench {
 namespace {
 
-class ThreadedReader final : public Reader {
+// So that a large sample is read by many threads at once.
+std::vector<Read> InRanges(std::vector<Read> reads) {
+  if (std::ranges::all_of(reads, [](const Read& read) { return read.into.size() <= kRangeBytes; }))
+    return reads;
+  std::vector<Read> ranges;
+  for (Read& read : reads) {
+    do {
+      ranges.push_back(read.TakeFront(kRangeBytes));
+    } while (!read.into.empty());
+  }
+  return ranges;
+}
+
+class ThreadedPool final : public ReaderPool {
  public:
-  ThreadedReader(size_t threads, std::function<Status(const Read&)> read)
-      : threads_(threads), read_(std::move(read)) {}
+  ThreadedPool(size_t size, std::function<Status(const Read&)> read)
+      : ReaderPool(size), read_(std::move(read)) {}
+
+  bool backlogged() const override { return started_ && threads_->backlogged(); }
+
+ private:
+  class PoolReader;
+
+  std::unique_ptr<Reader> MakeReader() override;
+  void Resize(size_t size) override { threads_->Resize(size); }
+
+  // A pool whose readers are only ever waited for needs none.
+  WorkerPool& Threads() {
+    std::call_once(starting_, [this] { threads_ = std::make_unique<WorkerPool>(size(), "read"); });
+    started_ = true;
+    return *threads_;
+  }
+
+  const std::function<Status(const Read&)> read_;
+  std::once_flag starting_;
+  std::atomic<bool> started_ = false;
+  std::unique_ptr<WorkerPool> threads_;
+};
+
+class ThreadedPool::PoolReader final : public Reader {
+ public:
+  explicit PoolReader(std::shared_ptr<ThreadedPool> pool) : pool_(std::move(pool)) {}
 
   void Submit(std::vector<Read> reads, Done done) override {
     std::call_once(started_, [this] {
       start_ = StartingThreads([this] {
-        queue_.emplace(pool_.emplace(threads_, "read"), threads_);
+        queue_ = std::make_unique<WorkerPool::Queue>(pool_->Threads());
         return Status();
       });
     });
     if (!start_.ok()) return done(start_, Now());
     auto group = std::make_shared<Group>();
-    group->reads = std::move(reads);
+    group->reads = InRanges(std::move(reads));
     queue_->Push({
         .items = group->reads.size(),
         .each =
-            [this, group](size_t item, size_t) {
+            [this, group](size_t item) {
               if (item == 0) group->began = Now();
-              if (const Status status = read_(group->reads[item]); !status.ok()) {
-                const std::scoped_lock lock(group->mutex);
-                group->status.Update(status);
-              }
+              const Status status = ReadNow(group->reads[item]);
+              pool_->Count(group->reads[item].into.size(), 1);
+              if (status.ok()) return;
+              const std::scoped_lock lock(group->mutex);
+              group->status.Update(status);
             },
-        .done =
-            [this, group, done = std::move(done)] {
-              Count(group->reads);
-              done(group->status, group->began);
-            },
+        .done = [group, done = std::move(done)] { done(group->status, group->began); },
     });
   }
 
   Status ReadNow(const Read& read) override {
-    Count({&read, 1});
-    return read_(read);
+    Status status = pool_->read_(read);
+    bytes_ += read.into.size();
+    ++requests_;
+    return status;
   }
 
   void TakeTraffic(Traffic& traffic) override {
     traffic.set_requests(traffic.requests() + requests_.exchange(0));
     traffic.set_read_bytes(traffic.read_bytes() + bytes_.exchange(0));
-    traffic.set_reads_in_flight(threads_);
+    traffic.set_reads_in_flight(pool_->size());
+  }
+
+  ~PoolReader() override {
+    // A callback may still submit.
+    if (queue_) queue_->Close();
   }
 
  private:
@@ -63,28 +105,22 @@ class ThreadedReader final : public Reader {
     Status status;
   };
 
-  void Count(std::span<const Read> reads) {
-    uint64_t bytes = 0;
-    for (const Read& read : reads) bytes += read.into.size();
-    bytes_ += bytes;
-    requests_ += reads.size();
-  }
-
-  const size_t threads_;
-  const std::function<Status(const Read&)> read_;
+  const std::shared_ptr<ThreadedPool> pool_;
   std::atomic<uint64_t> requests_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
-  // A reader that is only ever waited for needs no threads.
   std::once_flag started_;
   Status start_;
-  std::optional<WorkerPool> pool_;
-  std::optional<WorkerPool::Queue> queue_;
+  std::unique_ptr<WorkerPool::Queue> queue_;
 };
+
+std::unique_ptr<Reader> ThreadedPool::MakeReader() {
+  return std::make_unique<PoolReader>(std::static_pointer_cast<ThreadedPool>(shared_from_this()));
+}
 
 }  // namespace
 
-std::unique_ptr<Reader> NewThreadedReader(size_t threads, std::function<Status(const Read&)> read) {
-  return std::make_unique<ThreadedReader>(threads, std::move(read));
+std::shared_ptr<ReaderPool> NewThreadedPool(size_t size, std::function<Status(const Read&)> read) {
+  return std::make_shared<ThreadedPool>(size, std::move(read));
 }
 
 Status EndsEarly(const Read& read) {

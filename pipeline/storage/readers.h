@@ -6,12 +6,12 @@
 #include <memory>
 #include <string_view>
 
-#include "pipeline/storage/store.h"
+#include "pipeline/storage/reader_pool.h"
 
 namespace feedbench {
 
 // For stores whose reads block: each read in flight is a thread that calls `read`.
-std::unique_ptr<Reader> NewThreadedReader(size_t threads, std::function<Status(const Read&)> read);
+std::shared_ptr<ReaderPool> NewThreadedPool(size_t size, std::function<Status(const Read&)> read);
 
 // The causes that every store gives for a range past an object's end, and for another version.
 Status EndsEarly(const Read& read);

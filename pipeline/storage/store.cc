@@ -4,6 +4,7 @@
 #include <future>
 
 #include "common/text.h"
+#include "pipeline/storage/reader_pool.h"
 
 namespace feedbench {
 
@@ -53,14 +54,29 @@ StatusOr<const Scheme*> TakeScheme(std::string_view& url) {
 
 }  // namespace
 
+Read Read::TakeFront(size_t most_bytes) {
+  const Read front{object, offset, into.first(std::min(most_bytes, into.size()))};
+  offset += front.into.size();
+  into = into.subspan(front.into.size());
+  return front;
+}
+
 Status Reader::ReadNow(const Read& read) {
   const auto done = std::make_shared<std::promise<Status>>();
   Submit({read}, [done](const Status& status, Instant) { done->set_value(status); });
   return done->get_future().get();
 }
 
-std::unique_ptr<Reader> Store::NewFittedReader() const {
-  return NewReader(DefaultReadsInFlight(kind()));
+std::unique_ptr<Reader> Store::NewReader(size_t reads_in_flight) const {
+  return NewReaderPool(reads_in_flight)->NewReader();
+}
+
+std::shared_ptr<ReaderPool> Store::SharedReaderPool(size_t first_reads_in_flight) const {
+  std::call_once(sharing_, [&] {
+    shared_pool_ = NewReaderPool(first_reads_in_flight);
+    shared_pool_->SizeByFeedback(/*page_cached=*/!IsDistant(kind()));
+  });
+  return shared_pool_;
 }
 
 StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix) {

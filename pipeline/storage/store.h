@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,16 +17,23 @@
 
 namespace feedbench {
 
+class ReaderPool;
 class Traffic;
+
+// Larger reads are split, because one request, or one thread, carries only so much.
+inline constexpr size_t kRangeBytes = 8 << 20;
 
 // Fills `into` from `offset` on. What the object views and the memory must outlive the read.
 struct Read {
+  // Cuts up to so much off its front.
+  Read TakeFront(size_t most_bytes);
+
   Object object;
   uint64_t offset = 0;
   std::span<uint8_t> into;
 };
 
-// Keeps a bounded number of reads in flight, begun in the order submitted. Any thread may submit.
+// One user's reads, begun in the order submitted as its pool has room. Any thread may submit.
 // The destructor abandons what is unfinished, and returns once no memory or callback is in use.
 class Reader {
  public:
@@ -40,10 +48,7 @@ class Reader {
   // Submits one read and waits for it.
   virtual Status ReadNow(const Read& read);
 
-  // Says that its user had to wait. One that sizes itself may then put more reads in flight.
-  virtual void Hurry() {}
-
-  // Adds the requests that have ended since the last call.
+  // Adds the requests that have ended, and the bytes that have come, since the last call.
   virtual void TakeTraffic(Traffic& traffic) = 0;
 };
 
@@ -82,11 +87,13 @@ class Store {
   // In the order of the keys' bytes, if the store's own is that.
   virtual Status List(const Query& query, const Visitor& visit) const = 0;
 
-  // The store must outlive the reader.
-  virtual std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const = 0;
-
-  // With the usual reads in flight for its kind, and on Hurry, up to what this store's delay needs.
-  virtual std::unique_ptr<Reader> NewFittedReader() const;
+  // The store must outlive these, and their readers.
+  virtual std::shared_ptr<ReaderPool> NewReaderPool(size_t reads_in_flight) const = 0;
+  // With a pool of its own.
+  std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const;
+  // The one pool that sizes itself, and so keeps what it has learnt from one user to the next. The
+  // first call says where it starts.
+  std::shared_ptr<ReaderPool> SharedReaderPool(size_t first_reads_in_flight) const;
 
   // The HOST:PORT of each endpoint that its requests go to. None for files.
   virtual std::vector<std::string> Endpoints() const { return {}; }
@@ -97,6 +104,10 @@ class Store {
     return std::nullopt;
   }
   virtual void Evict(const Object& /*object*/) const {}
+
+ private:
+  mutable std::once_flag sharing_;
+  mutable std::shared_ptr<ReaderPool> shared_pool_;
 };
 
 // Empty if no key has the prefix.
@@ -131,8 +142,7 @@ struct StoreOptions {
   bool anonymous = false;
   // Each is HOST:PORT=HOST:PORT: connections for the first go to the second.
   std::vector<std::string> connect_to;
-  // Larger reads are split, because one request carries only so much.
-  size_t range_bytes = 8 << 20;
+  size_t range_bytes = kRangeBytes;
 };
 
 // `url` is a path, file://PATH or s3://BUCKET/PREFIX.

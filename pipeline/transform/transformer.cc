@@ -25,13 +25,14 @@ StatusOr<Size> Transformer::OutputSize(const StoredImage& stored) const {
   return size;
 }
 
-Status Transformer::Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out) {
+Status Transformer::Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out) const {
+  // Its memory belongs to the thread, and not to each of a server's many clients.
+  thread_local Workpiece workpiece;
   ASSIGN_OR_RETURN(const std::unique_ptr<ImageDecoder> image, Open(stored, boxes));
-  workpiece_.Start(*image, boxes);
+  workpiece.Start(*image, boxes);
   Random random(stored.seed);
-  for (const auto& operation : transform_.operations)
-    RETURN_IF_ERROR(operation(workpiece_, random));
-  ASSIGN_OR_RETURN(const Pixels pixels, workpiece_.Settle(floats_ ? nullptr : out));
+  for (const auto& operation : transform_.operations) RETURN_IF_ERROR(operation(workpiece, random));
+  ASSIGN_OR_RETURN(const Pixels pixels, workpiece.Settle(floats_ ? nullptr : out));
   const size_t values = pixels.size.width * kChannels;
   for (int y = 0; floats_ && y < pixels.size.height; ++y) {
     Normalize(pixels.Row(y), values, reinterpret_cast<float*>(out) + y * values);

@@ -14,7 +14,7 @@ struct StoredImage {
   uint64_t seed = 0;
 };
 
-// Turns stored images into transformed samples. One thread uses one, for the memory it keeps.
+// Turns stored images into transformed samples. Any number of threads may share one.
 class Transformer {
  public:
   // `transform` is the recipe's, and must outlive it.
@@ -25,7 +25,7 @@ class Transformer {
 
   // Writes OutputSize(stored) packed pixels: bytes, or normalised floats for a float32 payload.
   // The boxes follow them, and `boxes` shrinks to those that are left.
-  Status Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out);
+  Status Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out) const;
 
  private:
   // Sixteen pixels: a whole number of vectors, so that the compiler vectorises the loop over them.
@@ -40,7 +40,6 @@ class Transformer {
   const bool upright_;
   std::array<float, kPeriod> scales_{};
   std::array<float, kPeriod> shifts_{};
-  Workpiece workpiece_;
 };
 
 }  // namespace feedbench

@@ -105,6 +105,15 @@ TEST(PlacementTest, RanksTakeWholeCoresNearTheirGpus) {
               ElementsAre("2+6 w x1", "3+7 x x1", "0-1,4+5 y x3"));
 }
 
+TEST(PlacementTest, AModelKeepsACoreIfThatLeavesOneForLoading) {
+  Seat seat = TwoSockets("model: 'cnn'");
+  seat.set_command("run");
+  EXPECT_EQ(Placed(std::vector(4, seat))[0], "2+6 w x1");
+  EXPECT_EQ(Placed(std::vector(8, seat))[0], "2+ w x1");
+  seat.mutable_scenario()->set_reserve_cores(0);
+  EXPECT_EQ(Placed(std::vector(4, seat))[0], "2,6+ w x2");
+}
+
 TEST(PlacementTest, GpusGoByLocalRankAndNoCoreIsLeftOut) {
   const std::vector seats = {TwoSockets(), TwoSockets("", "b"), TwoSockets()};
   EXPECT_THAT(Placed(seats), ElementsAre("0,2,4,6+ w x4", "0-7+ w x8", "1,3,5,7+ x x4"));

@@ -19,7 +19,7 @@ std::string NetVerdict(const std::string& more, const std::string& run = "") {
   auto result = FromText<Result>(R"(command: "net"
       hosts { role: "trainer" machine_id: "a" cores: 8 network { interface: "eth0" } }
       hosts { role: "server" machine_id: "b" cores: 8 network { send_buffer_bytes: 4e6 } }
-      runs { name: "grpc" transport { name: "grpc" hosts { busiest_core: 0.2 } } connections: 1
+      runs { name: "grpc" transport { name: "grpc" hosts { busiest_core: 0.2 } } connections: 1 prefetch: 4
              bytes_per_second { median: 1e8 } samples_per_second { median: 100 }
              stages { name: "network" stall_share: 1 } })");
   result.MergeFrom(FromText<Result>(more));
@@ -39,7 +39,7 @@ TEST(TransportLimitTest, IsTheLinkUnlessAHostIsBusy) {
   EXPECT_THAT(NetVerdict("", "trainer { cpu_seconds_per_sample { median: 0.01 } }"),
               EndsWith("1.0 cores busy for 1 connection: host-limited."));
   EXPECT_THAT(NetVerdict("", "prefetch: 1 prefetch_stall_share: 0.9"),
-              EndsWith("raise --prefetch: host-limited."));
+              EndsWith("try --prefetch 8: host-limited."));
 }
 
 TEST(TransportLimitTest, IsAFullLinkHoweverBusyTheHosts) {

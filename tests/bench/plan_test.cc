@@ -27,8 +27,9 @@ TEST_F(PlanTest, EachLimitGivesItsOwnRate) {
   EXPECT_EQ(Predicted("link=rate=150MB/s payload=float32"), "250 network");
   EXPECT_EQ(Predicted("link=rate=150MB/s payload=encoded"), "1500 network");
   EXPECT_EQ(Predicted("payload=encoded"), "4000 decode");
-  EXPECT_EQ(Predicted("link=rtt=100ms,window=15MB connections=2"), "2000 network");
-  EXPECT_EQ(Predicted("storage_link=rtt=50ms reads_in_flight=10"), "200 storage");
+  EXPECT_EQ(Predicted("link=rtt=100ms,window=15MB connections=2"), "2000 connections");
+  EXPECT_EQ(Predicted("storage_link=rtt=50ms reads_in_flight=10"), "200 reads_in_flight");
+  EXPECT_EQ(Predicted("storage_link=rtt=100ms read_ahead_bytes=20MB"), "1280 read_ahead");
   EXPECT_EQ(Predicted("step=64ms"), "1000 step");
   EXPECT_EQ(Predicted("step=64ms copy_rate=150MB/s feed=synchronous"), "500 feed");
   EXPECT_EQ(Predicted("prefetch=1 link=rtt=996ms,window=1GB"), "64 prefetch");
@@ -43,8 +44,9 @@ TEST_F(PlanTest, HyperthreadsAreNotCores) {
 }
 
 TEST_F(PlanTest, ACeilingFromTooFewConnectionsIsNotTheNetworks) {
-  result.mutable_scenario()->set_connections(1);
-  EXPECT_EQ(Predicted("mode=remote"), "13333 network");
+  for (Stage& stage : *result.mutable_runs(1)->mutable_stages())
+    stage.set_at_least(stage.name() == "network");
+  result.mutable_runs(1)->set_bottleneck("connections");
   EXPECT_EQ(Predicted("connections=4"), "16000 decode");
 }
 

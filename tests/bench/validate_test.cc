@@ -95,7 +95,7 @@ TEST(DrawTest, ServersShareAPlantedThrottle) {
 TEST(HandSetTest, SizesRiseWithinMemoryAndNeverFall) {
   const auto run = FromText<feedbench::Run>(
       "samples_per_second { median: 100 } prefetch: 6 connections: 2 "
-      "reading { reads_in_flight: 64 }");
+      "reading { reads_in_flight: 64 read_ahead_bytes: 67108864 }");
   const auto sizes = [&](double batch_bytes) {
     return HandSetSizes(run, {.batch_bytes = batch_bytes}, 8e9, 4);
   };

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "common/buffer_pool.h"
+#include "common/machine.h"
 #include "common/pacer.h"
 #include "common/streaming_copy.h"
 #include "common/worker_pool.h"
@@ -66,7 +67,7 @@ TEST(WorkerPoolTest, RunsEachItemOnceWithinTheQueuesLimit) {
   for (size_t loop = 0; loop < 10; ++loop) {
     queue.Push({.items = 20,
                 .each =
-                    [&, loop](size_t item, size_t) {
+                    [&, loop](size_t item) {
                       EXPECT_LE(++working, 3);
                       std::this_thread::sleep_for(1ms);
                       ++runs[loop * 20 + item];
@@ -78,6 +79,20 @@ TEST(WorkerPoolTest, RunsEachItemOnceWithinTheQueuesLimit) {
   for (const std::atomic<int>& count : runs) EXPECT_EQ(count, 1);
 }
 
+TEST(WorkerPoolTest, ThreadsOfEveryGroupHelpWithOneLoop) {
+  constexpr size_t kThreads = 24;
+  WorkerPool pool(kThreads, "test", std::vector(6, AllowedCpus()));
+  WorkerPool::Queue queue(pool);
+  for (int round = 0; round < 50; ++round) {
+    std::latch all_begun(kThreads);
+    std::latch done(1);
+    queue.Push(
+        {kThreads, [&](size_t) { all_begun.arrive_and_wait(); }, [&] { done.count_down(); }});
+    done.wait();
+    EXPECT_TRUE(all_begun.try_wait());
+  }
+}
+
 TEST(WorkerPoolTest, SharesItsTimeAndNotItsTurns) {
   WorkerPool pool(1, "test");
   WorkerPool::Queue greedy(pool, 1);
@@ -87,7 +102,7 @@ TEST(WorkerPoolTest, SharesItsTimeAndNotItsTurns) {
   std::latch done(5);
   const auto push = [&](WorkerPool::Queue& queue, char name, int cost_ms) {
     queue.Push({1,
-                [&, cost_ms](size_t, size_t) {
+                [&, cost_ms](size_t) {
                   pushed.wait();
                   std::this_thread::sleep_for(std::chrono::milliseconds(cost_ms));
                 },
@@ -111,13 +126,13 @@ TEST(WorkerPoolTest, ALongLoopDoesNotHoldAnotherUserUp) {
   WorkerPool::Queue greedy(pool, 1);
   WorkerPool::Queue modest(pool, 1);
   greedy.Push({1000,
-               [&](size_t, size_t) {
+               [&](size_t) {
                  if (items++ == 0) begun.count_down();
                  std::this_thread::sleep_for(std::chrono::milliseconds(10));
                },
                [] {}});
   begun.wait();
-  modest.Push({1, [](size_t, size_t) {}, [&] { done.count_down(); }});
+  modest.Push({1, [](size_t) {}, [&] { done.count_down(); }});
   done.wait();
   EXPECT_LT(items, 1000);
 }
@@ -129,7 +144,7 @@ TEST(WorkerPoolTest, DestroyingAQueueDropsWhatHasNotBegun) {
   {
     WorkerPool::Queue queue(pool, 2);
     queue.Push({100'000,
-                [&](size_t, size_t) {
+                [&](size_t) {
                   ++begun;
                   std::this_thread::sleep_for(1ms);
                 },

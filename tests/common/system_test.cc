@@ -35,6 +35,16 @@ TEST(CpuQuotaTest, ReadsVersionOneInAContainerThatSeesOnlyItsOwnGroup) {
   EXPECT_EQ(CpuQuota("5:memory:/docker/a\n4:cpu,cpuacct:/docker/a\n", root.path()), 2);
 }
 
+TEST(MemoryLimitTest, IsTheContainersInEitherVersion) {
+  const TempFolder root({{"memory.max", "max\n"},
+                         {"pod/memory.max", "8000000000\n"},
+                         {"pod/job/memory.max", "max\n"},
+                         {"memory/memory.limit_in_bytes", "4000000000\n"}});
+  EXPECT_EQ(MemoryLimit("0::/pod/job\n", root.path()), 8e9);
+  EXPECT_EQ(MemoryLimit("0::/\n", root.path()), std::nullopt);
+  EXPECT_EQ(MemoryLimit("5:memory:/docker/a\n", root.path()), 4e9);
+}
+
 TEST(AtomicFileTest, LeavesTheOldFileUnlessCommitted) {
   const TempFolder folder(Files{{"result", "old"}});
   const std::filesystem::path path = folder.path() / "result";

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -165,6 +166,11 @@ def log_of(server):
     _, log = server.communicate(timeout=30)
     assert server.returncode == 0
     return [json.loads(line) for line in log.splitlines()]
+
+
+def after_estimate(error):
+    """A long command says first how long it will take."""
+    return re.sub(r"\Ameasuring should take about .*\n", "", error)
 
 
 def unwrapped(screen):

@@ -2,6 +2,7 @@
 
 import datetime
 import http.server
+import itertools
 import json
 import re
 import threading
@@ -114,7 +115,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.headers["If-Match"] not in (None, self.server.etag(key)):
             return self.refuse(412, "PreconditionFailed")
         with self.server.lanes:
-            time.sleep(self.server.delay)
+            time.sleep(next(self.server.delays))
         body = whole[first : last + 1]
         headers = {
             "Content-Range": f"bytes {first}-{last}/{len(whole)}",
@@ -156,7 +157,7 @@ class MockAws(http.server.ThreadingHTTPServer):
         """A client that has had enough just hangs up."""
 
     def serve_at_once(self, requests, seconds):
-        self.lanes, self.delay = threading.Semaphore(requests), seconds
+        self.lanes, self.delays = threading.Semaphore(requests), itertools.repeat(seconds)
 
     def etag(self, key):
         return f'"{zlib.crc32(self.objects[key])}"'

@@ -56,7 +56,7 @@ def test_min_utilization_sets_the_status_and_names_the_stage(feedbench, images, 
     error = feedbench(*options, "--duration", "400ms", "--throttle", "storage=30", status=3)
     assert error.count("with storage (emulated) at fault") == 2
     assert "is under 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
-    assert "too short" in feedbench(*options, "--epochs", 1, "--max-samples", 4, status=4)
+    assert "too short" in feedbench(*options, "--epochs", 1, "--max-samples", 2, status=4)
 
 
 def test_cut_records_are_read_whole_and_delivered_in_part(feedbench, tmp_path):

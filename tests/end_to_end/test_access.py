@@ -1,10 +1,12 @@
 """Who may load, and what becomes of those who may not."""
 
+import json
 import socket
 import stat
 import subprocess
 import urllib.parse
 
+import psutil
 import pytest
 from harness import ENDLESS, QUICK, eventually, log_of, metrics
 
@@ -147,3 +149,36 @@ def test_tls_can_be_measured_with_no_certificates_at_hand(feedbench, images):
 )
 def test_a_server_does_not_start_half_guarded(feedbench, options, cause):
     assert cause in feedbench("serve", *options, status=2, timeout=20)
+
+
+def test_a_renewed_certificate_is_used_and_a_broken_one_is_not(feedbench, images, certs):
+    def trusted_by(authority):
+        load = [*LOAD, "--server", server.address, "--tls-ca", f"{authority}/ca.pem"]
+        with feedbench.start(*load) as client:
+            client.communicate()
+        return client.returncode == 0
+
+    with feedbench.serve("--data", images, *SERVING) as server:
+        (certs / "server.pem").write_bytes((certs.parent / "other/server.pem").read_bytes())
+        while json.loads(server.stderr.readline())["event"] != "certificate_kept":
+            pass
+        assert trusted_by("certs")
+        (certs / "server.key").write_bytes((certs.parent / "other/server.key").read_bytes())
+        eventually(lambda: trusted_by("other"))
+        assert not trusted_by("certs")
+
+
+def test_the_ports_for_blank_batches_need_the_ticket(feedbench, certs):
+    with feedbench.serve(*SERVING, *TOKEN, "--raw-tcp-port", 0, "--plain-port", 0) as server:
+        net = ["net", "--batch-bytes", 1000, "--duration", "50ms", "--repeats", 1]
+        runs = feedbench.runs(*net, "--server", server.address, *TRUSTING, *TOKEN, "--tls", "off,on")
+        assert {"tcp", "grpc tls=off"} <= set(runs)
+        ports = [
+            it.laddr.port
+            for it in psutil.Process(server.pid).connections()
+            if it.status == psutil.CONN_LISTEN
+            and f":{it.laddr.port}" not in server.address + server.metrics
+        ]
+        assert len(ports) == 2
+        errors = [feedbench(*net, "--server", f"127.0.0.1:{port}", status=1) for port in ports]
+        assert any("token" in error for error in errors)

@@ -55,8 +55,17 @@ def test_a_result_has_every_figure_and_its_scenario_runs_again(feedbench, images
     assert again["scenario"] == {**result["scenario"], "isolate": False}
 
 
-def test_fewer_batches_than_the_warm_up_are_too_short_to_measure(feedbench, images):
-    result = feedbench.result("run", "--data", images, "--epochs", 1, *QUICK)
+def test_an_epoch_that_warm_up_would_use_up_is_measured_from_its_start(feedbench, images):
+    options = ["--epochs", 1, "--batch-size", 26, "--throttle", "decode=200", *QUICK]
+    result = feedbench.result("run", "--data", images, *options)
+    for run in result["runs"]:
+        assert (run["measured_steps"], run["bottleneck"]) == (4, "decode")
+        assert 50 < run["samples_per_second"]["median"] < 280
+    assert "rough" in [warning["code"] for warning in result["warnings"]]
+
+
+def test_one_batch_is_too_short_to_measure(feedbench, images):
+    result = feedbench.result("run", "--data", images, "--epochs", 1, "--batch-size", 101, *QUICK)
     assert result["verdict"] == "Too short to measure."
     assert result["warnings"][0]["code"] in ("too_short", "unoptimized_build")
     assert "samples_per_second" not in result["runs"][0]

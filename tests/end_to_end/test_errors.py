@@ -7,7 +7,7 @@ import signal
 import socket
 
 import pytest
-from harness import ENDLESS, QUICK, eventually
+from harness import after_estimate, ENDLESS, QUICK, eventually
 
 PROMPT = 20
 LONG = [*ENDLESS, *QUICK]
@@ -31,7 +31,7 @@ LONG = [*ENDLESS, *QUICK]
         ("run --link rtt=1ms,stall=2s", "START+LENGTH"),
         ("run --tls-ca ca.pem", "are for --server"),
         ("run --server a:1 --server-count 2", "conflicts"),
-        ("net --connections 1,100", "100 is outside the range"),
+        ("net --connections 1,2000", "2000 is outside the range"),
         ("net --sweep seed=1/2", "is not KEY=A/B/"),
         ("stress --soak 1h", "Give one, such as --clients 16"),
         ("certs", "needs --out"),
@@ -127,7 +127,7 @@ def test_ctrl_c_saves_the_finished_repeats_as_partial(feedbench, images, tmp_pat
     feedbench.await_thread("feedbench-trainer", "receive")
     os.killpg(run.pid, signal.SIGINT)
     out, err = run.communicate(timeout=PROMPT)
-    assert (run.returncode, err) == (1, "error: interrupted\n")
+    assert (run.returncode, after_estimate(err)) == (1, "error: interrupted\n")
     assert "This result is partial." in out
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["partial"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness import ENDLESS, HUNG, QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
+from harness import after_estimate, ENDLESS, HUNG, QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
 from namespaces import TRAINER
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]
@@ -164,7 +164,7 @@ def test_every_other_rank_names_the_one_that_was_lost(feedbench, images, victim,
         processes[victim].send_signal(blow)
         errors = errors_of(processes[:victim] + processes[victim + 1 :], timeout=60)
     for error in errors:
-        assert error.startswith(f"error: rank {victim} ")
+        assert after_estimate(error).startswith(f"error: rank {victim} ")
         assert cause in error
 
 
@@ -174,7 +174,7 @@ def test_a_rank_that_goes_without_a_word_is_named_within_seconds(feedbench, imag
         feedbench.await_thread("feedbench-trainer", "feed")
         os.killpg(processes[2].pid, signal.SIGKILL)
         for error in errors_of(processes[:2], timeout=60):
-            assert error.startswith("error: rank 2 ")
+            assert after_estimate(error).startswith("error: rank 2 ")
 
 
 def own_ends(within, *state):

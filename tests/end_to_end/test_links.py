@@ -33,10 +33,7 @@ def test_connections_grow_until_their_windows_carry_the_load(feedbench, images, 
     assert run["prefetch"] > run["connections"]
 
 
-@pytest.mark.parametrize(
-    ("options", "grows"),
-    [([], True), (["--step", "400ms", "--epochs", 2], False), (["--reads-in-flight", 64], False)],
-)
+@pytest.mark.parametrize(("options", "grows"), [([], True), (["--reads-in-flight", 64], False)])
 def test_reads_in_flight_grow_if_the_stores_delay_limits_the_run(feedbench, aws, options, grows):
     aws.objects = {f"{index:03}.bin": bytes(100) for index in range(400)}
     arguments = ["--data", "s3://bucket", "--format", "records", "--mode", "local", *QUICK]

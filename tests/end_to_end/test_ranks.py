@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import ENDLESS, HUNG, QUICK, eventually, stages, threads, write_folder
+from harness import after_estimate, ENDLESS, HUNG, QUICK, eventually, stages, threads, write_folder
 
 
 def trainers(feedbench, count):
@@ -86,7 +86,7 @@ def test_a_dead_rank_ends_the_job_and_is_named(feedbench, images, blow, cause):
         os.kill(trainers(feedbench, 3)[1], blow)
         _, error = process.communicate(timeout=30)
     assert process.returncode == 1
-    assert error.startswith("error: local run: rank 1: ")
+    assert after_estimate(error).startswith("error: local run: rank 1: ")
     assert cause in error
 
 

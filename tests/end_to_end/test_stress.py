@@ -42,7 +42,7 @@ def test_an_arrival_rate_is_not_exceeded(feedbench, images):
     assert 24 < run["stress"]["batches_per_second"]["median"] < 34
 
 
-@pytest.mark.parametrize("limit", [["--max-clients", 2], ["--memory-bytes", "150MB"]])
+@pytest.mark.parametrize("limit", [["--max-clients", 2], ["--memory-bytes", "15MB"]])
 def test_overload_is_refused_and_the_rest_go_on(feedbench, images, limit):
     with feedbench.serve("--data", images, *limit) as server:
         options = ["--server", server.address, "--clients", "2,5", "--duration", "300ms"]

@@ -91,4 +91,4 @@ def test_cpu_time_is_spent_and_labelled_as_emulated(feedbench, images):
     assert stages(remote)["decode"]["emulated"]
     assert remote["server"]["cpu_seconds_per_sample"]["median"] > 0.004
     screen = feedbench("run", "--data", images, *options, "--duration", "300ms")
-    assert "whose cpu_time is emulated" in unwrapped(screen)
+    assert "whose cost is emulated" in unwrapped(screen)

@@ -30,6 +30,45 @@ TEST_F(ServerTest, SendsTheLocalBatchesWhateverTheChunksConnectionsAndPrefetch) 
   }
 }
 
+TEST_F(ServerTest, BatchesThatTravelInPartsAreTheSame) {
+  Start();
+  const std::string order = "order { recipe { batch_size: 4 shuffle: true } steps { count: 12 } }";
+  const std::vector<std::string> local = Must(Load("open { " + order + " }"));
+  for (const auto& [part, connections] : {std::pair(1024, 1), {50'001, 5}, {600'000, 2}}) {
+    EXPECT_EQ(Must(Load(fmt::format(
+                  "open {{ {} part_bytes: {} chunk_bytes: 20000 }} route {{ connections: {} }}",
+                  order, part, connections))),
+              local);
+  }
+}
+
+TEST_F(ServerTest, AServerThatHasMovedIsFoundByItsName) {
+  Start();
+  const uint16_t port = servers[0]->address().port;
+  route.mutable_servers(0)->set_address(fmt::format("127.0.0.2:{}", port));
+  const std::string text =
+      "route {} open { order { recipe { batch_size: 2 } steps { count: 3 } } }";
+  EXPECT_THAT(Load(text), FailsWith("lost the server"));
+  route.mutable_servers(0)->set_lookup(fmt::format("localhost:{}", port));
+  EXPECT_EQ(Must(Load(text)).size(), 3);
+}
+
+TEST_F(ServerTest, TheRawPortOfAGuardedServerNeedsTheTicket) {
+  const TempFolder secrets(Files{{"token", "hush"}});
+  options.set_token_file(secrets.path() / "token");
+  options.set_raw_tcp_port(0);
+  Start();
+  const ServerDescription description = servers[0]->Describe();
+  route.mutable_access()->set_token("hush");
+  route.mutable_servers(0)->set_raw_tcp_address(
+      fmt::format("127.0.0.1:{}", description.raw_tcp_port()));
+  const std::string blank =
+      "route {} open { order { recipe { batch_size: 1 } scope: BLANK steps { count: 3 } } }";
+  EXPECT_FALSE(Load(blank).ok());
+  route.mutable_access()->set_ticket(description.ticket());
+  EXPECT_EQ(Must(Load(blank)).size(), 3);
+}
+
 TEST_F(ServerTest, SendsNoMoreThanTheCredit) {
   Start();
   const auto source = Must(Connect(kEndless));
@@ -89,13 +128,13 @@ TEST_F(ServerTest, RefusesWhatItDoesNotOfferAndGoesOn) {
 }
 
 TEST_F(ServerTest, RefusesCreditBeyondItsMemoryBudget) {
-  options.set_memory_bytes(70e6);
+  options.set_memory_bytes(10e6);
   Start();
   EXPECT_THAT(Load(kEndless, 100), FailsWith("memory budget"));
 }
 
 TEST_F(ServerTest, HoldsBackElasticCreditThatItHasNoRoomFor) {
-  options.set_memory_bytes(70e6);
+  options.set_memory_bytes(10e6);
   Start();
   EXPECT_EQ(Must(Load("open { elastic: true order { recipe { batch_size: 2 } steps { count: 120 } "
                       "} } route {}",
@@ -125,7 +164,7 @@ TEST_F(ServerTest, StrangersOnAnOpenPortCannotCrowdATrainerOut) {
 }
 
 TEST_F(ServerTest, ClaimsTheStoredBytesOfBatchesThatDecodeToLittle) {
-  options.set_memory_bytes(1e6);
+  options.set_memory_bytes(2e5);
   Start();
   EXPECT_THAT(Load("route {} open { order { recipe { batch_size: 1 transform: 'resize([1,1])' } "
                    "read_ahead_bytes: 1 } }",

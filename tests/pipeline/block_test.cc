@@ -4,7 +4,7 @@
 
 #include "common/histogram.h"
 #include "pipeline/dataset/block_shuffle.h"
-#include "pipeline/read_source.h"
+#include "pipeline/pipeline.h"
 #include "tests/fixtures.h"
 
 namespace feedbench {

@@ -19,17 +19,18 @@ class PipelineTest : public testing::Test {
     Credit credit;
     credit.Grant(1000);
     const SourceOpener open = [&](const Order& wanted, Credit& granted) {
-      return OpenPipeline(&dataset, wanted, {granted, workers, buffers});
+      return OpenPipeline(&dataset, wanted, {granted, threads, memory, buffers});
     };
     ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source,
                      order.recipe().payload() == Recipe::ENCODED
-                         ? OpenDecoder(open, order, {credit, workers, buffers})
+                         ? OpenDecoder(open, order, {credit, threads, memory, buffers})
                          : open(order, credit));
     return Drain(*source);
   }
 
   Files files = SmallJpegs(23);
-  WorkerPool workers{5, "decode"};
+  LoaderThreads threads{5};
+  MemoryBudget memory{1 << 30};
   BufferPool buffers;
 };
 
@@ -118,7 +119,7 @@ TEST_F(PipelineTest, NothingIsAssembledWithoutCreditAndCancellingEndsTheWait) {
   });
   Credit credit;
   const auto source = Must(OpenPipeline(&dataset, FromText<Order>("recipe { batch_size: 2 }"),
-                                        {credit, workers, counted}));
+                                        {credit, threads, memory, counted}));
   credit.Grant(3);
   const std::vector held = {Must(source->Next()), Must(source->Next()), Must(source->Next())};
   std::future<NextBatch> fourth = std::async(std::launch::async, [&] { return source->Next(); });

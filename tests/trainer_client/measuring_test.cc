@@ -27,12 +27,16 @@ struct Costs {
 
 // Plays a remote pipeline of serial stages through the trainer's own warm-up and recorder.
 Measurement Simulate(const Costs& ms) {
-  auto trial = FromText<Trial>("open { order { recipe { batch_size: 1 } } } warm_up_seconds: 0.5");
+  auto trial = FromText<Trial>(
+      "open { order { recipe { batch_size: 1 } } } warm_up_seconds: 0.5 longest_warm_up_seconds: "
+      "60");
   trial.set_prefetch(ms.prefetch);
   const int64_t transit = ms.transit * kMs;
-  WarmUp warm_up(trial, Duration(2 * transit), {});
+  MemoryBudget memory(1 << 30);
+  FlowSizer sizer(trial, Duration(2 * transit), memory);
+  WarmUp warm_up(trial, sizer, Duration(2 * transit), {});
   Recorder recorder(trial, nullptr, Duration(transit), {}, 0);
-  std::deque<int64_t> grants(warm_up.prefetch(), 0);
+  std::deque<int64_t> grants(sizer.prefetch(), 0);
   const std::array costs = {ms.storage, ms.decode, ms.network, ms.feed};
   std::array<int64_t, 4> free{};
   for (int64_t now = 0; recorder.steps() < 120;) {
@@ -50,13 +54,17 @@ Measurement Simulate(const Costs& ms) {
       ready = std::max(ready, visit.ended_ns());
     }
     const int64_t usable = std::max(now, ready);
-    grants.insert(grants.end(), warm_up.Take(FromNanos(usable), header), usable);
-    recorder.Add(header, {FromNanos(now), FromNanos(usable), FromNanos(usable + ms.step * kMs)});
+    const Stall stall = recorder.Add(
+        header, {FromNanos(now), FromNanos(usable), FromNanos(usable + ms.step * kMs)});
+    grants.push_back(usable);
     now = usable + ms.step * kMs;
-    if (warm_up.over() && !recorder.measuring()) recorder.OpenWindow({});
+    if (recorder.measuring()) continue;
+    grants.insert(grants.end(), sizer.Take(FromNanos(usable), header, stall), usable);
+    warm_up.Take(FromNanos(usable), header, stall);
+    if (warm_up.Over(FromNanos(now))) recorder.OpenWindow({});
   }
   Measurement measurement = recorder.Finish({});
-  measurement.set_prefetch(warm_up.prefetch());
+  measurement.set_prefetch(sizer.prefetch());
   return measurement;
 }
 
@@ -102,40 +110,74 @@ TEST(WarmUpTest, ThePrefetchGrowsToWhatTheDistanceNeedsAndNoFurther) {
   EXPECT_LE(distant.prefetch(), 70);
 }
 
-TEST(WarmUpTest, ThePrefetchStaysWithinAGibibyte) {
-  WarmUp warm_up(FromText<Trial>("open { order { recipe { batch_size: 1 } } }"),
-                 std::chrono::seconds(1), {});
-  const auto header = FromText<BatchHeader>("payload_bytes: 104857600");
-  for (int batch = 0; batch < 1000; ++batch) warm_up.Take(FromNanos(batch * kMs), header);
-  EXPECT_EQ(warm_up.prefetch(), 10);
+TEST(FlowSizerTest, ThePrefetchFollowsTheMemoryBudget) {
+  const auto trial = FromText<Trial>("open { order { recipe { batch_size: 1 } } }");
+  const auto header = FromText<BatchHeader>("payload_bytes: 100000000");
+  for (const uint64_t gigabytes : {4, 40}) {
+    MemoryBudget memory(gigabytes * 1'000'000'000);
+    FlowSizer sizer(trial, std::chrono::seconds(1), memory);
+    for (int batch = 0; batch < 5000; ++batch) sizer.Take(FromNanos(batch * kMs), header, {});
+    EXPECT_EQ(sizer.prefetch(), gigabytes * 15 / 2);
+    EXPECT_TRUE(sizer.out_of_memory());
+  }
 }
 
-TEST(WarmUpTest, ConnectionsGrowToTwiceTheWindowsThatTheRateFills) {
-  WarmUp warm_up(
-      FromText<Trial>(
-          "open { order { recipe { batch_size: 1 } } } route { servers {} window_bytes: 1000 }"),
-      std::chrono::milliseconds(100), {});
+// After ten seconds in which each connection carries so many batches a second, and the server makes
+// at most `most`.
+uint32_t ConnectionsAfter(const std::string& route, Duration round_trip, double each, double most) {
+  const auto trial = FromText<Trial>(fmt::format(
+      "open {{ order {{ recipe {{ batch_size: 1 }} }} }} route {{ servers {{}} {} }}", route));
   const auto header = FromText<BatchHeader>("payload_bytes: 1000");
-  // A window carries 10 batches a second, and the server makes 50.
-  for (int64_t now = 0; !warm_up.over();
-       now += std::max<int64_t>(100 / warm_up.connections(), 20) * kMs) {
-    warm_up.Take(FromNanos(now), header);
+  MemoryBudget memory(1 << 30);
+  FlowSizer sizer(trial, round_trip, memory);
+  for (Instant now; now < Instant() + std::chrono::seconds(10);) {
+    const double carried = each * sizer.connections();
+    const Duration wait = FromSeconds(1 / std::min(carried, most));
+    now += wait;
+    sizer.Take(now, header, {wait, carried < most ? Visit::NETWORK : Visit::DECODE});
   }
-  EXPECT_THAT(warm_up.connections(), testing::AnyOf(10, 11));
-  EXPECT_GT(warm_up.prefetch(), warm_up.connections() + 5);
+  EXPECT_GT(sizer.prefetch(), sizer.connections());
+  return sizer.connections();
+}
+
+TEST(FlowSizerTest, ConnectionsGrowToAboutTwiceTheWindowsThatTheRateFills) {
+  const uint32_t connections =
+      ConnectionsAfter("window_bytes: 1000", std::chrono::milliseconds(100), 10, 1000);
+  EXPECT_THAT(connections, testing::AllOf(testing::Ge(140), testing::Le(320)));
+}
+
+TEST(FlowSizerTest, ConnectionsGrowNearbyTooWhileEachIsBoundByItsCore) {
+  EXPECT_EQ(ConnectionsAfter("window_bytes: 1000000 most_connections: 100", {}, 100, 3000), 32);
+  EXPECT_EQ(ConnectionsAfter("most_connections: 100 fixed_connections: true", {}, 100, 3000), 1);
+}
+
+TEST(WarmUpTest, EndsAtItsLongestHoweverSlowTheBatches) {
+  const auto trial = FromText<Trial>("warm_up_seconds: 0.5 longest_warm_up_seconds: 2");
+  MemoryBudget memory(1 << 30);
+  const FlowSizer sizer(trial, {}, memory);
+  WarmUp warm_up(trial, sizer, {}, {});
+  warm_up.Take({}, {}, {});
+  EXPECT_FALSE(warm_up.Over(FromNanos(1900 * kMs)));
+  EXPECT_TRUE(warm_up.Over(FromNanos(2000 * kMs)));
 }
 
 TEST(WarmUpTest, OutlastsWhatWasReadDuringASlowFirstStep) {
-  WarmUp warm_up(FromText<Trial>("prefetch: 4 warm_up_seconds: 0.5"), {}, {});
+  const auto trial = FromText<Trial>("prefetch: 4 warm_up_seconds: 0.5 longest_warm_up_seconds: 2");
+  MemoryBudget memory(1 << 30);
+  FlowSizer sizer(trial, {}, memory);
+  WarmUp warm_up(trial, sizer, {}, {});
   // Storage reads a batch in 20 ms. The first step takes a second, and the others 2 ms.
   int64_t batches = 0;
-  for (int64_t now = 0; !warm_up.over(); now += batches == 1 ? 1000 : 2) {
+  int64_t now = 0;
+  do {
     const int64_t read = ++batches * 20;
     now = std::max(now, read);
-    warm_up.Take(
-        FromNanos(now * kMs),
-        FromText<BatchHeader>(fmt::format("visits {{ stage: STORAGE ended_ns: {} }}", read * kMs)));
-  }
+    const auto header =
+        FromText<BatchHeader>(fmt::format("visits {{ stage: STORAGE ended_ns: {} }}", read * kMs));
+    sizer.Take(FromNanos(now * kMs), header, {});
+    warm_up.Take(FromNanos(now * kMs), header, {});
+    now += batches == 1 ? 1000 : 2;
+  } while (!warm_up.Over(FromNanos(now * kMs)));
   // The trainer catches up at the 57th.
   EXPECT_THAT(batches, testing::AllOf(testing::Ge(57), testing::Le(62)));
 }
@@ -174,8 +216,10 @@ TEST(RecorderTest, TheSeriesKeepsEverySampleInBoundedSpace) {
 std::string AuditOf(const std::string& recipe, uint64_t steps,
                     const std::vector<std::string>& headers) {
   Auditor auditor(Schedule(5, FromText<Recipe>(recipe)));
-  for (const std::string& header : headers)
-    EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header), 1).ok());
+  for (const std::string& header : headers) {
+    EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header)).ok());
+    auditor.AddHash(1);
+  }
   return auditor.Finish(FromText<Steps>(fmt::format("count: {}", steps))).ShortDebugString();
 }
 

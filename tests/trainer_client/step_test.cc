@@ -88,7 +88,7 @@ TEST(RankGroupTest, AuditorsFindASampleThatTwoRanksReceivedAndExcusePadding) {
           return Status();
         });
     for (const std::string& header : received[rank])
-      EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header), 0).ok());
+      EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header)).ok());
     EXPECT_TRUE(auditor.CompareRanks().ok());
     EXPECT_EQ(auditor.claimed(), rank == 0 ? 4 : 2);
     EXPECT_EQ(auditor.distinct(), 5);

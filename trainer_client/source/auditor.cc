@@ -10,7 +10,7 @@
 
 namespace feedbench {
 
-Status Auditor::Add(const BatchHeader& header, uint64_t hash) {
+Status Auditor::Add(const BatchHeader& header) {
   // Comparing stops the ranks, so it is put off until there is this much to compare.
   constexpr size_t kMostHeldBytes = 16 << 20;
   const uint64_t step = header.step();
@@ -33,7 +33,6 @@ Status Auditor::Add(const BatchHeader& header, uint64_t hash) {
   audit_.set_repeated(audit_.repeated() + stale - excused);
   audit_.set_missing(audit_.missing() + std::max(owed - fresh - excused, 0.0));
   claimed_ += static_cast<uint64_t>(std::max(fresh - (padding - excused), 0.0));
-  digest_ += hash;
   ++batches_;
   return {};
 }

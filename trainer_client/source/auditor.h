@@ -24,7 +24,9 @@ class Auditor {
       : schedule_(schedule), unite_(std::move(unite)), epoch_bytes_((schedule.samples() + 7) / 8) {}
 
   // Batches come in step order. Only `unite` can fail.
-  Status Add(const BatchHeader& header, uint64_t hash);
+  Status Add(const BatchHeader& header);
+  // Of each of those, in any order.
+  void AddHash(uint64_t hash) { digest_ += hash; }
 
   // If the order had an end, the steps that never came are missing, and there is a digest.
   Audit Finish(const Steps& ordered) const;

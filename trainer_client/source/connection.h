@@ -8,6 +8,9 @@
 
 namespace feedbench {
 
+// So many always fit the server's limit on a request.
+inline constexpr int kMostStepsInARequest = 4096;
+
 // The client's end of one Load stream, on a socket of its own. Every wait ends when the server
 // dies or falls silent.
 class Connection {

@@ -24,7 +24,9 @@ constexpr double kWorthMoving = 0.8;
 }  // namespace
 
 Dispatcher::Dispatcher(size_t servers, const DatasetSummary& dataset, const Recipe& recipe)
-    : servers_(servers), first_choice_(size_t{recipe.rank()} * BlockSettings(recipe).lanes) {
+    : servers_(servers),
+      first_choice_(size_t{recipe.rank()} * BlockSettings(recipe).lanes),
+      splitting_(uint64_t{std::max(recipe.ranks(), 1U)} * BlockSettings(recipe).lanes) {
   if (dataset.shards() == 0) return;
   const BlockSettings settings(recipe);
   lane_owners_.resize(settings.lanes);
@@ -88,16 +90,25 @@ size_t Dispatcher::ChooseForStep(const std::vector<double>& costs) {
 }
 
 size_t Dispatcher::ChooseForLane(uint64_t step, const std::vector<double>& costs) {
+  const uint64_t index = step % steps_per_epoch_;
+  const size_t lanes = lane_owners_.size();
+  std::vector<size_t> up;
+  for (size_t server = 0; server < servers_.size(); ++server) {
+    if (servers_[server].up) up.push_back(server);
+  }
+  if (const std::optional<size_t> sharer =
+          splitting_.Choose(step, first_choice_ + index % lanes, step / lanes, up.size())) {
+    return up[*sharer];
+  }
   for (std::optional<size_t>& owner : lane_owners_) {
     if (!owner || !servers_[*owner].up) owner = LeastLoaded(costs);
   }
-  const uint64_t index = step % steps_per_epoch_;
   if (index == 0) {
     while (MoveALane(costs)) continue;
   } else if (chosen_ - moved_at_ >= steps_between_moves_ && MoveALane(costs)) {
     moved_at_ = chosen_;
   }
-  return *lane_owners_[index % lane_owners_.size()];
+  return *lane_owners_[index % lanes];
 }
 
 double Dispatcher::Load(size_t server, const std::vector<double>& costs, int more_lanes) const {

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "protos/batch.pb.h"
 #include "protos/host.pb.h"
+#include "trainer_client/source/lane_splitting.h"
 
 namespace feedbench {
 
@@ -15,7 +16,8 @@ namespace feedbench {
 // one thread at a time may use it.
 //
 // For shards it shares lanes. A server that takes one over reads its current window again, so a
-// lane moves only when its server is down, between epochs, or once in twenty windows.
+// lane moves only when its server is down, between epochs, or once in twenty windows. Lanes
+// that do not go evenly into the servers may be split among them.
 class Dispatcher {
  public:
   // All servers start down.
@@ -25,6 +27,8 @@ class Dispatcher {
 
   // The server was busy with one batch for this long.
   void Observe(size_t server, Duration busy);
+
+  LaneSplitting& splitting() { return splitting_; }
 
   // For each step in turn. Nothing if every server is down. `prefetch` is how many batches the
   // others can make while the trainer waits for this one.
@@ -52,6 +56,7 @@ class Dispatcher {
   std::vector<Server> servers_;
   // So that ranks with fewer lanes than servers do not all take the same ones.
   const size_t first_choice_;
+  LaneSplitting splitting_;
   uint64_t chosen_ = 0;
   double now_ = 0;
 

@@ -1,4 +1,4 @@
-// How the client's two gRPC files reach a server.
+// How the client's gRPC files reach a server.
 
 #pragma once
 
@@ -49,6 +49,10 @@ inline std::shared_ptr<grpc::Channel> NewChannel(const Route& route, const Targe
           ? grpc::SslCredentials({access.authorities(), access.key(), access.certificate()})
           : grpc::InsecureChannelCredentials(),
       arguments);
+}
+
+inline bool IsConnected(const std::shared_ptr<grpc::Channel>& channel) {
+  return channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
 }
 
 inline void Authorize(const Access& access, grpc::ClientContext& call) {

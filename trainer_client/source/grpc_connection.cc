@@ -16,16 +16,16 @@
 namespace feedbench {
 namespace {
 
-Status Malformed() { return Error(StatusCode::kDataLoss, "it sent a malformed reply"); }
-
-// Builds a batch from the replies that carry it.
+// Builds a batch, or a part of one, from the replies that carry it.
 class Assembly {
  public:
-  explicit Assembly(BufferPool& buffers) : buffers_(buffers) {}
+  Assembly(BufferPool& buffers, PartialBatches& partials)
+      : buffers_(buffers), partials_(partials) {}
 
-  bool begun() const { return batch_.payload != nullptr; }
-  bool whole() const { return begun() && unfilled_.empty(); }
-  Batch Take() { return std::move(batch_); }
+  bool begun() const { return begun_; }
+  bool whole() const { return begun_ && unfilled_.empty(); }
+  // Nothing if it was a part, and others are still to come.
+  std::optional<Batch> Take() { return part_ ? partials_.End(*part_) : std::move(batch_); }
 
   // Reads the wire format itself, so that the chunk goes straight into the batch's buffer.
   Status AddUncopied(grpc::ByteBuffer& message) {
@@ -36,16 +36,19 @@ class Assembly {
     uint64_t sent_ns = 0;
     while (const uint32_t tag = in.ReadTag()) {
       if (tag == Wire::MakeTag(LoadReply::kHeaderFieldNumber, kBytes)) {
-        BatchHeader header;
-        RETURN_IF_ERROR(Wire::ReadMessage(&in, &header) ? Begin(std::move(header)) : Malformed());
+        if (begun_ || !Wire::ReadMessage(&in, &header_.emplace())) return MalformedReply();
+      } else if (tag == Wire::MakeTag(LoadReply::kPartFieldNumber, kBytes)) {
+        if (begun_ || !Wire::ReadMessage(&in, &part_.emplace())) return MalformedReply();
       } else if (tag == Wire::MakeTag(LoadReply::kChunkFieldNumber, kBytes)) {
+        RETURN_IF_ERROR(Begin());
         RETURN_IF_ERROR(ReadChunk(in));
       } else if (tag == Wire::MakeTag(LoadReply::kSentNsFieldNumber, Wire::WIRETYPE_VARINT)) {
-        if (!in.ReadVarint64(&sent_ns)) return Malformed();
+        if (!in.ReadVarint64(&sent_ns)) return MalformedReply();
       } else if (!Wire::SkipField(&in, tag)) {
-        return Malformed();
+        return MalformedReply();
       }
     }
+    RETURN_IF_ERROR(Begin());
     if (sent_ns > 0) batch_.header.add_message_ns(ToNanos(Now()) - static_cast<int64_t>(sent_ns));
     return {};
   }
@@ -53,10 +56,11 @@ class Assembly {
   Status AddPlain(grpc::ByteBuffer& message) {
     LoadReply reply;
     if (!grpc::SerializationTraits<LoadReply>::Deserialize(&message, &reply).ok()) {
-      return Malformed();
+      return MalformedReply();
     }
-    RETURN_IF_ERROR(Begin(std::move(*reply.mutable_header())));
-    if (reply.chunk().size() != unfilled_.size()) return Malformed();
+    header_ = std::move(*reply.mutable_header());
+    RETURN_IF_ERROR(Begin());
+    if (reply.chunk().size() != unfilled_.size()) return MalformedReply();
     std::ranges::copy(AsBytes(reply.chunk()), std::exchange(unfilled_, {}).begin());
     return {};
   }
@@ -64,11 +68,11 @@ class Assembly {
  private:
   Status ReadChunk(google::protobuf::io::CodedInputStream& in) {
     int left = 0;
-    if (!in.ReadVarintSizeAsInt(&left) || left > std::ssize(unfilled_)) return Malformed();
+    if (!in.ReadVarintSizeAsInt(&left) || left > std::ssize(unfilled_)) return MalformedReply();
     while (left > 0) {
       const void* slice = nullptr;
       int size = 0;
-      if (!in.GetDirectBufferPointer(&slice, &size)) return Malformed();
+      if (!in.GetDirectBufferPointer(&slice, &size)) return MalformedReply();
       size = std::min(size, left);
       StreamingCopy(unfilled_.data(), static_cast<const uint8_t*>(slice), size);
       unfilled_ = unfilled_.subspan(size);
@@ -78,16 +82,26 @@ class Assembly {
     return {};
   }
 
-  Status Begin(BatchHeader header) {
-    if (begun()) return Malformed();
-    RETURN_IF_ERROR(CheckHeader(header));
-    batch_.header = std::move(header);
+  // Finds the bytes' place, if that has not been done.
+  Status Begin() {
+    if (std::exchange(begun_, true)) return {};
+    if (header_) RETURN_IF_ERROR(CheckHeader(*header_));
+    if (part_) {
+      ASSIGN_OR_RETURN(unfilled_, partials_.Begin(*part_, std::move(header_)));
+      return {};
+    }
+    if (!header_) return MalformedReply();
+    batch_.header = *std::move(header_);
     RETURN_IF_ERROR(batch_.Allocate(buffers_));
     unfilled_ = batch_.bytes();
     return {};
   }
 
   BufferPool& buffers_;
+  PartialBatches& partials_;
+  std::optional<BatchHeader> header_;
+  std::optional<Part> part_;
+  bool begun_ = false;
   Batch batch_;
   std::span<uint8_t> unfilled_;
 };
@@ -96,8 +110,8 @@ class Assembly {
 // while the bytes are still in its cache.
 class GrpcConnection final : public Connection {
  public:
-  GrpcConnection(const Route& route, const Target& server, bool plain)
-      : plain_(plain), stub_(NewChannel(route, server)) {
+  GrpcConnection(const Route& route, const Channel& channel, bool plain, PartialBatches& partials)
+      : plain_(plain), partials_(partials), stub_(channel) {
     Authorize(route.access(), call_);
     stream_ = stub_.PrepareCall(&call_, "/feedbench.Loader/Load", &queue_);
   }
@@ -118,25 +132,27 @@ class GrpcConnection final : public Connection {
     grpc::ByteBuffer message;
     if (!Read(message)) {
       RETURN_IF_ERROR(Finish());
-      return Malformed();
+      return MalformedReply();
     }
     LoadReply reply;
     grpc::SerializationTraits<LoadReply>::Deserialize(&message, &reply);
-    if (!reply.has_session()) return Malformed();
+    if (!reply.has_session()) return MalformedReply();
     return reply;
   }
 
   NextBatch Receive(BufferPool& buffers) override {
-    Assembly assembly(buffers);
-    while (!assembly.whole()) {
-      grpc::ByteBuffer message;
-      if (!Read(message)) {
-        RETURN_IF_ERROR(Finish());
-        return assembly.begun() ? NextBatch(Malformed()) : std::nullopt;
+    while (true) {
+      Assembly assembly(buffers, partials_);
+      while (!assembly.whole()) {
+        grpc::ByteBuffer message;
+        if (!Read(message)) {
+          RETURN_IF_ERROR(Finish());
+          return assembly.begun() ? NextBatch(MalformedReply()) : std::nullopt;
+        }
+        RETURN_IF_ERROR(plain_ ? assembly.AddPlain(message) : assembly.AddUncopied(message));
       }
-      RETURN_IF_ERROR(plain_ ? assembly.AddPlain(message) : assembly.AddUncopied(message));
+      if (std::optional<Batch> batch = assembly.Take()) return batch;
     }
-    return assembly.Take();
   }
 
   void Send(const LoadRequest& request) override {
@@ -182,10 +198,18 @@ class GrpcConnection final : public Connection {
   void Flush() {
     if (writing_ || finishing_ || unsent_.ByteSizeLong() == 0) return;
     writing_ = true;
-    stream_->Write(std::exchange(unsent_, {}), &unsent_);
+    if (unsent_.steps_size() <= kMostStepsInARequest)
+      return stream_->Write(std::exchange(unsent_, {}), &unsent_);
+    // The credit goes with the last of them.
+    LoadRequest part;
+    auto& steps = *unsent_.mutable_steps();
+    part.mutable_steps()->Add(steps.begin(), steps.begin() + kMostStepsInARequest);
+    steps.erase(steps.begin(), steps.begin() + kMostStepsInARequest);
+    stream_->Write(part, &unsent_);
   }
 
   const bool plain_;
+  PartialBatches& partials_;
   grpc::TemplatedGenericStub<LoadRequest, grpc::ByteBuffer> stub_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext call_;
@@ -199,9 +223,9 @@ class GrpcConnection final : public Connection {
 
 }  // namespace
 
-std::unique_ptr<Connection> NewGrpcConnection(const Route& route, const Target& server,
-                                              bool plain) {
-  return std::make_unique<GrpcConnection>(route, server, plain);
+std::unique_ptr<Connection> NewGrpcConnection(const Route& route, const Channel& channel,
+                                              bool plain, PartialBatches& partials) {
+  return std::make_unique<GrpcConnection>(route, channel, plain, partials);
 }
 
 }  // namespace feedbench

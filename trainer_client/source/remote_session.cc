@@ -11,19 +11,35 @@
 namespace feedbench {
 
 RemoteSession::~RemoteSession() {
+  const bool sound = sound_;
   for (Outlet& outlet : outlets_) outlet.connection->Cancel();
+  // The others may be to a server that is gone.
+  if (!sound) known_.CloseChannels();
+  for (; !outlets_.empty(); outlets_.pop_back()) {
+    if (sound && outlets_.back().channel) known_.KeepChannel(server_, outlets_.back().channel);
+  }
 }
 
-Status RemoteSession::Start(const Open& open, uint32_t connections,
-                            const std::optional<ServerProbe>& known, const std::stop_token& stop) {
+Status RemoteSession::Start(const Open& open, uint32_t connections, const std::stop_token& stop) {
   open_ = open;
+  partials_.emplace(open.part_bytes(), buffers_);
   while (outlets_.size() < std::max(connections, 1U)) RETURN_IF_ERROR(AddOutlet().status());
   const std::stop_callback cancel(stop, [this] {
     for (Outlet& outlet : outlets_) outlet.connection->Cancel();
   });
 
+  std::optional<ServerProbe> probe = known_.LastProbe(server_);
+  StatusOr<ServerProbe> measured;
+  std::jthread probing;
+  if (!probe) {
+    probing = std::jthread([&](const std::stop_token& needless) {
+      measured = known_.Probe(route_, server_, needless);
+    });
+  }
+
   LoadRequest request;
   *request.mutable_open() = open;
+  request.set_ticket(route_.access().ticket());
   ASSIGN_OR_RETURN(const LoadReply greeting, outlets_.front().connection->Start(request));
   id_ = greeting.session();
   joined_ = 1;
@@ -33,8 +49,15 @@ Status RemoteSession::Start(const Open& open, uint32_t connections,
         std::async(std::launch::async, [this, outlet] { return Join(*outlet->connection); }));
   }
   for (std::future<Status>& join : joins) RETURN_IF_ERROR(join.get());
-  const bool same = known && known->description.instance() == greeting.instance();
-  ASSIGN_OR_RETURN(probe_, same ? *known : ServerClient(route_, server_).Probe(stop));
+  if (probing.joinable()) {
+    const std::stop_callback give_up(
+        stop, [source = probing.get_stop_source()]() mutable { source.request_stop(); });
+    probing.join();
+    ASSIGN_OR_RETURN(probe, measured);
+  }
+  const bool same = probe && probe->description.instance() == greeting.instance();
+  ASSIGN_OR_RETURN(probe_, same ? *probe : known_.Probe(route_, server_, stop));
+  sound_ = true;
   return {};
 }
 
@@ -55,17 +78,19 @@ void RemoteSession::Widen(uint32_t connections) {
 }
 
 StatusOr<RemoteSession::Outlet*> RemoteSession::AddOutlet() {
+  const Channel channel =
+      server_.raw_tcp_address().empty() ? known_.TakeChannel(route_, server_) : nullptr;
   ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection,
-                   server_.raw_tcp_address().empty()
-                       ? NewGrpcConnection(route_, server_, open_.plain())
-                       : NewTcpConnection(server_.raw_tcp_address()));
+                   channel ? NewGrpcConnection(route_, channel, open_.plain(), *partials_)
+                           : NewTcpConnection(server_.raw_tcp_address()));
   if (outlets_.empty()) opener_ = connection.get();
-  return &outlets_.emplace_back(std::move(connection));
+  return &outlets_.emplace_back(Outlet{channel, std::move(connection)});
 }
 
 Status RemoteSession::Join(Connection& connection) {
   LoadRequest request;
   request.set_join(id_);
+  request.set_ticket(route_.access().ticket());
   RETURN_IF_ERROR(connection.Start(request).status());
   ++joined_;
   return {};
@@ -75,11 +100,14 @@ void RemoteSession::ReceiveAll(Connection& connection) {
   pthread_setname_np(pthread_self(), "receive");
   for (int64_t last_arrival_ns = 0;;) {
     NextBatch next = connection.Receive(buffers_);
+    if (!next.ok()) sound_ = false;
     if (!next.ok()) return listener_.on_end(next.status());
     // It has made every step of the order. The last may still be on the other connections.
     if (!*next && open_.order().steps().count() > 0) return;
     if (!*next) return listener_.on_end(absl::UnavailableError("it ended the session"));
     const int64_t arrival_ns = ToNanos(Now());
+    if (open_.part_bytes() > 0 && (*next)->header.payload_bytes() > open_.part_bytes())
+      last_arrival_ns = last_arrival_ns_.exchange(arrival_ns);
     Localize((*next)->header, std::exchange(last_arrival_ns, arrival_ns), arrival_ns);
     listener_.on_batch(**std::move(next));
   }

@@ -10,12 +10,13 @@
 
 #include "protos/trial.pb.h"
 #include "trainer_client/source/connection.h"
-#include "trainer_client/source/server_client.h"
+#include "trainer_client/source/known_servers.h"
+#include "trainer_client/source/partial_batches.h"
 
 namespace feedbench {
 
 // One session on one server, over any number of connections. One thread opens, widens and destroys
-// it. The route and the pool must outlive it.
+// it. The route, the known servers and the pool must outlive it.
 class RemoteSession {
  public:
   // Each connection's thread calls these, until the destructor returns.
@@ -26,13 +27,17 @@ class RemoteSession {
     std::function<void(const Status&)> on_end;
   };
 
-  RemoteSession(const Route& route, const Target& server, BufferPool& buffers, Listener listener)
-      : route_(route), server_(server), buffers_(buffers), listener_(std::move(listener)) {}
+  RemoteSession(const Route& route, Target server, KnownServers& known, BufferPool& buffers,
+                Listener listener)
+      : route_(route),
+        server_(std::move(server)),
+        known_(known),
+        buffers_(buffers),
+        listener_(std::move(listener)) {}
   ~RemoteSession();
 
-  // Call it once, first. It measures the server's clock, unless `known` is of the same instance.
-  Status Start(const Open& open, uint32_t connections, const std::optional<ServerProbe>& known,
-               const std::stop_token& stop);
+  // Call it once, first. It measures the server's clock, unless that is known.
+  Status Start(const Open& open, uint32_t connections, const std::stop_token& stop);
   const ServerProbe& probe() const { return probe_; }
 
   // The listener hears nothing before this.
@@ -47,6 +52,8 @@ class RemoteSession {
 
  private:
   struct Outlet {
+    // Null for raw TCP.
+    Channel channel;
     std::unique_ptr<Connection> connection;
     std::jthread receiver;
   };
@@ -57,15 +64,21 @@ class RemoteSession {
   void Localize(BatchHeader& header, int64_t last_arrival_ns, int64_t arrival_ns) const;
 
   const Route& route_;
-  const Target& server_;
+  const Target server_;
+  KnownServers& known_;
   BufferPool& buffers_;
   const Listener listener_;
 
   Open open_;
+  std::optional<PartialBatches> partials_;
+  // Of the last batch that came in parts.
+  std::atomic<int64_t> last_arrival_ns_ = 0;
   uint64_t id_ = 0;
   Connection* opener_ = nullptr;
   ServerProbe probe_;
   std::atomic<uint32_t> joined_ = 0;
+  // Nothing has broken, so its sockets can serve another session.
+  std::atomic<bool> sound_ = false;
   std::list<Outlet> outlets_;
 };
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/capacity.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "pipeline/pipeline.h"
-#include "pipeline/read_source.h"
+#include "pipeline/read_sizes.h"
 
 namespace feedbench {
 namespace {
@@ -15,19 +16,25 @@ using std::chrono::milliseconds;
 
 constexpr Duration kFirstBackOff = milliseconds(20);
 constexpr Duration kLongestBackOff = milliseconds(500);
-constexpr uint64_t kMostReach = 2048;
-// With several servers. The further ahead steps are assigned, the later their shares adapt.
-constexpr uint64_t kMostReachEach = 64;
 
 // Long enough to connect, shake hands, open a session and measure the clock.
 Duration TimeToConnect(const Route& route) {
   return milliseconds(200) + 10 * FromSeconds(route.round_trip_seconds());
 }
 
-uint64_t ReachOf(const Route& route, const Order& order, const DatasetSummary& dataset) {
-  const uint64_t each = BatchesReadAhead(dataset, order);
-  const uint64_t servers = route.servers_size();
-  return std::min(kMostReach, servers > 1 ? servers * std::min(each, kMostReachEach) : each);
+// Until the server has said.
+uint64_t FirstReach(const Order& order, const DatasetSummary& dataset) {
+  const bool reads = order.scope() == Order::WHOLE || order.scope() == Order::STORAGE_ALONE;
+  if (!reads || dataset.samples() == 0) return 0;
+  return BatchesAhead(FirstReadAheadBytes(dataset, order),
+                      UsualBufferBytes(dataset, order.recipe()));
+}
+
+// It was read before its credit came, and then waited for a stage for half as long as that took.
+bool QueuedInServer(const BatchHeader& header) {
+  if (header.visits_size() < 2 || header.visits(0).ended_ns() > header.credited_ns()) return false;
+  const Visit& next = header.visits(1);
+  return 2 * (next.began_ns() - header.credited_ns()) > next.ended_ns() - next.began_ns();
 }
 
 Status Blame(const ServerUse& server, const Status& failure) {
@@ -37,23 +44,27 @@ Status Blame(const ServerUse& server, const Status& failure) {
 }  // namespace
 
 RemoteSource::RemoteSource(const Route& route, Open open, const DatasetSummary& dataset,
-                           Credit& credit, BufferPool& buffers)
+                           KnownServers& known, Credit& credit, BufferPool& buffers)
     : route_(route),
       open_(std::move(open)),
-      reach_(ReachOf(route, open_.order(), dataset)),
       count_(open_.order().steps().count() > 0 ? open_.order().steps().count() : UINT64_MAX),
+      known_(known),
       credit_(credit),
       buffers_(buffers),
       servers_(route.servers_size()),
       dispatcher_(servers_.size(), dataset, open_.order().recipe()),
       connections_(route.connections()) {
-  for (int i = 0; i < route.servers_size(); ++i)
+  for (int i = 0; i < route.servers_size(); ++i) {
+    servers_[i].target = route.servers(i);
     servers_[i].use.set_address(route.servers(i).name());
+    servers_[i].reach = FirstReach(open_.order(), dataset);
+  }
 }
 
 StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route, const Open& open,
                                                              const DatasetSummary& dataset,
-                                                             Credit& credit, BufferPool& buffers,
+                                                             KnownServers& known, Credit& credit,
+                                                             BufferPool& buffers,
                                                              const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOrder(open.order()));
   Open assigned = open;
@@ -61,7 +72,7 @@ StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route,
   assigned.set_fingerprint(dataset.fingerprint());
   assigned.set_pipeline_version(kPipelineVersion);
   std::unique_ptr<RemoteSource> self(
-      new RemoteSource(route, std::move(assigned), dataset, credit, buffers));
+      new RemoteSource(route, std::move(assigned), dataset, known, credit, buffers));
   for (size_t index = 0; index < self->servers_.size(); ++index) {
     self->threads_.emplace_back(
         [&source = *self, index] { source.Keep(index, source.stop_.get_token()); });
@@ -95,8 +106,10 @@ NextBatch RemoteSource::Next() {
   while (fatal_.ok() && taken_ < count_) {
     if (!awaited_.empty() && awaited_.begin()->second.batch) {
       ++taken_;
+      waiting_ = false;
       return std::move(awaited_.extract(awaited_.begin()).mapped().batch);
     }
+    waiting_ = true;
     if (!stranded_since_ || std::ranges::any_of(servers_, &Server::up)) {
       next_changed_.wait(lock);
       continue;
@@ -154,11 +167,11 @@ void RemoteSource::Keep(size_t index, const std::stop_token& stop) {
     }
     lock.unlock();
 
-    RemoteSession session(route_, route_.servers(static_cast<int>(index)), buffers_,
+    RemoteSession session(route_, Locate(index), known_, buffers_,
                           {[this, index](Batch batch) { OnBatch(index, std::move(batch)); },
                            [this, index](const Status& reason) { OnEnd(index, reason); }});
     const Status status = StartingThreads([&] {
-      RETURN_IF_ERROR(session.Start(open, connections, server.probe, stop));
+      RETURN_IF_ERROR(session.Start(open, connections, stop));
       Attend(index, session, stop);
       return Status();
     });
@@ -168,6 +181,20 @@ void RemoteSource::Keep(size_t index, const std::stop_token& stop) {
     const bool useful = server.up || server.use.batches() > batches;
     back_off = useful ? Duration() : std::clamp(2 * back_off, kFirstBackOff, kLongestBackOff);
   }
+}
+
+Target RemoteSource::Locate(size_t index) {
+  std::unique_lock lock(mutex_);
+  Target& target = servers_[index].target;
+  std::vector<std::string> taken;
+  for (const Server& server : servers_) taken.push_back(server.target.address());
+  lock.unlock();
+  const Target found = LookUpAgain(route_, target, taken);
+  lock.lock();
+  // Another may have moved there meanwhile.
+  const auto there = [&](const Server& other) { return other.target.address() == found.address(); };
+  if (std::ranges::none_of(servers_, there)) target = found;
+  return target;
 }
 
 void RemoteSource::Attend(size_t index, RemoteSession& session, const std::stop_token& stop) {
@@ -192,7 +219,6 @@ void RemoteSource::Attend(size_t index, RemoteSession& session, const std::stop_
 }
 
 void RemoteSource::OnBatch(size_t index, Batch batch) {
-  const Instant now = Now();
   const std::scoped_lock lock(mutex_);
   Server& server = servers_[index];
   if (server.session == nullptr) return;
@@ -204,14 +230,9 @@ void RemoteSource::OnBatch(size_t index, Batch batch) {
         Error(StatusCode::kDataLoss, "it sent step {}, which was not asked for", header.step())));
   }
   Awaited& awaited = awaited_[position];
-  // A session's first batch also waited for its first reads and buffers.
-  if (server.last_arrival) {
-    dispatcher_.Observe(index,
-                        now - std::min(now, std::max(*server.last_arrival,
-                                                     awaited.asked + server.probe->round_trip)));
+  if (server.last_arrival)
     server_cpu_seconds_ += std::max(header.server_cpu_seconds() - server.cpu_seconds, 0.0);
-  }
-  server.last_arrival = now;
+  ObserveArrival(index, header, awaited.asked);
   server.cpu_seconds = std::max(server.cpu_seconds, header.server_cpu_seconds());
   server.use.set_batches(server.use.batches() + 1);
   server.connections = std::max(server.connections, server.session->connections());
@@ -225,6 +246,22 @@ void RemoteSource::OnBatch(size_t index, Batch batch) {
   header.set_asked_again(awaited.asked_again);
   awaited.batch = std::move(batch);
   if (position == taken_) next_changed_.notify_all();
+}
+
+void RemoteSource::ObserveArrival(size_t index, BatchHeader& header, Instant asked) {
+  const Instant now = Now();
+  Server& server = servers_[index];
+  // A session's first batch also waited for its first reads and buffers.
+  if (const std::optional<Instant> last = std::exchange(server.last_arrival, now)) {
+    dispatcher_.Observe(index,
+                        now - std::min(now, std::max(*last, asked + server.probe->round_trip)));
+  }
+  if (!header.has_traffic() || header.visits().empty()) return;
+  server.reach = header.traffic().batches_ahead();
+  LaneSplitting& splitting = dispatcher_.splitting();
+  splitting.Observe({header.step(), now, prefetch_, waiting_ && QueuedInServer(header),
+                     header.traffic().growing()});
+  if (splitting.undecided()) header.mutable_traffic()->set_growing(true);
 }
 
 void RemoteSource::OnEnd(size_t index, const Status& reason) {
@@ -299,7 +336,12 @@ Instant RemoteSource::NextTakeOver() const {
 void RemoteSource::Dispatch() {
   std::vector<LoadRequest> requests(servers_.size());
   // Several servers' speeds are unknown at first, so little is promised then.
-  const uint64_t reach = servers_.size() > 1 ? std::min(reach_, taken_ + servers_.size()) : reach_;
+  uint64_t most = servers_.size() > 1 ? 4 * (taken_ + servers_.size()) : UINT64_MAX;
+  // Nor while a change in how lanes are dealt out would have to wait behind it.
+  if (dispatcher_.splitting().undecided()) most = std::min(most, 2 * prefetch_);
+  uint64_t reach = 0;
+  for (const Server& server : servers_) reach += server.up ? server.reach : 0;
+  reach = std::min({reach, most, uint64_t{kMostPrefetch / 2}});
   for (; assigned_ < std::min(count_, credited_ + reach); ++assigned_) {
     const uint64_t step = *StepAt(open_.order().steps(), assigned_);
     const std::optional<size_t> index = dispatcher_.Choose(step, prefetch_);

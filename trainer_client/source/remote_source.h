@@ -18,6 +18,8 @@ namespace feedbench {
 
 // What a trial has learnt of one server.
 struct ServerRecord {
+  // With the address at which it was last tried.
+  Target target;
   ServerUse use;
   bool up = false;
   // Empty if it was never reached.
@@ -33,10 +35,11 @@ struct ServerRecord {
 // of a queue: whichever server takes them over opens a new session, and asks for all in order.
 class RemoteSource final : public BatchSource {
  public:
-  // Fails at once if every server refuses. The credit and the pool must outlive the source.
+  // Fails at once if every server refuses. The last three references must outlive the source.
   static StatusOr<std::unique_ptr<RemoteSource>> Create(const Route& route, const Open& open,
                                                         const DatasetSummary& dataset,
-                                                        Credit& credit, BufferPool& buffers,
+                                                        KnownServers& known, Credit& credit,
+                                                        BufferPool& buffers,
                                                         const std::stop_token& stop);
   ~RemoteSource() override { Cancel(); }
 
@@ -66,6 +69,8 @@ class RemoteSource final : public BatchSource {
     std::optional<Instant> last_arrival;
     double cpu_seconds = 0;
     uint64_t resident_bytes = 0;
+    // The steps that it would read ahead of their credit.
+    uint64_t reach = 0;
   };
 
   // A batch with credit.
@@ -75,13 +80,14 @@ class RemoteSource final : public BatchSource {
     std::optional<Batch> batch;
   };
 
-  RemoteSource(const Route& route, Open open, const DatasetSummary& dataset, Credit& credit,
-               BufferPool& buffers);
+  RemoteSource(const Route& route, Open open, const DatasetSummary& dataset, KnownServers& known,
+               Credit& credit, BufferPool& buffers);
 
   Status AwaitServers();
   void ForwardCredit();
   // Keeps a session open on one server.
   void Keep(size_t index, const std::stop_token& stop);
+  Target Locate(size_t index);
   // Returns when the session has ended, or has to make way for another.
   void Attend(size_t index, RemoteSession& session, const std::stop_token& stop);
   void OnBatch(size_t index, Batch batch);
@@ -94,14 +100,14 @@ class RemoteSource final : public BatchSource {
   void MarkDown(size_t index, const Status& reason, Duration grace);
   Instant NextTakeOver() const;
   void Dispatch();
+  void ObserveArrival(size_t index, BatchHeader& header, Instant asked);
   void Fail(const Status& reason);
   Status AllLost() const;
 
   const Route route_;
   const Open open_;
-  // How many steps are assigned ahead of their credit.
-  const uint64_t reach_;
   const uint64_t count_;
+  KnownServers& known_;
   Credit& credit_;
   BufferPool& buffers_;
 
@@ -111,6 +117,8 @@ class RemoteSource final : public BatchSource {
   std::vector<Server> servers_;
   Dispatcher dispatcher_;
   uint32_t connections_;
+  // Next is waiting.
+  bool waiting_ = false;
   Status fatal_;
   // Since the last server went down, if none has delivered since.
   std::optional<Instant> stranded_since_;

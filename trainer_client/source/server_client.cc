@@ -33,12 +33,15 @@ struct ServerClient::Stub {
 
   Access access;
   Duration round_trip;
-  std::unique_ptr<Loader::Stub> loader;
+  Channel channel;
+  std::unique_ptr<Loader::Stub> loader = Loader::NewStub(channel);
 };
 
 ServerClient::ServerClient(const Route& route, const Target& server)
-    : stub_(new Stub{route.access(), FromSeconds(route.round_trip_seconds()),
-                     Loader::NewStub(NewChannel(route, server))}) {}
+    : ServerClient(route, NewChannel(route, server)) {}
+
+ServerClient::ServerClient(const Route& route, const Channel& channel)
+    : stub_(new Stub{route.access(), FromSeconds(route.round_trip_seconds()), channel}) {}
 
 ServerClient::ServerClient(ServerClient&&) noexcept = default;
 
@@ -54,8 +57,9 @@ StatusOr<ServerDescription> ServerClient::Describe(const DescribeRequest& reques
 StatusOr<ServerProbe> ServerClient::Probe(const std::stop_token& stop) const {
   ServerProbe probe{.round_trip = Duration::max()};
   const Instant began = Now();
-  // The first one also connects, so it is never the only one.
-  for (int i = 0; i < 2 || (i < kMostProbes && Now() - began < kProbingTime); ++i) {
+  // One that connects, or waits behind what a session left on its way, says little of the clock.
+  const auto delayed = [&] { return probe.round_trip > 1.2 * stub_->round_trip; };
+  for (int i = 0; i < kMostProbes && (Now() - began < kProbingTime || (i < 3 && delayed())); ++i) {
     const Instant sent = Now();
     ASSIGN_OR_RETURN(probe.description, Describe({}, kProbeTimeout, stop));
     const Duration round_trip = Now() - sent;

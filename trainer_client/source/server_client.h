@@ -7,7 +7,14 @@
 #include "common/status.h"
 #include "protos/trial.pb.h"
 
+namespace grpc {
+class Channel;
+}
+
 namespace feedbench {
+
+// A socket to a server.
+using Channel = std::shared_ptr<grpc::Channel>;
 
 struct ServerProbe {
   ServerDescription description;
@@ -21,6 +28,7 @@ struct ServerProbe {
 class ServerClient {
  public:
   ServerClient(const Route& route, const Target& server);
+  ServerClient(const Route& route, const Channel& channel);
   ServerClient(ServerClient&&) noexcept;
   ~ServerClient();
 

@@ -32,12 +32,22 @@ class TcpConnection final : public Connection {
   }
 
   void Send(const LoadRequest& request) override {
-    if (!socket_.SendMessage(request).ok()) Cancel();
+    LoadRequest part;
+    for (const uint64_t step : request.steps()) {
+      part.add_steps(step);
+      if (part.steps_size() == kMostStepsInARequest) SendPart(std::exchange(part, {}));
+    }
+    part.set_credit(request.credit());
+    SendPart(part);
   }
 
   void Cancel() override { socket_.Shutdown(); }
 
  private:
+  void SendPart(const LoadRequest& part) {
+    if (!socket_.SendMessage(part).ok()) Cancel();
+  }
+
   const Socket socket_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "pipeline/pipeline.h"
@@ -14,14 +15,18 @@ namespace feedbench {
 class TrialSource final : public BatchSource {
  public:
   // `dataset` is for local trials that are not blank. It and the pool must outlive the source.
-  // `stop` ends a wait for servers.
+  // `stop` ends a wait for servers. `known` may be null, and must otherwise outlive it too.
   static StatusOr<std::unique_ptr<TrialSource>> Create(const Trial& trial, const Dataset* dataset,
                                                        BufferPool& buffers,
-                                                       const std::stop_token& stop = {});
+                                                       const std::stop_token& stop = {},
+                                                       KnownServers* known = nullptr);
 
   void Grant(uint32_t batches) { credit_.Grant(batches); }
   NextBatch Next() override { return source_->Next(); }
   void Cancel() override { source_->Cancel(); }
+
+  // What is left of it is for the prefetch.
+  MemoryBudget& memory() { return memory_; }
 
   // These concern the servers. A local trial has none, and nor has decoding alone in the trainer.
   void Widen(uint32_t connections);
@@ -30,12 +35,16 @@ class TrialSource final : public BatchSource {
   Duration round_trip() const;
 
  private:
-  explicit TrialSource(size_t workers) : workers_(workers, "decode") {}
+  explicit TrialSource(uint64_t memory_bytes) : memory_(memory_bytes) {}
 
   RemoteSource* remote_ = nullptr;
   Credit credit_;
   BufferPool encoded_buffers_;
-  WorkerPool workers_;
+  KnownServers own_known_;
+  MemoryBudget memory_;
+  MemoryBudget::Claim reading_{memory_};
+  // Only if something is made here.
+  std::optional<LoaderThreads> threads_;
   std::unique_ptr<BatchSource> source_;
 };
 

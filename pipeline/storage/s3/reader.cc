@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <future>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -11,36 +12,38 @@
 #include "common/histogram.h"
 #include "common/machine.h"
 #include "pipeline/storage/readers.h"
+#include "pipeline/storage/s3/ranged_get.h"
 
 namespace feedbench {
 namespace {
 
 // About what one thread can decrypt at S3's rate for one request.
 constexpr size_t kReadsPerThread = 16;
+// For each request, libcurl goes through all of its thread's connections.
+constexpr size_t kMostReadsPerThread = 128;
 
-// A reader that sizes itself goes up to about the most requests a second that S3 allows a prefix.
-constexpr double kRequestsPerSecond = 5000;
-constexpr size_t kMostFittedReads = 512;
+struct ReadGroup;
+
+// One reader's state. Its groups keep it alive, so its end means that none is in use.
+struct Account {
+  ~Account() { gone.set_value(); }
+
+  std::promise<void> gone;
+  std::atomic<bool> closed = false;
+  std::atomic<uint64_t> bytes = 0;
+  // These need the pool's mutex. The groups have reads that are not begun.
+  std::deque<std::shared_ptr<ReadGroup>> groups;
+  Traffic traffic;
+};
 
 struct ReadGroup {
-  // Cuts the next request from the front of `reads`.
-  Read Take(size_t most_bytes) {
-    Read& rest = reads[taken];
-    const Read part{rest.object, rest.offset,
-                    rest.into.first(std::min(most_bytes, rest.into.size()))};
-    rest.offset += part.into.size();
-    rest.into = rest.into.subspan(part.into.size());
-    if (rest.into.empty()) ++taken;
-    ++unfinished;
-    return part;
-  }
-
   bool all_taken() const { return taken == reads.size(); }
 
+  std::shared_ptr<Account> account;
   std::vector<Read> reads;
   Reader::Done done;
   size_t taken = 0;
-  // Of the requests that were cut.
+  // Of the requests that were cut from them.
   size_t unfinished = 0;
   std::optional<Instant> began;
   Status status;
@@ -54,92 +57,46 @@ struct Get {
   Instant issued;
 };
 
-// What one reply adds to the traffic.
-struct ReplyFigures {
-  size_t bytes = 0;
+// What came of one attempt.
+struct Outcome {
+  std::shared_ptr<ReadGroup> group;
+  // Set if its read is over.
+  std::optional<Status> end;
+  bool sent = false;
   bool throttled = false;
   // Only of a reply that succeeded, and of one that was retried.
   std::optional<Duration> first_byte;
   std::optional<Duration> lost;
 };
 
-struct Ending {
-  std::shared_ptr<ReadGroup> group;
-  Status status;
-};
-
-std::string ByteRange(const Read& read) {
-  return fmt::format("{}-{}", read.offset, read.offset + read.into.size() - 1);
+void AddToTraffic(const Outcome& outcome, Traffic& traffic) {
+  if (outcome.sent) traffic.set_requests(traffic.requests() + 1);
+  if (outcome.first_byte) Record(*outcome.first_byte, *traffic.mutable_first_byte());
+  if (outcome.throttled) traffic.set_throttles(traffic.throttles() + 1);
+  if (!outcome.lost) return;
+  traffic.set_retries(traffic.retries() + 1);
+  traffic.set_lost_seconds(traffic.lost_seconds() + ToSeconds(*outcome.lost));
 }
 
-// Whether a successful reply's body is the bytes asked for, as far as it goes.
-Status CheckRange(const Read& read, const HttpReply& reply) {
-  const std::string range = reply.Header("content-range");
-  if (reply.status == 206 && range.starts_with(fmt::format("bytes {}-", read.offset))) {
-    if (!range.ends_with(fmt::format("/{}", read.object.size)) && !range.ends_with("/*")) {
-      return DatasetChanged();
-    }
-    return range.starts_with(fmt::format("bytes {}/", ByteRange(read))) ? Status()
-                                                                        : EndsEarly(read);
-  }
-  if (reply.status == 200 && read.offset == 0 && read.into.size() == read.object.size) return {};
-  return Error(StatusCode::kUnimplemented, "asked for bytes {}, the endpoint answered {} with {}",
-               ByteRange(read), reply.status, range.empty() ? "no range" : range);
-}
-
-Status Judge(const Get& get, const HttpReply& reply) {
-  if (reply.status == 416) return EndsEarly(get.read);
-  RETURN_IF_ERROR(S3Client::Explain(reply, get.attempts));
-  RETURN_IF_ERROR(CheckRange(get.read, reply));
-  return reply.filled == get.read.into.size() ? Status() : DatasetChanged();
-}
-
-class S3Reader final : public Reader {
+class S3Pool final : public ReaderPool {
  public:
-  S3Reader(std::shared_ptr<S3Client> client, std::string prefix, std::string root_url,
-           size_t range_bytes, size_t reads_in_flight)
-      : client_(std::move(client)),
+  S3Pool(std::shared_ptr<S3Client> client, std::string prefix, std::string root_url,
+         size_t range_bytes, size_t size)
+      : ReaderPool(size),
+        client_(std::move(client)),
         prefix_(std::move(prefix)),
         root_url_(std::move(root_url)),
-        range_bytes_(range_bytes),
-        slots_(reads_in_flight > 0 ? reads_in_flight : DefaultReadsInFlight("s3")),
-        fitted_(reads_in_flight == 0),
-        drivers_(std::min((slots_ + kReadsPerThread - 1) / kReadsPerThread, UsableCores())) {
-    for (size_t slot = 0; slot < slots_; ++slot) ++drivers_[slot % drivers_.size()].free_slots;
-    for (Driver& driver : drivers_) {
-      threads_.emplace_back([this, &driver](const std::stop_token& stop) { Drive(driver, stop); });
-    }
+        range_bytes_(range_bytes) {
+    const std::scoped_lock lock(mutex_);
+    AddDriver();
+    Spread(size);
   }
 
-  void Submit(std::vector<Read> reads, Done done) override {
-    std::erase_if(reads, [](const Read& read) { return read.into.empty(); });
-    if (reads.empty()) return done({}, Now());
-    auto group = std::make_shared<ReadGroup>(ReadGroup{std::move(reads), std::move(done)});
-    const std::scoped_lock lock(mutex_);
-    submitted_.push_back(std::move(group));
-    for (Driver& driver : drivers_) {
-      if (std::exchange(driver.idle, false)) driver.Call();
-    }
-  }
-
-  void Hurry() override {
-    const std::scoped_lock lock(mutex_);
-    if (!fitted_ || submitted_.empty() || answers_since_growth_ < slots_) return;
-    answers_since_growth_ = 0;
-    const auto needed = static_cast<size_t>(kRequestsPerSecond * ToSeconds(shortest_delay_));
-    for (const size_t target = std::min({2 * slots_, needed, kMostFittedReads}); slots_ < target;) {
-      ++drivers_[slots_++ % drivers_.size()].free_slots;
-    }
-    for (Driver& driver : drivers_) driver.Call();
-  }
-
-  void TakeTraffic(Traffic& traffic) override {
-    const std::scoped_lock lock(mutex_);
-    traffic_.set_reads_in_flight(slots_);
-    Merge(std::exchange(traffic_, {}), traffic);
-  }
+  bool backlogged() const override { return backlogged_; }
 
  private:
+  class PoolReader;
+
   // One thread's share of the reads in flight.
   struct Driver {
     void Call() {
@@ -148,21 +105,88 @@ class S3Reader final : public Reader {
     }
 
     std::atomic<bool> called = true;
-    // These two need `mutex_`.
-    size_t free_slots = 0;
-    // It has a slot, and found nothing to fill it with.
+    // These need `mutex_`. It is idle if it has room, and found nothing to fill that with.
+    size_t share = 0;
+    size_t in_flight = 0;
     bool idle = false;
+    std::vector<const Account*> closed;
 
-    // What it has for the next Settle, and from the last.
-    std::vector<ReplyFigures> replies;
-    std::vector<Ending> endings;
-    std::vector<Get> admitted;
-    std::vector<std::shared_ptr<ReadGroup>> completed;
+    // What it has for the next Settle.
+    uint64_t bytes = 0;
+    Duration delay{};
+    std::vector<Outcome> outcomes;
 
     std::multimap<Instant, Get> retries;
     S3Client::Memo memo;
     HttpClient http;
+    std::jthread thread;
   };
+
+  // What a driver has to do after a Settle.
+  struct Orders {
+    std::vector<std::shared_ptr<ReadGroup>> completed;
+    std::vector<Get> admitted;
+    std::vector<const Account*> closed;
+  };
+
+  std::unique_ptr<Reader> MakeReader() override;
+
+  void Resize(size_t size) override {
+    const std::scoped_lock lock(mutex_);
+    Spread(size);
+  }
+
+  // These two need `mutex_`.
+  void AddDriver() {
+    auto driver = std::make_unique<Driver>();
+    driver->thread =
+        std::jthread([this, &own = *driver](const std::stop_token& stop) { Drive(own, stop); });
+    drivers_.push_back(std::move(driver));
+  }
+
+  void Spread(size_t size) {
+    // Fewer threads would do, if no more can be started.
+    StartingThreads([&] {
+      while (drivers_.size() * (drivers_.size() < cores_ ? kReadsPerThread : kMostReadsPerThread) <
+             size)
+        AddDriver();
+      return Status();
+    }).IgnoreError();
+    for (size_t i = 0; i < drivers_.size(); ++i) {
+      drivers_[i]->share = (size + i) / drivers_.size();
+      drivers_[i]->Call();
+    }
+  }
+
+  void Submit(std::shared_ptr<ReadGroup> group) {
+    size_t requests = 0;
+    for (const Read& read : group->reads) requests += 1 + read.into.size() / range_bytes_;
+    const std::scoped_lock lock(mutex_);
+    Account& account = *group->account;
+    if (account.closed) return;
+    if (account.groups.empty()) turns_.push_back(&account);
+    account.groups.push_back(std::move(group));
+    backlogged_ = true;
+    for (const std::unique_ptr<Driver>& driver : drivers_) {
+      if (requests == 0 || !std::exchange(driver->idle, false)) continue;
+      requests -= std::min(requests, driver->share - std::min(driver->share, driver->in_flight));
+      driver->Call();
+    }
+  }
+
+  void Close(Account& account) {
+    std::deque<std::shared_ptr<ReadGroup>> dropped;
+    const std::scoped_lock lock(mutex_);
+    account.closed = true;
+    dropped.swap(account.groups);
+    std::erase(turns_, &account);
+    backlogged_ = !turns_.empty();
+    for (const std::unique_ptr<Driver>& driver : drivers_) {
+      if (driver->in_flight == 0) continue;
+      driver->closed.push_back(&account);
+      driver->Call();
+    }
+  }
 
   void Drive(Driver& driver, const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "read");
@@ -172,63 +196,92 @@ class S3Reader final : public Reader {
       while (!retries.empty() && retries.begin()->first <= Now()) {
         Start(driver, std::move(retries.extract(retries.begin()).mapped()));
       }
-      if (driver.called.exchange(false) || !driver.replies.empty() || !driver.endings.empty())
-        Settle(driver);
-      for (const auto& group : driver.completed) group->done(group->status, *group->began);
-      driver.completed.clear();
-      for (Get& get : driver.admitted) Start(driver, std::move(get));
-      driver.admitted.clear();
-      if (!driver.endings.empty()) continue;
+      ReportProgress(driver);
+      if (driver.called.exchange(false) || !driver.outcomes.empty()) Obey(driver, Settle(driver));
+      if (!driver.outcomes.empty()) continue;
       driver.http.Poll(retries.empty() ? std::chrono::seconds(1) : retries.begin()->first - Now());
     }
   }
 
-  // A driver's only lock: it hands in all that it has finished, and fills its free slots.
-  void Settle(Driver& driver) {
-    const std::scoped_lock lock(mutex_);
-    for (const ReplyFigures& figures : driver.replies) Count(figures);
-    driver.replies.clear();
-    for (auto& [group, status] : driver.endings) {
-      ++driver.free_slots;
-      group->status.Update(status);
-      if (--group->unfinished == 0 && group->all_taken())
-        driver.completed.push_back(std::move(group));
-    }
-    driver.endings.clear();
-    for (; driver.free_slots > 0 && !submitted_.empty(); --driver.free_slots) {
-      ReadGroup& group = *submitted_.front();
-      if (!group.began) group.began = Now();
-      Get& get = driver.admitted.emplace_back(Get{group.Take(range_bytes_), submitted_.front()});
-      // The rest of a group that has failed would only delay the error.
-      if (!group.status.ok()) get.read.into = {};
-      if (group.all_taken()) submitted_.pop_front();
-    }
-    driver.idle = driver.free_slots > 0;
+  void ReportProgress(Driver& driver) {
+    if (driver.bytes == 0) return;
+    uint64_t reads = 0;
+    for (const Outcome& outcome : driver.outcomes) reads += outcome.end ? 1 : 0;
+    Count(std::exchange(driver.bytes, 0), reads, std::exchange(driver.delay, {}));
   }
 
-  void Count(const ReplyFigures& figures) {
-    traffic_.set_requests(traffic_.requests() + 1);
-    traffic_.set_read_bytes(traffic_.read_bytes() + figures.bytes);
-    if (figures.first_byte) {
-      Record(*figures.first_byte, *traffic_.mutable_first_byte());
-      shortest_delay_ = std::min(shortest_delay_, *figures.first_byte);
-      ++answers_since_growth_;
+  // A driver's only lock: it hands in all that it has finished, and fills its room.
+  Orders Settle(Driver& driver) {
+    Orders orders;
+    const std::vector<Outcome> outcomes = std::exchange(driver.outcomes, {});
+    const std::scoped_lock lock(mutex_);
+    for (const Outcome& outcome : outcomes) {
+      ReadGroup& group = *outcome.group;
+      AddToTraffic(outcome, group.account->traffic);
+      if (!outcome.end) continue;
+      --driver.in_flight;
+      group.status.Update(*outcome.end);
+      if (--group.unfinished == 0 && group.all_taken()) orders.completed.push_back(outcome.group);
     }
-    if (figures.throttled) traffic_.set_throttles(traffic_.throttles() + 1);
-    if (!figures.lost) return;
-    traffic_.set_retries(traffic_.retries() + 1);
-    traffic_.set_lost_seconds(traffic_.lost_seconds() + ToSeconds(*figures.lost));
+    for (; driver.in_flight < driver.share && !turns_.empty(); ++driver.in_flight)
+      orders.admitted.push_back(TakeTurn());
+    driver.idle = driver.in_flight < driver.share;
+    backlogged_ = !turns_.empty();
+    orders.closed.swap(driver.closed);
+    return orders;
+  }
+
+  // Needs `mutex_`.
+  Get TakeTurn() {
+    Account& account = *turns_.front();
+    turns_.pop_front();
+    const std::shared_ptr<ReadGroup> group = account.groups.front();
+    if (!group->began) group->began = Now();
+    Get get{group->reads[group->taken].TakeFront(range_bytes_), group};
+    ++group->unfinished;
+    if (group->reads[group->taken].into.empty()) ++group->taken;
+    // The rest of a group that has failed would only delay the error.
+    if (!group->status.ok()) get.read.into = {};
+    if (group->all_taken()) account.groups.pop_front();
+    if (!account.groups.empty()) turns_.push_back(&account);
+    return get;
+  }
+
+  void Obey(Driver& driver, Orders orders) {
+    // First, since a new account may have an old one's address.
+    for (const Account* account : orders.closed) driver.http.Abandon(account);
+    for (auto retry = driver.retries.begin();
+         !orders.closed.empty() && retry != driver.retries.end();) {
+      const auto due = retry++;
+      if (due->second.group->account->closed)
+        Start(driver, std::move(driver.retries.extract(due).mapped()));
+    }
+    for (const std::shared_ptr<ReadGroup>& group : orders.completed) {
+      if (!group->account->closed) group->done(group->status, group->began.value_or(Now()));
+    }
+    for (Get& get : orders.admitted) Start(driver, std::move(get));
   }
 
   void Start(Driver& driver, Get get) {
-    if (get.read.into.empty()) return Finish(driver, get, {});
+    Account& account = *get.group->account;
+    if (get.read.into.empty() || account.closed)
+      return driver.outcomes.push_back({std::move(get.group), Status()});
     const Object& object = get.read.object;
     AwsRequest request{.key = prefix_ + std::string(object.key),
                        .headers = {{"range", "bytes=" + ByteRange(get.read)}}};
     if (!object.version.empty()) request.headers["if-match"] = object.version;
     StatusOr<HttpRequest> prepared = client_->Sign(std::move(request), get.attempts, driver.memo);
-    if (!prepared.ok()) return Finish(driver, get, prepared.status());
+    if (!prepared.ok()) {
+      return driver.outcomes.push_back(
+          {std::move(get.group), WhileReading(prepared.status(), root_url_, get.read)});
+    }
     prepared->into = get.read.into;
+    prepared->owner = &account;
+    prepared->on_filled = [&driver, &account](size_t bytes, Duration first_byte) {
+      account.bytes += bytes;
+      driver.bytes += bytes;
+      driver.delay = std::max(driver.delay, first_byte);
+    };
     get.issued = Now();
     driver.http.Start(*prepared,
                       [this, &driver, get = std::move(get)](const HttpReply& reply) mutable {
@@ -237,56 +290,87 @@ class S3Reader final : public Reader {
   }
 
   void OnReply(Driver& driver, Get get, const HttpReply& reply) {
+    if (get.group->account->closed) return Start(driver, std::move(get));
     const bool resumable = reply.fault == HttpReply::Fault::kInterrupted && reply.filled > 0 &&
                            CheckRange(get.read, reply).ok();
     if (resumable) get.attempts.failures = 0;
     const std::optional<Duration> delay = client_->RetryDelay(reply, get.attempts);
-    ReplyFigures& figures = driver.replies.emplace_back(ReplyFigures{
-        .bytes = reply.filled, .throttled = reply.status == 429 || reply.status == 503});
-    if (reply.status / 100 == 2) figures.first_byte = reply.first_byte_at - get.issued;
+    Outcome& outcome = driver.outcomes.emplace_back(Outcome{
+        .group = get.group, .sent = true, .throttled = reply.status == 429 || reply.status == 503});
+    if (reply.status / 100 == 2) outcome.first_byte = reply.first_byte_at - get.issued;
+    if (!delay) {
+      outcome.end = WhileReading(JudgeReply(get.read, get.attempts, reply), root_url_, get.read);
+      return;
+    }
     // Learning the region, or taking new credentials, is no fault of the store. Nor was the time
     // lost that brought the bytes kept.
-    if (delay > Duration(0))
-      figures.lost = Now() + *delay - (resumable ? reply.last_byte_at : get.issued);
-    if (!delay) return Finish(driver, get, Judge(get, reply));
-    if (resumable) {
-      get.read.offset += reply.filled;
-      get.read.into = get.read.into.subspan(reply.filled);
-    }
-    // A read keeps its slot while it waits, so that a store that throttles sees less load.
+    if (*delay > Duration(0))
+      outcome.lost = Now() + *delay - (resumable ? reply.last_byte_at : get.issued);
+    if (resumable) get.read.TakeFront(reply.filled);
+    // A read keeps its place while it waits, so that a store that throttles sees less load.
     driver.retries.emplace(Now() + *delay, std::move(get));
-  }
-
-  void Finish(Driver& driver, Get& get, const Status& status) const {
-    driver.endings.push_back({std::move(get.group), WhileReading(status, root_url_, get.read)});
   }
 
   const std::shared_ptr<S3Client> client_;
   const std::string prefix_;
   const std::string root_url_;
   const size_t range_bytes_;
+  const size_t cores_ = UsableCores();
 
   // Also guards the groups.
   std::mutex mutex_;
-  std::deque<std::shared_ptr<ReadGroup>> submitted_;
-  Traffic traffic_;
-  size_t slots_;
-  const bool fitted_;
-  size_t answers_since_growth_ = 0;
-  // This is the distance, where longer ones include queues.
-  Duration shortest_delay_ = Duration::max();
-
-  std::vector<Driver> drivers_;
-  std::vector<std::jthread> threads_;
+  // The accounts that have groups. Each gets one request in its turn.
+  std::deque<Account*> turns_;
+  std::atomic<bool> backlogged_ = false;
+  std::vector<std::unique_ptr<Driver>> drivers_;
 };
+
+class S3Pool::PoolReader final : public Reader {
+ public:
+  explicit PoolReader(std::shared_ptr<S3Pool> pool) : pool_(std::move(pool)) {}
+
+  ~PoolReader() override {
+    const std::future<void> gone = account_.gone.get_future();
+    pool_->Close(account_);
+    owner_.reset();
+    gone.wait();
+  }
+
+  void Submit(std::vector<Read> reads, Done done) override {
+    std::erase_if(reads, [](const Read& read) { return read.into.empty(); });
+    if (reads.empty()) return done({}, Now());
+    pool_->Submit(
+        std::make_shared<ReadGroup>(ReadGroup{alive_.lock(), std::move(reads), std::move(done)}));
+  }
+
+  void TakeTraffic(Traffic& traffic) override {
+    std::unique_lock lock(pool_->mutex_);
+    Traffic taken = std::exchange(account_.traffic, {});
+    lock.unlock();
+    taken.set_read_bytes(account_.bytes.exchange(0));
+    taken.set_reads_in_flight(pool_->size());
+    Merge(taken, traffic);
+  }
+
+ private:
+  const std::shared_ptr<S3Pool> pool_;
+  std::shared_ptr<Account> owner_ = std::make_shared<Account>();
+  // A callback may submit while the destructor waits.
+  const std::weak_ptr<Account> alive_ = owner_;
+  Account& account_ = *owner_;
+};
+
+std::unique_ptr<Reader> S3Pool::MakeReader() {
+  return std::make_unique<PoolReader>(std::static_pointer_cast<S3Pool>(shared_from_this()));
+}
 
 }  // namespace
 
-std::unique_ptr<Reader> NewS3Reader(std::shared_ptr<S3Client> client, std::string prefix,
-                                    std::string root_url, size_t range_bytes,
-                                    size_t reads_in_flight) {
-  return std::make_unique<S3Reader>(std::move(client), std::move(prefix), std::move(root_url),
-                                    range_bytes, reads_in_flight);
+std::shared_ptr<ReaderPool> NewS3ReaderPool(std::shared_ptr<S3Client> client, std::string prefix,
+                                            std::string root_url, size_t range_bytes,
+                                            size_t reads_in_flight) {
+  return std::make_shared<S3Pool>(std::move(client), std::move(prefix), std::move(root_url),
+                                  range_bytes, reads_in_flight);
 }
 
 }  // namespace feedbench

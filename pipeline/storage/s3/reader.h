@@ -3,16 +3,15 @@
 #include <memory>
 #include <string>
 
+#include "pipeline/storage/reader_pool.h"
 #include "pipeline/storage/s3/client.h"
-#include "pipeline/storage/store.h"
 
 namespace feedbench {
 
 // GETs of up to `range_bytes` of the objects under `prefix`, many to a thread. A body that breaks
-// off is resumed from where it did. `root_url` is for messages. With 0 reads in flight, it sizes
-// them to the delay that it meets.
-std::unique_ptr<Reader> NewS3Reader(std::shared_ptr<S3Client> client, std::string prefix,
-                                    std::string root_url, size_t range_bytes,
-                                    size_t reads_in_flight);
+// off is resumed from where it did. `root_url` is for messages.
+std::shared_ptr<ReaderPool> NewS3ReaderPool(std::shared_ptr<S3Client> client, std::string prefix,
+                                            std::string root_url, size_t range_bytes,
+                                            size_t reads_in_flight);
 
 }  // namespace feedbench

@@ -67,12 +67,10 @@ class S3Store final : public Store {
                  "{}\nCheck that AWS_ENDPOINT_URL does not name a bucket.", Message(status));
   }
 
-  std::unique_ptr<Reader> NewReader(size_t reads_in_flight) const override {
-    return NewS3Reader(place_.client, place_.prefix, place_.url, place_.range_bytes,
-                       reads_in_flight);
+  std::shared_ptr<ReaderPool> NewReaderPool(size_t reads_in_flight) const override {
+    return NewS3ReaderPool(place_.client, place_.prefix, place_.url, place_.range_bytes,
+                           reads_in_flight);
   }
-
-  std::unique_ptr<Reader> NewFittedReader() const override { return NewReader(0); }
 
   std::vector<std::string> Endpoints() const override { return place_.client->Authorities(); }
 

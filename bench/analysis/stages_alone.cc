@@ -1,0 +1,93 @@
+#include "bench/analysis/stages_alone.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "bench/analysis/limiting_setting.h"
+#include "bench/analysis/range.h"
+
+namespace feedbench {
+namespace {
+
+using Trials = std::vector<Measurement>;
+
+// A smaller stretch cannot be told from a change in the host's speed.
+constexpr double kLeastStretch = 0.05;
+constexpr double kNotableCreditStall = 0.25;
+
+// Some size that could have been larger held the stage back.
+bool HeldBackAlone(std::string_view stage, const Measurement& m) {
+  const Traffic& traffic = m.window_traffic();
+  if (m.unsettled() || m.prefetch_stall_seconds() > kNotableCreditStall * m.elapsed_seconds())
+    return true;
+  if (stage == "network") return !m.connections_suffice();
+  return traffic.idle_seconds() > kNotablyIdle * traffic.seconds() ||
+         traffic.capped_seconds() > kNotablyCapped * traffic.seconds();
+}
+
+void AddAloneSizes(const Trials& measured, Stage& stage) {
+  if (stage.name() != "storage" && stage.name() != "network") return;
+  const Measurement& best = *std::ranges::max_element(measured, {}, RateOf);
+  stage.set_at_least(HeldBackAlone(stage.name(), best));
+  Sizes& sizes = *stage.mutable_alone_sizes();
+  if (stage.name() == "network") {
+    sizes.set_connections(best.connections());
+    sizes.set_prefetch(best.prefetch());
+  } else {
+    sizes.set_read_ahead_bytes(static_cast<double>(best.traffic().read_ahead_bytes()));
+    sizes.set_reads_in_flight(best.window_traffic().reads_in_flight());
+  }
+}
+
+void AddStageAlone(const Trials& measured, Stage& stage) {
+  *stage.mutable_alone_samples_per_second() =
+      RangeOf(measured, stage.name() == "step" ? StepRateOf : RateOf);
+  stage.set_cpu_seconds_per_sample(RangeOf(measured, [](const Measurement& m) {
+                                     return m.trainer_cpu_seconds_per_sample() +
+                                            m.server_cpu_seconds_per_sample();
+                                   }).median());
+  AddAloneSizes(measured, stage);
+}
+
+void ChargeStretch(const Trials& measured, Run& run) {
+  const Range& alone = StageNamed("step", run).alone_samples_per_second();
+  const Range beside = RangeOf(measured, StepRateOf);
+  if (beside.high() >= alone.low()) return;
+  double stretch = 1 - beside.median() / alone.median();
+  // Loading can take no more time from a step than its own CPU time, where that is known.
+  double loading_seconds = 0;
+  for (const Stage& stage : run.stages()) {
+    if (stage.name() != "step") loading_seconds += stage.cpu_seconds_per_sample();
+  }
+  if (loading_seconds > 0) stretch = std::min(stretch, loading_seconds * beside.median());
+  if (stretch < kLeastStretch) return;
+  run.set_step_stretch(stretch * run.accelerator_utilization().median());
+  *run.mutable_accelerator_utilization() =
+      RangeOf(measured, [&](const Measurement& m) { return (1 - stretch) * UtilizationOf(m); });
+}
+
+}  // namespace
+
+Stage& StageNamed(const std::string& name, Run& run) {
+  const auto known = std::ranges::find(*run.mutable_stages(), name, &Stage::name);
+  Stage& stage = known != run.mutable_stages()->end() ? *known : *run.add_stages();
+  stage.set_name(name);
+  return stage;
+}
+
+void AddStagesAlone(const Observations& observed, Run& run) {
+  for (const std::string name : {"storage", "decode", "network", "feed", "step", "harness"}) {
+    const Trials measured =
+        observed.alone.contains(name) ? WithRates(observed.alone.at(name)) : Trials();
+    if (measured.empty()) continue;
+    if (name == "harness") {
+      *run.mutable_harness_samples_per_second() = RangeOf(measured, RateOf);
+      continue;
+    }
+    AddStageAlone(measured, StageNamed(name, run));
+    if (name == "step" && run.has_accelerator_utilization())
+      ChargeStretch(WithRates(observed.together), run);
+  }
+}
+
+}  // namespace feedbench

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/buffer_pool.h"
+#include "common/worker_pool.h"
+#include "pipeline/dataset/dataset.h"
+#include "pipeline/stage.h"
+
+namespace feedbench {
+
+// The decode stage. Many workers share one batch's samples, which keeps the latency low and few
+// buffers in use. The pools must outlive it, and so must `dataset`, which may be null if the
+// batches have keys.
+StatusOr<Sink> Decoding(const Dataset* dataset, const Order& order, WorkerPool& workers,
+                        BufferPool& buffers, Sink next);
+
+}  // namespace feedbench

@@ -1,0 +1,269 @@
+#include "pipeline/read_stage.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/capacity.h"
+#include "common/pacer.h"
+#include "pipeline/dataset/cache_control.h"
+#include "pipeline/fetcher.h"
+#include "pipeline/read_ahead.h"
+#include "pipeline/read_sizes.h"
+#include "pipeline/storage/reader_pool.h"
+
+namespace feedbench {
+namespace {
+
+std::shared_ptr<ReaderPool> PoolFor(const Dataset& dataset, const Order& order) {
+  return order.reads_in_flight() > 0
+             ? dataset.store->NewReaderPool(order.reads_in_flight())
+             : dataset.store->SharedReaderPool(FirstReadsInFlight(dataset.summary, order.recipe()));
+}
+
+class ReadStage final : public Producer {
+ public:
+  ReadStage(const Dataset& dataset, const Order& order, const Resources& resources, bool finished,
+            std::optional<double> resident_share, Sink sink)
+      : dataset_(dataset),
+        steps_(order.steps()),
+        usual_bytes_(UsualBufferBytes(dataset.summary, order.recipe())),
+        read_bytes_(UsualReadBytes(dataset.summary, order.recipe())),
+        named_(order.keep_keys() ||
+               (order.recipe().payload() == Recipe::ENCODED && !dataset.summary.opaque())),
+        credit_(resources.credit),
+        unpackers_(resources.threads.unpack),
+        buffers_(finished ? resources.buffers : own_buffers_),
+        sink_(std::move(sink)),
+        pool_(PoolFor(dataset, order)),
+        ahead_(LeastReadAheadBytes(dataset, order),
+               order.read_ahead_bytes() > 0 ? nullptr : &resources.memory,
+               MemoryPerByteAhead(dataset.summary)),
+        task_(resources.threads.plan, [this] { Advance(); }),
+        fetcher_(dataset.index->sharded
+                     ? NewBlockFetcher(dataset, order.recipe(), pool_->NewReader(), unpackers_)
+                     : NewSampleFetcher(dataset, order.recipe(), pool_->NewReader())),
+        pacer_(order.storage_limit()) {
+    if (order.storage_limit() > 0) throttled_.emplace(throttle_.emplace(1, "throttle"));
+    if (resident_share) traffic_.set_resident_share(*resident_share);
+    ahead_.GrowTo(FirstReadAheadBytes(dataset.summary, order));
+    upcoming_ = Plan();
+    credit_.Listen([this] { task_.Schedule(); });
+    task_.Schedule();
+  }
+
+  ~ReadStage() override {
+    credit_.Listen(nullptr);
+    task_.Stop();
+    pacer_.Cancel();
+    SetLate(false);
+  }
+
+ private:
+  struct Planned {
+    Batch batch;
+    Fetch fetch;
+    std::vector<std::span<const Box>> boxes;
+    // What it counts against the read-ahead.
+    uint64_t cost = 0;
+  };
+
+  // Runs whenever credit has come or a batch has been read.
+  void Advance() {
+    if (ended_) return;
+    if (submitted_ > 0) Observe();
+    int batches = 0;
+    while (!ended_ && (HandOn() || ReadAnother())) {
+      if (++batches == kBatchesInATurn) return task_.Schedule();
+    }
+    SetLate(credited_.has_value() && !ended_);
+  }
+
+  // Accounts for the time since the last call, in which nothing more was asked of the store.
+  void Observe() {
+    const Instant now = Now();
+    const Duration time = now - std::exchange(observed_, now);
+    const bool held_up = unpackers_.backlogged() || (throttle_ && throttle_->backlogged());
+    const bool queued = pool_->backlogged();
+    const bool idle = !held_up && !queued && StepAt(steps_, submitted_);
+    // More room is of no use without the steps to fill it.
+    ahead_.Observe(time, late_, idle && upcoming_);
+    traffic_.set_seconds(traffic_.seconds() + ToSeconds(time));
+    if (idle) traffic_.set_idle_seconds(traffic_.idle_seconds() + ToSeconds(time));
+    if (queued && !held_up && !pool_->saturated()) {
+      traffic_.set_capped_seconds(traffic_.capped_seconds() + ToSeconds(time));
+      if (late_ && pool_->growing()) traffic_.set_growing(true);
+    }
+    if (late_ && ahead_.growing()) traffic_.set_growing(true);
+    // More reads in flight cannot be judged until there is work for them.
+    if (const size_t before = std::exchange(reads_in_flight_, pool_->size());
+        late_ && reads_in_flight_ > before) {
+      ahead_.GrowTo(std::min(ahead_.bytes() * reads_in_flight_ / before, 3 * BytesInFlight() / 2));
+    }
+  }
+
+  uint64_t BytesInFlight() const { return reads_in_flight_ * read_bytes_; }
+
+  void SetLate(bool late) {
+    if (std::exchange(late_, late) != late) pool_->NoteLate(late);
+  }
+
+  // False if the next batch lacks its credit or its bytes.
+  bool HandOn() {
+    if (!credited_) credited_ = credit_.TryTake();
+    if (!StepAt(steps_, taken_) || (!credited_ && credit_.spent())) return End(std::nullopt);
+    std::optional<NextBatch> next = credited_ ? read_.TryTake() : std::nullopt;
+    if (!next) return false;
+    if (!IsBatch(*next)) return End(*std::move(next));
+    ++taken_;
+    BatchHeader& header = (**next)->header;
+    header.set_credited_ns(ToNanos(*std::exchange(credited_, std::nullopt)));
+    ahead_.Remove(BytesInFlight());
+    Account(*header.mutable_traffic());
+    sink_(*std::move(next));
+    return true;
+  }
+
+  bool End(NextBatch outcome) {
+    ended_ = true;
+    sink_(std::move(outcome));
+    return true;
+  }
+
+  void Account(Traffic& traffic) {
+    traffic.MergeFrom(std::exchange(traffic_, {}));
+    fetcher_->TakeTraffic(traffic);
+    const uint64_t device_bytes =
+        (StepAt(steps_, taken_) ? usage_.Get() : ProcessUsage()).device_bytes();
+    traffic.set_device_bytes(device_bytes - std::exchange(device_bytes_, device_bytes));
+    traffic.set_read_ahead_bytes(ahead_.bytes());
+    traffic.set_batches_ahead(BatchesAhead(ahead_.bytes(), usual_bytes_));
+    traffic.set_out_of_memory(ahead_.out_of_memory());
+  }
+
+  // False if there is no step or no room for it.
+  bool ReadAnother() {
+    // Reading begins with the first credit, so that the first batch's time includes it.
+    if (submitted_ == 0 && !credited_) return false;
+    if (!upcoming_) upcoming_ = Plan();
+    if (!upcoming_ || !ahead_.Fits(upcoming_->cost)) return false;
+    if (submitted_ == 0) {
+      device_bytes_ = ProcessUsage().device_bytes();
+      observed_ = Now();
+    }
+    ahead_.Add(upcoming_->cost);
+    const std::shared_ptr<Planned> planned = std::exchange(upcoming_, nullptr);
+    const uint64_t position = submitted_++;
+    if (!throttled_) {
+      Submit(position, planned);
+      return true;
+    }
+    throttled_->Push([this, position, planned] {
+      pacer_.Admit(planned->batch.samples());
+      Submit(position, planned);
+    });
+    return true;
+  }
+
+  // The next batch to submit, with its header. Null if there is none yet.
+  std::shared_ptr<Planned> Plan() {
+    const std::optional<uint64_t> step = credit_.StepFor(steps_, submitted_);
+    if (!step) return nullptr;
+    auto planned = std::make_shared<Planned>();
+    planned->fetch =
+        fetcher_->Plan(*step, steps_.count() > 0 && step == StepAt(steps_, steps_.count() - 1));
+    Batch& batch = planned->batch;
+    BatchHeader& header = batch.header;
+    header.set_step(*step);
+    header.set_encoding(dataset_.index->encoding);
+    std::vector<uint64_t> splits = {0};
+    for (const Schedule::Pick& pick : planned->fetch.picks) {
+      header.add_sample_ids(pick.id);
+      if (named_) {
+        dataset_.AppendKey(pick.id, *header.mutable_keys());
+        header.mutable_keys()->push_back('\n');
+      }
+      if (!dataset_.summary.opaque()) header.add_seeds(pick.seed);
+      if (dataset_.index->has_boxes()) planned->boxes.push_back(dataset_.Boxes(pick.id));
+      splits.push_back(splits.back() + dataset_.sample(pick.id).length);
+    }
+    header.set_stored_bytes(splits.back());
+    header.mutable_traffic()->set_needed_bytes(planned->fetch.needed_bytes);
+    batch.AddRaggedTensor(dataset_.summary.opaque() ? kRecords : kEncoded, Tensor::UINT8, splits);
+    batch.AddTensor(kLabels, Tensor::INT64, {batch.samples()});
+    if (dataset_.index->has_boxes()) AddBoxTensors(planned->boxes, batch);
+    planned->cost = std::max({header.payload_bytes(), usual_bytes_, planned->fetch.block_bytes});
+    return planned;
+  }
+
+  void Submit(uint64_t position, const std::shared_ptr<Planned>& planned) {
+    const Fetch fetch = std::move(planned->fetch);
+    Batch& batch = planned->batch;
+    if (Status status = batch.Allocate(buffers_, usual_bytes_); !status.ok()) {
+      return Finish(position, std::move(status));
+    }
+    batch.ClearGaps();
+    std::ranges::transform(batch.header.sample_ids(),
+                           batch.Values<int64_t>(*batch.Find(kLabels)).begin(),
+                           [this](uint64_t id) { return dataset_.sample(id).label; });
+    if (dataset_.index->has_boxes()) WriteBoxes(planned->boxes, batch);
+    fetch.start(batch.Bytes(batch.header.tensors(0)),
+                [this, position, planned](const Status& status, Instant began) {
+                  planned->batch.Leave(Visit::STORAGE, began);
+                  Finish(position, status.ok() ? NextBatch(std::move(planned->batch)) : status);
+                });
+  }
+
+  void Finish(uint64_t position, NextBatch outcome) {
+    read_.Put(position, std::move(outcome));
+    task_.Schedule();
+  }
+
+  const Dataset& dataset_;
+  const Steps steps_;
+  const uint64_t usual_bytes_;
+  const uint64_t read_bytes_;
+  // Keys go along only where there is no dataset to look them up in.
+  const bool named_;
+  Credit& credit_;
+  WorkerPool& unpackers_;
+  BufferPool own_buffers_;
+  BufferPool& buffers_;
+  const Sink sink_;
+  const std::shared_ptr<ReaderPool> pool_;
+
+  uint64_t submitted_ = 0;
+  uint64_t taken_ = 0;
+  bool ended_ = false;
+  // Of the next batch to hand on. It is late if it has that and is not read yet.
+  std::optional<Instant> credited_;
+  bool late_ = false;
+  ReadAhead ahead_;
+  size_t reads_in_flight_ = pool_->size();
+
+  // For the next batch's header.
+  Traffic traffic_;
+  Instant observed_;
+  RecentUsage usage_;
+  uint64_t device_bytes_ = 0;
+
+  Sequencer read_;
+  SerialTask task_;
+  const std::unique_ptr<Fetcher> fetcher_;
+  std::shared_ptr<Planned> upcoming_;
+
+  Pacer pacer_;
+  std::optional<WorkerPool> throttle_;
+  std::optional<WorkerPool::Queue> throttled_;
+};
+
+}  // namespace
+
+Started StartReading(const Dataset& dataset, const Order& order, const Resources& resources,
+                     bool finished, Sink sink) {
+  ASSIGN_OR_RETURN(const std::optional<double> resident_share,
+                   order.resumed() ? std::optional<double>() : PrepareCache(dataset));
+  return std::make_unique<ReadStage>(dataset, order, resources, finished, resident_share,
+                                     std::move(sink));
+}
+
+}  // namespace feedbench

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "common/clock.h"
+
+namespace feedbench {
+
+// Decides whether servers share the lanes of shards that cannot be dealt out evenly among them.
+// Each server that shares a lane reads all of its blocks. So that is tried only while the servers
+// hold the trainer up and the store does not, and it is given up unless the rate rises.
+class LaneSplitting {
+ public:
+  // Of the whole job.
+  explicit LaneSplitting(uint64_t lanes) : lanes_(lanes) {}
+
+  // With so many servers up, which of them makes a lane's `turn`th batch. Nothing if the lane is to
+  // stay with one. Ask for each step in turn.
+  std::optional<size_t> Choose(uint64_t step, uint64_t lane, uint64_t turn, size_t servers);
+
+  struct Arrival {
+    uint64_t step = 0;
+    Instant at;
+    uint64_t prefetch = 1;
+    // The trainer was waiting, and this batch had queued in its server after it was read.
+    bool held_by_server = false;
+    // The server's reading was still growing, which would pass for a gain.
+    bool sizing = false;
+  };
+  void Observe(const Arrival& arrival);
+
+  // It has yet to find out.
+  bool undecided() const { return uneven_ && !decided_; }
+
+ private:
+  struct Round {
+    Instant began;
+    uint64_t prefetch = 0;
+    uint64_t batches = 0;
+    uint64_t held = 0;
+  };
+
+  void EndRound(const Round& round, double rate);
+
+  const uint64_t lanes_;
+  size_t servers_ = 0;
+  bool uneven_ = false;
+  bool splitting_ = false;
+  bool decided_ = false;
+  bool given_up_ = false;
+  // The first step that was shared out, and the rate before it.
+  std::optional<uint64_t> first_split_;
+  double whole_rate_ = 0;
+  // Since the last change.
+  uint64_t rounds_ = 0;
+  std::optional<Round> round_;
+};
+
+}  // namespace feedbench

@@ -1,0 +1,67 @@
+#include "trainer_client/window_length.h"
+
+#include <algorithm>
+
+#include "common/trial_time.h"
+
+namespace feedbench {
+namespace {
+
+constexpr double kBurstyDelaySeconds = 0.005;
+// A shorter wait, as a share of the duration, hardly changes the rate.
+constexpr double kNotableWait = 0.03;
+constexpr uint64_t kBatchesOnEachConnection = 4;
+
+}  // namespace
+
+void WindowLength::Take(Instant now, const Stall& stall, Duration store_delay) {
+  store_delay_ = store_delay;
+  const bool of_distance = stall.stage != Visit::DECODE && stall.stage != Visit::FEED;
+  // The first batch's is like no other.
+  wait_ = of_distance && longest_at_ ? stall.length : Duration();
+  const Duration memory = std::max(FromSeconds(trial_.duration_seconds()), 2 * longest_wait_);
+  if (longest_at_ && wait_ < longest_wait_ && now < *longest_at_ + memory) return;
+  longest_wait_ = wait_;
+  longest_at_ = now;
+}
+
+bool WindowLength::MayOpen(Instant now) {
+  if (!warm_at_) warm_at_ = now;
+  return BetweenBursts() || now - *warm_at_ > 2 * longest_wait_;
+}
+
+bool WindowLength::MayClose() const {
+  const double elapsed = ToSeconds(recorder_.elapsed());
+  if (trial_.duration_seconds() == 0 || recorder_.steps() < 2 ||
+      elapsed < trial_.duration_seconds()) {
+    return false;
+  }
+  const double longest =
+      trial_.longest_duration_seconds() + kWindowRoundTrips * ToSeconds(store_delay_);
+  return elapsed >= longest || (Steady() && BetweenBursts());
+}
+
+bool WindowLength::BetweenBursts() const {
+  const bool distant =
+      trial_.route().round_trip_seconds() + ToSeconds(store_delay_) >= kBurstyDelaySeconds;
+  return !distant || trial_.duration_seconds() == 0 || !trial_.faults().empty() ||
+         ToSeconds(longest_wait_) < kNotableWait * trial_.duration_seconds() ||
+         2 * wait_ >= longest_wait_;
+}
+
+// It spans a cycle of the credit, several shuffle windows if it waits for the store, and several
+// batches on each connection if it waits for a link that they share.
+bool WindowLength::Steady() const {
+  const double elapsed = ToSeconds(recorder_.elapsed());
+  const auto limits = [&](Visit::Stage stage) {
+    return recorder_.StallSeconds(stage) > elapsed / 4;
+  };
+  const auto in_transit =
+      static_cast<uint64_t>(sizer_.connections() / sizer_.parts() * trial_.route().servers_size());
+  return recorder_.steps() >= sizer_.prefetch() &&
+         (!limits(Visit::STORAGE) || recorder_.stored_bytes() >= trial_.least_stored_bytes()) &&
+         (!limits(Visit::NETWORK) || in_transit < 2 ||
+          recorder_.steps() >= kBatchesOnEachConnection * in_transit);
+}
+
+}  // namespace feedbench
