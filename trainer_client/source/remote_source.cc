@@ -16,6 +16,8 @@ using std::chrono::milliseconds;
 
 constexpr Duration kFirstBackOff = milliseconds(20);
 constexpr Duration kLongestBackOff = milliseconds(500);
+// The first is not timed, and the dispatcher wants two.
+constexpr double kBatchesToMeasure = 3;
 
 // Long enough to connect, shake hands, open a session and measure the clock.
 Duration TimeToConnect(const Route& route) {
@@ -336,7 +338,12 @@ Instant RemoteSource::NextTakeOver() const {
 void RemoteSource::Dispatch() {
   std::vector<LoadRequest> requests(servers_.size());
   // Several servers' speeds are unknown at first, so little is promised then.
-  uint64_t most = servers_.size() > 1 ? 4 * (taken_ + servers_.size()) : UINT64_MAX;
+  const auto unmeasured = [](const Server& server) {
+    return server.up && !server.owed.empty() && server.use.batches() < kBatchesToMeasure;
+  };
+  uint64_t most = servers_.size() == 1                        ? UINT64_MAX
+                  : std::ranges::any_of(servers_, unmeasured) ? 2 * servers_.size()
+                                                              : 2 * servers_.size() + 4 * taken_;
   // Nor while a change in how lanes are dealt out would have to wait behind it.
   if (dispatcher_.splitting().undecided()) most = std::min(most, 2 * prefetch_);
   uint64_t reach = 0;
