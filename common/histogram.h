@@ -20,6 +20,12 @@ void Merge(const Traffic& from, Traffic& into);
 // their sum takes its idle and capped times from the `slowest`.
 void TakeReadingTimes(const Traffic& slowest, Traffic& sum);
 
+// Far more was read than the batches needed. They were waiting for a few slow reads, while the
+// read-ahead filled, so their rate is less than the store's.
+inline bool ReadFarAhead(const Traffic& traffic) {
+  return traffic.read_bytes() > 2 * traffic.needed_bytes();
+}
+
 // Percentiles within 1%, and the exact maximum. Something must have been recorded.
 Latency Percentiles(const Durations& histogram);
 

@@ -12,6 +12,8 @@ namespace {
 // Reads share the path to the store, so with more at the start, a slow one would keep the first
 // batch waiting for long.
 constexpr uint64_t kFirstBytesInFlight = 64 << 20;
+// Stands for what a batch takes besides its buffer.
+constexpr uint64_t kLeastBufferBytes = 4 << 10;
 
 // Unpacked. 0 if no shard is compressed.
 uint64_t LargestCompressedShard(const Dataset& dataset) {
@@ -26,12 +28,12 @@ uint64_t LargestCompressedShard(const Dataset& dataset) {
 
 }  // namespace
 
-// The floor stands for what a batch takes besides its buffer.
 uint64_t UsualBufferBytes(const DatasetSummary& dataset, const Recipe& recipe) {
   constexpr double kSpread = 4.0 / 3;
   const double mean =
       dataset.bytes() / dataset.samples() * std::min(recipe.batch_size(), dataset.samples());
-  return std::clamp<uint64_t>(static_cast<uint64_t>(kSpread * mean), 4 << 10, kMaxBatchBytes);
+  return std::clamp<uint64_t>(static_cast<uint64_t>(kSpread * mean), kLeastBufferBytes,
+                              kMaxBatchBytes);
 }
 
 uint64_t UsualReadBytes(const DatasetSummary& dataset, const Recipe& recipe) {
@@ -41,7 +43,8 @@ uint64_t UsualReadBytes(const DatasetSummary& dataset, const Recipe& recipe) {
     const double shard = dataset.bytes() / dataset.shards();
     bytes = dataset.compressed_shards() > 0 ? shard : std::max(bytes, std::min(block, shard));
   }
-  return std::clamp<uint64_t>(static_cast<uint64_t>(bytes), 1, kRangeBytes);
+  const uint64_t least = 1 + kLeastBufferBytes / std::max(recipe.batch_size(), 1U);
+  return std::clamp<uint64_t>(static_cast<uint64_t>(bytes), least, kRangeBytes);
 }
 
 uint32_t FirstReadsInFlight(const DatasetSummary& dataset, const Recipe& recipe) {

@@ -53,6 +53,7 @@ class Recorder {
   uint64_t stored_bytes() const {
     return opened_ ? latest_.stored_bytes - opened_->stored_bytes : 0;
   }
+  const Traffic& traffic() const { return measurement_.window_traffic(); }
   Duration elapsed() const;
   double StallSeconds(Visit::Stage stage) const;
 

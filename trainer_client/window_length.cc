@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/histogram.h"
 #include "common/trial_time.h"
 
 namespace feedbench {
@@ -58,8 +59,9 @@ bool WindowLength::Steady() const {
   };
   const auto in_transit =
       static_cast<uint64_t>(sizer_.connections() / sizer_.parts() * trial_.route().servers_size());
-  return recorder_.steps() >= sizer_.prefetch() &&
-         (!limits(Visit::STORAGE) || recorder_.stored_bytes() >= trial_.least_stored_bytes()) &&
+  const bool read_steadily =
+      recorder_.stored_bytes() >= trial_.least_stored_bytes() && !ReadFarAhead(recorder_.traffic());
+  return recorder_.steps() >= sizer_.prefetch() && (!limits(Visit::STORAGE) || read_steadily) &&
          (!limits(Visit::NETWORK) || in_transit < 2 ||
           recorder_.steps() >= kBatchesOnEachConnection * in_transit);
 }

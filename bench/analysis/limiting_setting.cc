@@ -20,7 +20,7 @@ namespace {
 constexpr double kFullLimit = 0.85;
 constexpr double kNotableGain = 1.1;
 constexpr double kFullHost = 0.95;
-// The gain to size for, if no other stage's ceiling is known.
+// The gain to size for, if no stage's ceiling is known.
 constexpr double kGuessedGain = 4;
 constexpr double kMebibyte = 1 << 20;
 
@@ -46,8 +46,9 @@ std::string_view StageOfSetting(const Run& run) {
 double GainInReach(const Run& run) {
   double ceiling = std::numeric_limits<double>::infinity();
   for (const Stage& stage : run.stages()) {
-    if (stage.has_alone_samples_per_second())
-      ceiling = std::min(ceiling, stage.alone_samples_per_second().median());
+    if (!stage.has_alone_samples_per_second()) continue;
+    const double least = stage.at_least() ? kGuessedGain * SampleRate(run) : 0;
+    ceiling = std::min(ceiling, std::max(stage.alone_samples_per_second().median(), least));
   }
   return std::isinf(ceiling) ? kGuessedGain : std::max(ceiling / SampleRate(run), 1.0);
 }

@@ -5,6 +5,7 @@
 
 #include "bench/analysis/limiting_setting.h"
 #include "bench/analysis/range.h"
+#include "common/histogram.h"
 
 namespace feedbench {
 namespace {
@@ -15,13 +16,13 @@ using Trials = std::vector<Measurement>;
 constexpr double kLeastStretch = 0.05;
 constexpr double kNotableCreditStall = 0.25;
 
-// Some size that could have been larger held the stage back.
+// Some size that could have been larger held the stage back, or too short a window did.
 bool HeldBackAlone(std::string_view stage, const Measurement& m) {
   const Traffic& traffic = m.window_traffic();
   if (m.unsettled() || m.prefetch_stall_seconds() > kNotableCreditStall * m.elapsed_seconds())
     return true;
   if (stage == "network") return !m.connections_suffice();
-  return traffic.idle_seconds() > kNotablyIdle * traffic.seconds() ||
+  return ReadFarAhead(traffic) || traffic.idle_seconds() > kNotablyIdle * traffic.seconds() ||
          traffic.capped_seconds() > kNotablyCapped * traffic.seconds();
 }
 

@@ -88,6 +88,19 @@ TEST_F(LimitingSettingTest, DecodingThatLeftCoresIdleIsNoCeiling) {
   EXPECT_FALSE(result.runs(0).stages(0).at_least());
 }
 
+TEST(StagesAloneTest, AStoreWhoseBatchesWaitedForAFewSlowReadsHasNoCeilingYet) {
+  for (const auto& [read_bytes, at_least] : {std::pair(1100, false), {9000, true}}) {
+    Observations observed;
+    observed.alone["storage"] = {
+        FromText<Measurement>(fmt::format("steps: 10 samples: 10 elapsed_seconds: 1 "
+                                          "window_traffic {{ needed_bytes: 1000 read_bytes: {} }}",
+                                          read_bytes))};
+    feedbench::Run run;
+    AddStagesAlone(observed, run);
+    EXPECT_EQ(run.stages(0).at_least(), at_least);
+  }
+}
+
 // A model that takes 65 samples a second alone, and never waits for a batch.
 Result BesideTheLoader(double rate, double decode_seconds) {
   const auto trial = [](double samples, double cpu_seconds) {

@@ -77,6 +77,7 @@ def test_cutting_keeps_two_whole_batches_in_memory_however_deep_the_prefetch(fee
         recipe = f"format=records,samples=14,record_bytes={record},spread=0.1"
         options = ["run", "unet3d-h100", "--generate", recipe, "--scale", 1, "--step", "1ms"]
         options += ["--min-utilization", 0, "--epochs", 8, "--prefetch", 12, *QUICK]
+        options += ["--read-ahead-bytes", "380MB"]
         return feedbench.runs(*options, *more)
 
     idle = runs_of(1000, "--mode", "remote")["remote"]["server"]["peak_resident_bytes"]

@@ -42,11 +42,13 @@ def test_an_arrival_rate_is_not_exceeded(feedbench, images):
     assert 24 < run["stress"]["batches_per_second"]["median"] < 34
 
 
-@pytest.mark.parametrize("limit", [["--max-clients", 2], ["--memory-bytes", "15MB"]])
+@pytest.mark.parametrize("limit", [["--max-clients", 2], ["--memory-bytes", "9MB"]])
 def test_overload_is_refused_and_the_rest_go_on(feedbench, images, limit):
     with feedbench.serve("--data", images, *limit) as server:
         options = ["--server", server.address, "--clients", "2,5", "--duration", "300ms"]
-        two, five = feedbench.result("stress", *SMALL, *options)["runs"]
+        # Each client claims two batches of 1.6 MB, and read-ahead may grow to 60% of the budget.
+        large = ["--batch-size", 2, "--transform", "resize([512,512])", "--prefetch", 1]
+        two, five = feedbench.result("stress", *large, *options)["runs"]
         assert server.poll() is None
     assert (two["stress"]["errors"], five["stress"]["errors"]) == (0, 3)
     assert "RESOURCE_EXHAUSTED" in five["stress"]["causes"][0]
