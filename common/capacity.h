@@ -38,8 +38,9 @@ inline double ConnectionsFor(double bytes_per_second, double round_trip_seconds,
   return AmountFor(bytes_per_second / window_bytes, round_trip_seconds);
 }
 
-// A larger batch travels in parts, each on whichever connection is free.
-inline constexpr uint32_t kPartBytes = 4 << 20;
+// A larger batch travels in parts, each on whichever connection is free. With its framing, a part
+// must fit in the usual window of 4 MiB, or its last bytes take another round trip.
+inline constexpr uint32_t kPartBytes = 4'000'000;
 
 // The connections that one batch can keep busy.
 inline double PartsOf(double batch_bytes) {

@@ -108,8 +108,7 @@ void FlowSizer::Judge(const Cycle& cycle, Instant now) {
   if (connections > kHeadroom * kFullWindows * connections_ && connections_ > 1) connections *= 1.5;
   if (kEnough * connections <= connections_) connections = 0;
   const bool short_of_credit =
-      kEnough * PrefetchFor(OccupancyWith(connections_), rate, ToSeconds(round_trip_)) >
-          prefetch_ ||
+      kEnough * PrefetchFor(OccupancyWith(connections_), rate, SecondsUnderWay()) > prefetch_ ||
       cycle.for_credit > kNotableStall * (now - cycle.began);
   growing_ = (connections > 0 || short_of_credit) && GrowTo(connections, rate);
   if (growing_) {
@@ -136,7 +135,7 @@ bool FlowSizer::GrowTo(double connections, double batches_per_second, double lea
                ? prefetch_
                : WithinMemory(std::max(
                      least_prefetch,
-                     PrefetchFor(OccupancyWith(each), batches_per_second, ToSeconds(round_trip_))));
+                     PrefetchFor(OccupancyWith(each), batches_per_second, SecondsUnderWay())));
   };
   connections = trial_.route().fixed_connections()
                     ? connections_
@@ -166,6 +165,13 @@ Occupancy FlowSizer::OccupancyWith(double connections) const {
           .workers = trial_.dataset().opaque() ? 0 : workers,
           .in_transit = servers_ * connections / parts(),
           .servers = servers_};
+}
+
+// The end of a part that overfills a window waits a round trip in the socket's buffer, while its
+// connection counts as free.
+double FlowSizer::SecondsUnderWay() const {
+  const double part = parts() > 1 ? kPartBytes : wire_bytes_;
+  return (part >= trial_.route().window_bytes() ? 2 : 1) * ToSeconds(round_trip_);
 }
 
 double FlowSizer::ConnectionsAt(double bytes_per_second) const {

@@ -54,6 +54,7 @@ class FlowSizer {
   bool GrowTo(double connections, double batches_per_second, double least_prefetch = 0);
   uint32_t WithinMemory(double prefetch);
   Occupancy OccupancyWith(double connections) const;
+  double SecondsUnderWay() const;
   double ConnectionsAt(double bytes_per_second) const;
 
   const Trial& trial_;
