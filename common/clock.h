@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 
 namespace feedbench {
 
@@ -12,6 +13,13 @@ using Instant = Clock::time_point;
 using Duration = std::chrono::nanoseconds;
 
 inline Instant Now() { return Clock::now(); }
+
+// Of the calling thread. It stands still while that is descheduled.
+inline Duration ThreadCpuTime() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+}
 
 inline double ToSeconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();

@@ -1,12 +1,14 @@
 #include "common/machine.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <set>
 #include <string>
@@ -202,6 +204,13 @@ uint64_t SocketsToSpare() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   return files.rlim_cur / 4;
+}
+
+void ExpectThreads(uint64_t threads) {
+  // PR_FUTEX_HASH and PR_FUTEX_HASH_SET_SLOTS, which older headers lack and older kernels refuse.
+  constexpr int kFutexHash = 78;
+  constexpr uint64_t kSetSlots = 1;
+  prctl(kFutexHash, kSetSlots, std::bit_ceil(4 * (threads + UsableCores())), 0UL, 0UL);
 }
 
 Usage ProcessUsage() {

@@ -61,6 +61,10 @@ std::optional<double> MemoryLimit(std::string_view membership, const std::filesy
 // each.
 uint64_t SocketsToSpare();
 
+// From Linux 6.17, a process's sleeping threads are kept in a table that is sized by its cores.
+// With far more threads than that, waking one is slow unless the table is told of them.
+void ExpectThreads(uint64_t threads);
+
 // Of all threads. It is one system call, which takes longer the more there are.
 Usage ProcessUsage();
 

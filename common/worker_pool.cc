@@ -153,12 +153,14 @@ bool WorkerPool::TakeTurn(size_t index) {
   if (wants_more || others_wait) Wake(index);
   if (wants_more && running->unbegun() > 2) Wake(index);
 
-  const Instant began = Now();
-  running->Help(last_item ? Instant::max() : began + kTurn);
+  // By the wall clock, a user whose worker was descheduled once would lose hundreds of short turns.
+  const Duration began = ThreadCpuTime();
+  running->Help(last_item ? Instant::max() : Now() + kTurn);
   // If the loop was dropped, what it holds must go before its queue does.
   running.reset();
+  const Duration used = ThreadCpuTime() - began;
   lock.lock();
-  backlog.served += Now() - began;
+  backlog.served += used;
   while (!backlog.loops.empty() && backlog.loops.front()->unbegun() == 0) backlog.loops.pop_front();
   Reorder(group, backlog);
   --queue.workers_;

@@ -21,8 +21,8 @@ namespace feedbench {
 // within one NUMA node.
 std::vector<std::vector<uint32_t>> CpuGroups();
 
-// Threads that run parallel loops for several users, the one that has had the least of their time
-// first. A thread takes a lock once a loop or a turn, not once an item.
+// Threads that run parallel loops for several users, the one that has had the least of their CPU
+// time first. A thread takes a lock once a loop or a turn, not once an item.
 //
 // Each group of CPUs has its own threads, loops and lock. Loops go to the groups in turn, and a
 // thread helps another group only when its own has nothing to do. A pool with a thread for every

@@ -6,6 +6,7 @@
 
 #include "bench/experiment/timetable.h"
 #include "common/histogram.h"
+#include "common/machine.h"
 #include "trainer_client/source/auditor.h"
 #include "trainer_client/source/trial_source.h"
 
@@ -13,6 +14,7 @@ namespace feedbench {
 namespace {
 
 constexpr std::chrono::seconds kLongestWaitForArrival(1);
+constexpr uint64_t kThreadsOfAClient = 5;
 
 }  // namespace
 
@@ -194,6 +196,7 @@ class Crowd::Client {
 
 Crowd::Crowd(const std::vector<Trial>& trials, double arrival_rate)
     : arrival_rate_(arrival_rate), route_(trials.front().route()), faults_(trials.front()) {
+  ExpectThreads(kThreadsOfAClient * trials.size());
   for (const Trial& trial : trials) {
     clients_.emplace_back(
         *this, trial, static_cast<double>(clients_.size()) / static_cast<double>(trials.size()));

@@ -1,7 +1,5 @@
 // An operation that stands in for a costly one.
 
-#include <ctime>
-
 #include "common/clock.h"
 #include "pipeline/transform/operations.h"
 
@@ -10,12 +8,6 @@ namespace {
 
 constexpr double kMaxCpuSeconds = 10;
 
-Duration ThreadCpuTime() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
-
 }  // namespace
 
 Status AddCpuTime(const Parameters& given, Transform& transform) {
@@ -23,7 +15,6 @@ Status AddCpuTime(const Parameters& given, Transform& transform) {
   if (seconds > kMaxCpuSeconds) return UsageError("it may be at most {} s", kMaxCpuSeconds);
   transform.emulated = true;
   transform.operations.emplace_back([time = FromSeconds(seconds)](Workpiece&, Random&) {
-    // By the thread's own clock, so that time spent descheduled does not count as work.
     for (const Duration end = ThreadCpuTime() + time; ThreadCpuTime() < end;) continue;
     return Status();
   });

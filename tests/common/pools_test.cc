@@ -104,7 +104,8 @@ TEST(WorkerPoolTest, SharesItsTimeAndNotItsTurns) {
     queue.Push({1,
                 [&, cost_ms](size_t) {
                   pushed.wait();
-                  std::this_thread::sleep_for(std::chrono::milliseconds(cost_ms));
+                  const Duration end = ThreadCpuTime() + std::chrono::milliseconds(cost_ms);
+                  while (ThreadCpuTime() < end) continue;
                 },
                 [&, name] {
                   order += name;
