@@ -86,7 +86,7 @@ class WorkerPool {
 
   static void Reorder(Group& group, Backlog& backlog);
   void Work(size_t worker, size_t home);
-  bool TakeTurn(size_t group);
+  bool TakeTurn(size_t index);
   void Wake(size_t nearest);
   // Needs `threads_mutex_`.
   void StartThread();

@@ -8,7 +8,7 @@
 namespace feedbench {
 namespace {
 
-constexpr Duration kShortestRound = std::chrono::milliseconds(10);
+constexpr Duration kShortestRoundOfBatches = std::chrono::milliseconds(10);
 constexpr double kNotableLateness = 0.05;
 constexpr double kNotableIdleness = 0.1;
 
@@ -27,7 +27,7 @@ void ReadAhead::Remove(uint64_t bytes_in_flight) {
   const size_t batches = costs_.size();
   held_ -= costs_.front();
   costs_.pop_front();
-  if (++round_.batches < batches || round_.length < kShortestRound) return;
+  if (++round_.batches < batches || round_.length < kShortestRoundOfBatches) return;
   grew_ = TooSmall();
   round_ = {};
   // Faster while it is far from filling the reads in flight.

@@ -171,7 +171,8 @@ Occupancy FlowSizer::OccupancyWith(double connections) const {
 // connection counts as free.
 double FlowSizer::SecondsUnderWay() const {
   const double part = parts() > 1 ? kPartBytes : wire_bytes_;
-  return (part >= trial_.route().window_bytes() ? 2 : 1) * ToSeconds(round_trip_);
+  const double window = trial_.route().window_bytes();
+  return (window > 0 && part >= window ? 2 : 1) * ToSeconds(round_trip_);
 }
 
 double FlowSizer::ConnectionsAt(double bytes_per_second) const {

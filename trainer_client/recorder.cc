@@ -28,6 +28,7 @@ Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transi
       stepping_(trial.has_step() || trial.has_model()),
       lockstep_(trial.peers().lockstep()),
       has_end_(trial.open().order().steps().count() > 0),
+      storage_throttled_(trial.open().order().storage_limit() > 0),
       schedule_(schedule),
       start_(start),
       start_cpu_seconds_(cpu_seconds),
@@ -84,16 +85,14 @@ Duration Recorder::elapsed() const {
 }
 
 double Recorder::OverdrawnReading() const {
-  constexpr double kNotable = 1.1;
-  const Traffic& traffic = measurement_.window_traffic();
-  const double ratio = static_cast<double>(traffic.needed_bytes()) /
-                       static_cast<double>(std::max<uint64_t>(traffic.read_bytes(), 1));
-  return ratio > kNotable ? ratio : 1;
+  return std::max(static_cast<double>(traffic().needed_bytes()) /
+                      static_cast<double>(std::max<uint64_t>(traffic().read_bytes(), 1)),
+                  1.0);
 }
 
-double Recorder::StallSeconds(Visit::Stage stage) const {
+bool Recorder::WaitsFor(Visit::Stage stage) const {
   const auto found = std::ranges::find(measurement_.stages(), stage, &StageMeasurement::stage);
-  return found == measurement_.stages().end() ? 0 : found->stall_seconds();
+  return found != measurement_.stages().end() && found->stall_seconds() > ToSeconds(elapsed()) / 4;
 }
 
 Measurement Recorder::Finish(double cpu_seconds) {
@@ -120,10 +119,7 @@ void Recorder::CloseWindow() {
   double seconds = ToSeconds(elapsed());
   // Where the store is the limit, bytes that it sent before the window would flatter it. They count
   // with the time that they would have taken.
-  if (!has_end_ && StallSeconds(Visit::STORAGE) > seconds / 4 &&
-      measurement_.window_traffic().read_bytes() > 0) {
-    seconds *= OverdrawnReading();
-  }
+  if (!has_end_ && WaitsForStore() && traffic().read_bytes() > 0) seconds *= OverdrawnReading();
   measurement_.set_elapsed_seconds(seconds);
   if (!loaders_.empty()) {
     const auto stall = [](const auto& loader) { return loader.second.stall; };

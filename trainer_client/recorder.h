@@ -55,10 +55,13 @@ class Recorder {
   }
   const Traffic& traffic() const { return measurement_.window_traffic(); }
   Duration elapsed() const;
-  double StallSeconds(Visit::Stage stage) const;
+  // That stage stalls a quarter of it.
+  bool WaitsFor(Visit::Stage stage) const;
+  // And not for a throttle, which lets batches through evenly whenever their bytes were read.
+  bool WaitsForStore() const { return !storage_throttled_ && WaitsFor(Visit::STORAGE); }
 
   // By how much the window's samples outweigh the bytes that were read in it. The rest was read
-  // before it opened. It is 1 unless that is notable.
+  // before it opened. It is at least 1.
   double OverdrawnReading() const;
 
   Measurement Finish(double cpu_seconds);
@@ -96,6 +99,7 @@ class Recorder {
   const bool stepping_;
   const bool lockstep_;
   const bool has_end_;
+  const bool storage_throttled_;
   const Schedule* const schedule_;
   const Instant start_;
   const double start_cpu_seconds_;

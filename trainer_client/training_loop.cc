@@ -11,6 +11,8 @@
 namespace feedbench {
 namespace {
 
+constexpr double kNotableOverdraft = 1.1;
+
 Auditor::Unite UniteOver(RankGroup* ranks) {
   if (ranks == nullptr) return nullptr;
   return [ranks](std::span<uint8_t> bits) { return WithRanks([&] { ranks->Or(bits); }); };
@@ -147,8 +149,7 @@ StatusOr<bool> TrainingLoop::AccurateEnough() {
 Measurement TrainingLoop::Measured() {
   const bool with_start =
       whole_ && (recorder_.steps() < 2 ||
-                 (recorder_.OverdrawnReading() > 1 &&
-                  whole_->StallSeconds(Visit::STORAGE) > ToSeconds(whole_->elapsed()) / 4));
+                 (recorder_.OverdrawnReading() > kNotableOverdraft && whole_->WaitsForStore()));
   const double cpu_seconds = ProcessUsage().cpu_seconds();
   Measurement measured = recorder_.Finish(cpu_seconds);
   if (!with_start) return measured;

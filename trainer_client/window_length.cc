@@ -1,6 +1,7 @@
 #include "trainer_client/window_length.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/histogram.h"
 #include "common/trial_time.h"
@@ -11,6 +12,7 @@ namespace {
 constexpr double kBurstyDelaySeconds = 0.005;
 // A shorter wait, as a share of the duration, hardly changes the rate.
 constexpr double kNotableWait = 0.03;
+constexpr double kNotableImbalance = 0.03;
 constexpr uint64_t kBatchesOnEachConnection = 4;
 
 }  // namespace
@@ -39,7 +41,22 @@ bool WindowLength::MayClose() const {
   }
   const double longest =
       trial_.longest_duration_seconds() + kWindowRoundTrips * ToSeconds(store_delay_);
-  return elapsed >= longest || (Steady() && BetweenBursts());
+  if (elapsed >= longest) return true;
+  if (recorder_.steps() < sizer_.prefetch()) return false;
+  if (!recorder_.WaitsForStore()) return FillsConnections() && BetweenBursts();
+  // Shards are read a shuffle window at a time, and some of their bytes go unused.
+  if (trial_.least_stored_bytes() > 0) {
+    return recorder_.stored_bytes() >= trial_.least_stored_bytes() &&
+           !ReadFarAhead(recorder_.traffic()) && BetweenBursts();
+  }
+  return UsedWhatItRead();
+}
+
+// Then as much is read ahead as when it opened, so its batches came at the store's own rate.
+bool WindowLength::UsedWhatItRead() const {
+  const auto needed = static_cast<double>(recorder_.traffic().needed_bytes());
+  return std::abs(static_cast<double>(recorder_.traffic().read_bytes()) - needed) <=
+         kNotableImbalance * needed;
 }
 
 bool WindowLength::BetweenBursts() const {
@@ -50,20 +67,12 @@ bool WindowLength::BetweenBursts() const {
          2 * wait_ >= longest_wait_;
 }
 
-// It spans a cycle of the credit, several shuffle windows if it waits for the store, and several
-// batches on each connection if it waits for a link that they share.
-bool WindowLength::Steady() const {
-  const double elapsed = ToSeconds(recorder_.elapsed());
-  const auto limits = [&](Visit::Stage stage) {
-    return recorder_.StallSeconds(stage) > elapsed / 4;
-  };
+// It spans several batches on each connection, if it waits for a link that they share.
+bool WindowLength::FillsConnections() const {
   const auto in_transit =
       static_cast<uint64_t>(sizer_.connections() / sizer_.parts() * trial_.route().servers_size());
-  const bool read_steadily =
-      recorder_.stored_bytes() >= trial_.least_stored_bytes() && !ReadFarAhead(recorder_.traffic());
-  return recorder_.steps() >= sizer_.prefetch() && (!limits(Visit::STORAGE) || read_steadily) &&
-         (!limits(Visit::NETWORK) || in_transit < 2 ||
-          recorder_.steps() >= kBatchesOnEachConnection * in_transit);
+  return !recorder_.WaitsFor(Visit::NETWORK) || in_transit < 2 ||
+         recorder_.steps() >= kBatchesOnEachConnection * in_transit;
 }
 
 }  // namespace feedbench

@@ -27,7 +27,8 @@ class WindowLength {
 
  private:
   bool BetweenBursts() const;
-  bool Steady() const;
+  bool UsedWhatItRead() const;
+  bool FillsConnections() const;
 
   const Trial& trial_;
   const FlowSizer& sizer_;

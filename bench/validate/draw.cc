@@ -100,7 +100,7 @@ class Configurer {
 
   double WireBytes() const {
     if (draw_.payload == "encoded") return facts_.stored_bytes;
-    return facts_.decoded_bytes * (draw_.payload == "float32" ? sizeof(float) : 1);
+    return facts_.decoded_bytes * (draw_.payload == "float32" ? double{sizeof(float)} : 1);
   }
 
   double BatchBytes() const {

@@ -171,7 +171,9 @@ def test_a_renewed_certificate_is_used_and_a_broken_one_is_not(feedbench, images
 def test_the_ports_for_blank_batches_need_the_ticket(feedbench, certs):
     with feedbench.serve(*SERVING, *TOKEN, "--raw-tcp-port", 0, "--plain-port", 0) as server:
         net = ["net", "--batch-bytes", 1000, "--duration", "50ms", "--repeats", 1]
-        runs = feedbench.runs(*net, "--server", server.address, *TRUSTING, *TOKEN, "--tls", "off,on")
+        runs = feedbench.runs(
+            *net, "--server", server.address, *TRUSTING, *TOKEN, "--tls", "off,on"
+        )
         assert {"tcp", "grpc tls=off"} <= set(runs)
         ports = [
             it.laddr.port

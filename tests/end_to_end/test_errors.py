@@ -7,7 +7,7 @@ import signal
 import socket
 
 import pytest
-from harness import after_estimate, ENDLESS, QUICK, eventually
+from harness import ENDLESS, QUICK, after_estimate, eventually
 
 PROMPT = 20
 LONG = [*ENDLESS, *QUICK]

@@ -10,7 +10,17 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness import after_estimate, ENDLESS, HUNG, QUICK, ROOT, STEADY, assert_at_limit, eventually, write_folder
+from harness import (
+    ENDLESS,
+    HUNG,
+    QUICK,
+    ROOT,
+    STEADY,
+    after_estimate,
+    assert_at_limit,
+    eventually,
+    write_folder,
+)
 from namespaces import TRAINER
 
 EPOCHS = ["--epochs", 2, "--batch-size", 4, "--step", "1ms", *QUICK]

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import after_estimate, ENDLESS, HUNG, QUICK, eventually, stages, threads, write_folder
+from harness import ENDLESS, HUNG, QUICK, after_estimate, eventually, stages, threads, write_folder
 
 
 def trainers(feedbench, count):

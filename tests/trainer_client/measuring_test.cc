@@ -7,6 +7,7 @@
 #include "trainer_client/recorder.h"
 #include "trainer_client/source/auditor.h"
 #include "trainer_client/warm_up.h"
+#include "trainer_client/window_length.h"
 
 namespace feedbench {
 namespace {
@@ -149,6 +150,44 @@ TEST(FlowSizerTest, ConnectionsGrowToAboutTwiceTheWindowsThatTheRateFills) {
 TEST(FlowSizerTest, ConnectionsGrowNearbyTooWhileEachIsBoundByItsCore) {
   EXPECT_EQ(ConnectionsAfter("window_bytes: 1000000 most_connections: 100", {}, 100, 3000), 32);
   EXPECT_EQ(ConnectionsAfter("most_connections: 100 fixed_connections: true", {}, 100, 3000), 1);
+}
+
+// 100 batches a second, 100 ms away.
+uint32_t PrefetchForBatchesOf(uint64_t bytes) {
+  const auto trial = FromText<Trial>(
+      "open { order { recipe { batch_size: 1 } } } initial_prefetch: 4 "
+      "route { servers {} connections: 1 fixed_connections: true window_bytes: 1000 }");
+  const auto header = FromText<BatchHeader>(fmt::format("payload_bytes: {}", bytes));
+  MemoryBudget memory(1 << 30);
+  FlowSizer sizer(trial, std::chrono::milliseconds(100), memory);
+  for (int64_t batch = 0; batch < 500; ++batch) sizer.Take(FromNanos(batch * 10 * kMs), header, {});
+  return sizer.prefetch();
+}
+
+TEST(FlowSizerTest, ABatchThatOverfillsAWindowIsUnderWayForTwoRoundTrips) {
+  EXPECT_THAT(PrefetchForBatchesOf(900), testing::AllOf(testing::Ge(13), testing::Le(20)));
+  EXPECT_THAT(PrefetchForBatchesOf(1001), testing::AllOf(testing::Ge(24), testing::Le(35)));
+}
+
+TEST(WindowLengthTest, GoesOnUntilItHasUsedWhatItRead) {
+  const auto trial =
+      FromText<Trial>("duration_seconds: 0.1 longest_duration_seconds: 10 prefetch: 2");
+  MemoryBudget memory(1 << 30);
+  const FlowSizer sizer(trial, {}, memory);
+  Recorder recorder(trial, nullptr, {}, {}, 0);
+  const WindowLength window(trial, sizer, recorder);
+  recorder.OpenWindow({});
+  // The store sends the bytes of 20 batches while the first waits for one slow read.
+  for (int64_t batch = 0; batch < 100 && !window.MayClose(); ++batch) {
+    const Instant asked = FromNanos(batch * 100 * kMs);
+    const Instant usable = FromNanos((batch + 1) * 100 * kMs);
+    recorder.Add(FromText<BatchHeader>(
+                     fmt::format("sample_ids: 0 traffic {{ needed_bytes: 100 read_bytes: {} }} "
+                                 "visits {{ stage: STORAGE ended_ns: {} }}",
+                                 batch == 0 ? 2000 : 0, ToNanos(usable))),
+                 {asked, usable, usable});
+  }
+  EXPECT_EQ(recorder.steps(), 20);
 }
 
 TEST(WarmUpTest, EndsAtItsLongestHoweverSlowTheBatches) {
