@@ -15,8 +15,10 @@ class Pacer {
   // A rate of 0 means no limit, and costs nothing.
   explicit Pacer(double per_second) : per_second_(per_second) {}
 
-  // Sleeps until what was admitted earlier has had its time, then admits so many more.
-  void Admit(size_t count);
+  // Sleeps until what was admitted earlier, and then so many more, have had their time. That counts
+  // from when they `arrived`, so oversleeping does not lower the rate, and idle time is not saved
+  // up.
+  void Admit(size_t count, Instant arrived);
 
   // Ends every sleep, now and later.
   void Cancel();

@@ -157,8 +157,8 @@ class ReadStage final : public Producer {
       Submit(position, planned);
       return true;
     }
-    throttled_->Push([this, position, planned] {
-      pacer_.Admit(planned->batch.samples());
+    throttled_->Push([this, position, planned, arrived = Now()] {
+      pacer_.Admit(planned->batch.samples(), arrived);
       Submit(position, planned);
     });
     return true;

@@ -13,9 +13,10 @@ class ThrottleStage {
  public:
   ThrottleStage(double samples_per_second, Sink next)
       : pacer_(samples_per_second), thread_([this, next = std::move(next)] {
-          while (std::optional<NextBatch> outcome = waiting_.Pop()) {
-            if (IsBatch(*outcome)) pacer_.Admit((**outcome)->samples());
-            next(*std::move(outcome));
+          while (std::optional<Arrival> arrival = waiting_.Pop()) {
+            auto& [outcome, arrived] = *arrival;
+            if (IsBatch(outcome)) pacer_.Admit((*outcome)->samples(), arrived);
+            next(std::move(outcome));
           }
         }) {}
 
@@ -24,10 +25,12 @@ class ThrottleStage {
     pacer_.Cancel();
   }
 
-  void Take(NextBatch outcome) { waiting_.Push(std::move(outcome)); }
+  void Take(NextBatch outcome) { waiting_.Push({std::move(outcome), Now()}); }
 
  private:
-  BoundedQueue<NextBatch> waiting_{SIZE_MAX};
+  using Arrival = std::pair<NextBatch, Instant>;
+
+  BoundedQueue<Arrival> waiting_{SIZE_MAX};
   Pacer pacer_;
   std::jthread thread_;
 };

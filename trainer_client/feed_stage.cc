@@ -102,7 +102,8 @@ std::future<uint64_t> FeedStage::Hash(const Batch& batch) {
 Status FeedStage::Push(UsableBatch& usable) {
   if (feed_ == nullptr && copy_bytes_per_second_ == 0) return {};
   Batch& batch = usable.batch;
-  pacer_.Admit(batch.samples());
+  const auto& visits = batch.header.visits();
+  pacer_.Admit(batch.samples(), visits.empty() ? Now() : FromNanos(visits.rbegin()->ended_ns()));
   const Instant began = Now();
   if (feed_ != nullptr) {
     ASSIGN_OR_RETURN(usable.fed, Guarded(StatusCode::kInternal, "feeding the device",

@@ -20,6 +20,8 @@ constexpr double kFullWindows = 0.75;
 // The first batch shows only what one window carries. A link that can do no more is not to be
 // swamped on the strength of that.
 constexpr double kWindowsAtFirst = 4;
+// A trainer takes no batch in less, however small it is and however near its server.
+constexpr double kLeastBatchSeconds = 20e-6;
 constexpr double kNotableStall = 0.15;
 
 Duration TimeIn(const BatchHeader& batch, Visit::Stage stage) {
@@ -93,7 +95,8 @@ void FlowSizer::JudgeFirst(const BatchHeader& batch) {
   const double delay = (std::floor(wire_bytes_ / window) + 0.5) * trip;
   const double busy = std::max({ToSeconds(TimeIn(batch, Visit::DECODE)) / servers_,
                                 ToSeconds(TimeIn(batch, Visit::FEED)), trial_.step().mean_seconds(),
-                                sending - delay - (wire_bytes_ > window ? trip : 0), trip / 1000});
+                                sending - delay - (wire_bytes_ > window ? trip : 0), trip / 1000,
+                                kLeastBatchSeconds});
   const double rate =
       std::min(1 / busy, RateThrough(kWindowsAtFirst * window, trip) / std::max(wire_bytes_, 1.0));
   if (sending < 2 * delay + trip) GrowTo(ConnectionsAt(rate * wire_bytes_), rate);

@@ -159,12 +159,19 @@ TEST(WorkerPoolTest, DestroyingAQueueDropsWhatHasNotBegun) {
 TEST(PacerTest, HoldsTheRateUntilCancelled) {
   Pacer pacer(1000);
   const Instant began = Now();
-  for (int i = 0; i < 11; ++i) pacer.Admit(10);
-  EXPECT_GE(Now() - began, 94ms);
-  pacer.Admit(1'000'000);
+  for (int i = 0; i < 10; ++i) pacer.Admit(10, began);
+  EXPECT_GE(Now() - began, 99ms);
   pacer.Cancel();
-  pacer.Admit(1);
+  pacer.Admit(1'000'000, began);
   EXPECT_LT(Now() - began, 100'000ms);
+}
+
+TEST(PacerTest, SavesUpNoIdleTime) {
+  Pacer pacer(1000);
+  std::this_thread::sleep_for(20ms);
+  const Instant arrived = Now();
+  pacer.Admit(2, arrived);
+  EXPECT_GE(Now() - arrived, 1999us);
 }
 
 }  // namespace

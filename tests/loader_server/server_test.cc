@@ -203,7 +203,6 @@ TEST_F(ServerTest, AThrottledClientDoesNotHoldUpAnother) {
   const auto slow =
       Must(Connect("open { order { recipe { batch_size: 20 } decode_limit: 0.01 } } route {}"));
   slow->Grant(2);
-  Must(slow->Next());
   EXPECT_EQ(
       Must(Load("open { order { recipe { batch_size: 4 } steps { count: 6 } } } route {}")).size(),
       6);

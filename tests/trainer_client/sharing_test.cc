@@ -50,6 +50,14 @@ TEST_F(DispatcherTest, SharesStepsBySpeedAndFollowsAChange) {
   EXPECT_THAT(Play(400), ElementsAre(Near(100), Near(100), Near(200)));
 }
 
+TEST_F(DispatcherTest, SpeedsAreRememberedHoweverFarAheadStepsArePromised) {
+  Start("", "", {10, 20});
+  Play(20);
+  int to_the_first = 0;
+  for (uint64_t step = 20; step < 3020; ++step) to_the_first += dispatcher->Choose(step, 8) == 0;
+  EXPECT_THAT(to_the_first, Near(2000));
+}
+
 TEST_F(DispatcherTest, AServerThatWouldHoldTheOthersUpIsOnlyWatched) {
   Start("", "", {10, 200});
   Play(20);

@@ -13,8 +13,8 @@ namespace {
 constexpr double kDown = std::numeric_limits<double>::infinity();
 // A cost is about the mean of this many batches.
 constexpr uint32_t kMemory = 8;
-// The speed of a server that has had none of so many steps may have changed.
-constexpr uint64_t kForgetAfterSteps = 1000;
+// The speed of a server that has made none of so many batches may have changed.
+constexpr uint64_t kForgetAfterBatches = 1000;
 // A server that would hold the others up gets this much less than its share: enough to watch it.
 constexpr double kLaggardPenalty = 8;
 constexpr double kWindowsBetweenMoves = 20;
@@ -47,14 +47,14 @@ void Dispatcher::Observe(size_t server, Duration busy) {
   Server& observed = servers_[server];
   observed.observations = std::min(observed.observations + 1, kMemory);
   observed.seconds += (ToSeconds(busy) - observed.seconds) / observed.observations;
-  observed.observed_at = chosen_;
+  observed.observed_at = ++observed_;
 }
 
 std::optional<size_t> Dispatcher::Choose(uint64_t step, uint64_t prefetch) {
   if (std::ranges::none_of(servers_, &Server::up)) return std::nullopt;
   if (servers_.size() == 1) return 0;
   for (Server& server : servers_) {
-    if (chosen_ - server.observed_at > kForgetAfterSteps) server.observations = 0;
+    if (observed_ - server.observed_at > kForgetAfterBatches) server.observations = 0;
   }
   ++chosen_;
   const std::vector<double> costs = Costs(prefetch);

@@ -58,6 +58,7 @@ class Dispatcher {
   const size_t first_choice_;
   LaneSplitting splitting_;
   uint64_t chosen_ = 0;
+  uint64_t observed_ = 0;
   double now_ = 0;
 
   // Empty for loose files.
