@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "common/capacity.h"
 
@@ -11,6 +12,8 @@ namespace {
 constexpr Duration kShortestRoundOfBatches = std::chrono::milliseconds(10);
 constexpr double kNotableLateness = 0.05;
 constexpr double kNotableIdleness = 0.1;
+constexpr double kLeastGrowth = 1.5;
+constexpr double kMostGrowth = 4;
 
 }  // namespace
 
@@ -29,10 +32,15 @@ void ReadAhead::Remove(uint64_t bytes_in_flight) {
   costs_.pop_front();
   if (++round_.batches < batches || round_.length < kShortestRoundOfBatches) return;
   grew_ = TooSmall();
-  round_ = {};
-  // Faster while it is far from filling the reads in flight.
-  const auto filling = static_cast<uint64_t>(kHeadroom * static_cast<double>(bytes_in_flight));
-  if (grew_) GrowTo(std::clamp(filling, 3 * bytes_ / 2, 4 * bytes_));
+  const Round round = std::exchange(round_, {});
+  if (!grew_) return;
+  const auto bytes = static_cast<double>(bytes_);
+  const double filling = kHeadroom * static_cast<double>(bytes_in_flight);
+  // What the store would have read while it was idle, as it is behind one slow reply.
+  const double busy_seconds = ToSeconds(std::max(round.length - round.idle, Duration(1)));
+  const double missed = AmountFor(bytes / busy_seconds, ToSeconds(round.idle));
+  GrowTo(static_cast<uint64_t>(
+      std::clamp(std::max(filling, bytes + missed), kLeastGrowth * bytes, kMostGrowth * bytes)));
 }
 
 void ReadAhead::Observe(Duration time, bool late, bool idle) {

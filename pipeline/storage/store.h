@@ -20,8 +20,10 @@ namespace feedbench {
 class ReaderPool;
 class Traffic;
 
-// Larger reads are split, because one request, or one thread, carries only so much.
-inline constexpr size_t kRangeBytes = 8 << 20;
+// Larger reads are split, because one request, or one thread, carries only so much. With its
+// headers, a reply must fit in two of TCP's usual windows, or its last bytes take a third round
+// trip.
+inline constexpr size_t kRangeBytes = (8 << 20) - (64 << 10);
 
 // Fills `into` from `offset` on. What the object views and the memory must outlive the read.
 struct Read {

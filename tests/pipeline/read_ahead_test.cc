@@ -25,9 +25,19 @@ TEST(ReadAheadTest, GrowsOnlyWhileBatchesAreLateAndTheStoreIsIdle) {
   PlayRounds(ahead, 5, /*late=*/true, /*idle=*/false);
   PlayRounds(ahead, 5, /*late=*/false, /*idle=*/true);
   EXPECT_EQ(ahead.bytes(), kBatchCost);
-  PlayRounds(ahead, 5, true, true);
+  PlayRounds(ahead, 2, true, true);
   EXPECT_GT(ahead.bytes(), 4 * kBatchCost);
   EXPECT_TRUE(ahead.growing());
+}
+
+TEST(ReadAheadTest, GrowsByTwiceWhatASlowReplyKeptTheStoreFromReading) {
+  MemoryBudget memory(1'000'000);
+  ReadAhead ahead(kBatchCost, &memory, 1);
+  ahead.Add(kBatchCost);
+  ahead.Observe(std::chrono::seconds(1), /*late=*/false, /*idle=*/false);
+  ahead.Observe(std::chrono::seconds(1), /*late=*/true, /*idle=*/true);
+  ahead.Remove(0);
+  EXPECT_EQ(ahead.bytes(), 3 * kBatchCost);
 }
 
 TEST(ReadAheadTest, StopsAtItsShareOfTheBudgetAndGivesThatBack) {
