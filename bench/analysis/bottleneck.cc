@@ -76,7 +76,10 @@ std::string Bottleneck(const Run& run, const Result& result) {
   }
   if (run.prefetch_stall_share() >= kPrefetchShare) return "prefetch";
   const Stage& blamed = *std::ranges::max_element(run.stages(), {}, &Stage::stall_share);
-  if (blamed.stall_share() <= run.harness_stall_share()) return "harness";
+  if (blamed.stall_share() <= run.harness_stall_share() &&
+      !FillsEmulatedLimit(blamed.name(), SampleRate(run), run, result)) {
+    return "harness";
+  }
   if (std::ranges::count(crowded, &blamed) > 0 || !run.faults().empty()) return blamed.name();
   return LimitingSetting(blamed, run, result).value_or(blamed.name());
 }

@@ -116,6 +116,7 @@ bool FillsEmulatedLimit(std::string_view stage, double rate, const Run& run, con
            fills(share * std::max(ByteRate(run), run.link().bytes_per_second().median()),
                  scenario.link().rate_bytes_per_second());
   }
+  if (stage != "storage") return false;
   const Link& link = run.has_server() ? result.dataset().storage_link() : scenario.storage_link();
   return fills(each, scenario.throttle().storage()) ||
          fills(std::max(rate * StoredSampleBytes(result),
@@ -133,7 +134,8 @@ std::optional<std::string> LimitingSetting(const Stage& stage, const Run& run,
   // Sizes that were free to grow found no CPU time to grow into.
   const Scenario& given = result.scenario();
   if (run.host_busy_share() >= kFullHost && (!run.has_server() || SharesCores(result)) &&
-      !given.has_read_ahead_bytes() && !given.has_reads_in_flight() && !given.has_connections())
+      !run.out_of_memory() && !given.has_read_ahead_bytes() && !given.has_reads_in_flight() &&
+      !given.has_connections())
     return std::nullopt;
   if (stage.name() == "storage") {
     if (run.reading().capped_share() >= kNotablyCapped) return "reads_in_flight";

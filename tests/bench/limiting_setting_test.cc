@@ -56,6 +56,25 @@ TEST_F(LimitingSettingTest, TheValueToTryIsNoMoreThanTheStageTookAlone) {
   EXPECT_THAT(Verdict(result), HasSubstr("Try --reads-in-flight 128 --read-ahead-bytes 245MiB"));
 }
 
+TEST_F(LimitingSettingTest, AFullLinkIsBlamedEvenIfWakingTheTrainerTakesMoreOfTheStall) {
+  const std::string network = "name: 'network'";
+  EXPECT_EQ(Judged(network, "harness_stall_share: 1"), "harness");
+  EXPECT_EQ(
+      Judged(network, "harness_stall_share: 1", "scenario { link { rate_bytes_per_second: 1e8 } }"),
+      "network");
+}
+
+TEST_F(LimitingSettingTest, ASizeThatRanOutOfMemoryIsNamedOnABusyHostToo) {
+  Judged("name: 'storage'", "host_busy_share: 1 reading { idle_share: 0.9 }");
+  feedbench::Run& local = *result.mutable_runs(0);
+  local.clear_server();
+  NameBottlenecks(result);
+  EXPECT_EQ(local.bottleneck(), "storage");
+  local.set_out_of_memory(true);
+  NameBottlenecks(result);
+  EXPECT_EQ(local.bottleneck(), "read_ahead");
+}
+
 TEST_F(LimitingSettingTest, ASaturatedStoreIsBlamedHoweverFullTheSizes) {
   const std::string capped = "reading { capped_share: 1 }";
   EXPECT_EQ(Judged(Alone("storage", 105), capped), "storage");
