@@ -40,13 +40,17 @@ void AddAloneSizes(const Trials& measured, Stage& stage) {
   }
 }
 
+double CpuSecondsPerSample(const Trials& measured) {
+  const auto of_both = [](const Measurement& m) {
+    return m.trainer_cpu_seconds_per_sample() + m.server_cpu_seconds_per_sample();
+  };
+  return RangeOf(measured, of_both).median();
+}
+
 void AddStageAlone(const Trials& measured, Stage& stage) {
   *stage.mutable_alone_samples_per_second() =
       RangeOf(measured, stage.name() == "step" ? StepRateOf : RateOf);
-  stage.set_cpu_seconds_per_sample(RangeOf(measured, [](const Measurement& m) {
-                                     return m.trainer_cpu_seconds_per_sample() +
-                                            m.server_cpu_seconds_per_sample();
-                                   }).median());
+  stage.set_cpu_seconds_per_sample(CpuSecondsPerSample(measured));
   AddAloneSizes(measured, stage);
 }
 
@@ -83,6 +87,7 @@ void AddStagesAlone(const Observations& observed, Run& run) {
     if (measured.empty()) continue;
     if (name == "harness") {
       *run.mutable_harness_samples_per_second() = RangeOf(measured, RateOf);
+      run.set_harness_cpu_seconds_per_sample(CpuSecondsPerSample(measured));
       continue;
     }
     AddStageAlone(measured, StageNamed(name, run));

@@ -98,9 +98,6 @@ void DescribeTrainer(const Result& result, const Run& run, Calibration& found) {
     found.meeting_seconds =
         run.job().lost_to_communication().median() * ranks * batch / SampleRate(run);
   }
-  if (const Run& first = result.runs(0); first.has_harness_samples_per_second()) {
-    found.harness_seconds = ranks * batch / first.harness_samples_per_second().median();
-  }
 }
 
 StageCosts CostsOf(const Result& result, const Run& run, const Calibration& found) {
@@ -108,9 +105,11 @@ StageCosts CostsOf(const Result& result, const Run& run, const Calibration& foun
       run.has_server() && found.server ? found.server->Times(found.servers) : found.trainers;
   const auto alone = [&](std::string_view name, const Processors& processors) {
     const Stage* stage = FindStage(run, name);
-    return stage == nullptr ? 0
-                            : CoreSeconds(stage->cpu_seconds_per_sample(),
-                                          stage->alone_samples_per_second().median(), processors);
+    if (stage == nullptr) return 0.0;
+    // Each stage alone also paid for the harness. Noise in that must not leave the stage nothing.
+    const double all = stage->cpu_seconds_per_sample();
+    return CoreSeconds(std::max(all - run.harness_cpu_seconds_per_sample(), all / 4),
+                       stage->alone_samples_per_second().median(), processors);
   };
   const auto ceiling = [&](std::string_view name) -> std::optional<double> {
     const Stage* stage = FindStage(run, name);
@@ -147,6 +146,11 @@ StageCosts CostsOf(const Result& result, const Run& run, const Calibration& foun
   if (costs.decode > 0)
     costs.decode = std::max(costs.decode - NormalizingSeconds(found, found.scenario.payload()),
                             costs.decode / 2);
+  if (run.has_harness_samples_per_second()) {
+    const double batch = std::max(found.scenario.batch_size(), 1U);
+    costs.batch_cpu_seconds = batch * run.harness_cpu_seconds_per_sample();
+    costs.batch_seconds = RankCount(result) * batch / run.harness_samples_per_second().median();
+  }
   costs.noise = NoiseOf(run);
   return costs;
 }

@@ -34,6 +34,9 @@ struct StageCosts {
   // On the host. A GPU's feed and step take it next to none.
   double feed = 0;
   double step = 0;
+  // What a batch costs whatever is in it: CPU time, and a rank's time on the clock.
+  double batch_cpu_seconds = 0;
+  double batch_seconds = 0;
   // Stages that run together cost this much more than they do alone.
   double contention = 1;
 
@@ -93,7 +96,6 @@ struct Calibration {
   double conversion_seconds = 0;
   std::optional<double> model_seconds;
   // For a step.
-  double harness_seconds = 0;
   std::optional<double> meeting_seconds;
 
   // From other results. The first two are for one host.

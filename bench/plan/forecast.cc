@@ -18,10 +18,11 @@ namespace {
 
 // For each doubling of the ranks, if no barrier was measured.
 constexpr double kUsualMeetingSeconds = 0.25e-3;
-// The emulator receives and sends each byte once more, without gRPC's framing.
-constexpr double kEmulatorShareOfTransport = 0.8;
+// The emulator receives and sends each byte once more, and holds it long enough to leave the
+// caches.
+constexpr double kEmulatorOverTransport = 1.5;
 // And it wakes to pass on each request to a store, and each reply.
-constexpr double kEmulatorSecondsPerRequest = 20e-6;
+constexpr double kEmulatorSecondsPerRequest = 50e-6;
 
 // Of so many draws, in standard deviations above the mean.
 double ExpectedMaximum(double draws, std::string_view distribution) {
@@ -64,8 +65,8 @@ class Forecaster {
     AddCores();
     AddFeedAndStep();
     AddPrefetch();
-    if (known_.harness_seconds > 0)
-      Add("harness", "feedbench's own cost for a batch", ranks_ * batch_ / known_.harness_seconds);
+    if (costs_.batch_seconds > 0)
+      Add("harness", "feedbench's own cost for a batch", ranks_ * batch_ / costs_.batch_seconds);
     if (forecast_.ceilings.empty())
       Add("harness", "nothing that the result tells of", std::numeric_limits<float>::max());
     std::ranges::stable_sort(forecast_.ceilings, {}, &Ceiling::samples_per_second);
@@ -142,7 +143,7 @@ class Forecaster {
     const double read_bytes = known_.stored_bytes / std::max(known_.requests, 1e-12);
     const double window = link.has_window_bytes() ? link.window_bytes() : kUsualWindowBytes;
     const double read_seconds =
-        known_.first_byte_seconds + link.rtt_seconds() * std::max(read_bytes / window, 1.0);
+        known_.first_byte_seconds + link.rtt_seconds() * std::ceil(read_bytes / window);
     if (read_seconds == 0 || known_.dataset.samples() == 0) return;
     if (scenario_.has_reads_in_flight()) {
       const double reads = scenario_.reads_in_flight();
@@ -241,19 +242,19 @@ class Forecaster {
   }
 
   void AddCores() {
-    CoreShares shares = CoreSecondsOf(known_, mode_, scenario_.payload());
+    CoreShares shares = CoreSecondsOf(known_, mode_, scenario_.payload(), batch_);
     const double fed = scenario_.device() == "none" ? 0 : costs_.feed;
     const double modelled = scenario_.has_model() ? costs_.step : 0;
     const double transport = remote_ ? costs_.network_per_byte * wire_bytes_ : 0;
     // The network's cost alone includes an emulator that was there.
     const double emulator = remote_ && scenario_.has_link() && !known_.scenario.has_link()
-                                ? kEmulatorShareOfTransport * transport
+                                ? kEmulatorOverTransport * transport
                                 : 0;
     shares.trainer += costs_.contention * (fed + modelled + emulator);
     if (scenario_.has_storage_link() && !known_.scenario.has_storage_link() &&
         known_.dataset.store() == "s3") {
       shares.loader += kEmulatorSecondsPerRequest * known_.requests +
-                       kEmulatorShareOfTransport * costs_.network_per_byte * known_.stored_bytes;
+                       kEmulatorOverTransport * costs_.network_per_byte * known_.stored_bytes;
     }
     const bool decodes_here = !remote_ || scenario_.payload() == "encoded";
     const auto add = [&](std::string_view whose, const Processors& processors, double seconds,
@@ -366,11 +367,13 @@ Forecast Predict(const Calibration& calibration, const Scenario& scenario, std::
 }
 
 CoreShares CoreSecondsOf(const Calibration& calibration, std::string_view mode,
-                         std::string_view payload) {
+                         std::string_view payload, double batch_size) {
   const StageCosts& costs = calibration.For(mode);
   const double decode = costs.decode + NormalizingSeconds(calibration, payload);
-  if (mode == "local") return {0, costs.contention * (costs.storage + decode)};
-  const double one_end = costs.network_per_byte * PayloadBytes(calibration, payload) / 2;
+  const double harness = costs.batch_cpu_seconds / batch_size;
+  if (mode == "local") return {0, costs.contention * (costs.storage + decode + harness)};
+  const double one_end =
+      (costs.network_per_byte * PayloadBytes(calibration, payload) + harness) / 2;
   const bool encoded = payload == "encoded";
   return {costs.contention * (costs.storage + one_end + (encoded ? 0 : decode)),
           costs.contention * (one_end + (encoded ? decode : 0))};

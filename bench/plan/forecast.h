@@ -36,7 +36,7 @@ struct CoreShares {
   double trainer = 0;
 };
 CoreShares CoreSecondsOf(const Calibration& calibration, std::string_view mode,
-                         std::string_view payload);
+                         std::string_view payload, double batch_size);
 
 // On the clock, for a sample. 0 if it is not known.
 double FeedSeconds(const Calibration& calibration, const Scenario& scenario);

@@ -70,7 +70,7 @@ class Sizer {
 
   Choice Size(const std::string& mode, const std::string& payload) const {
     const bool remote = mode == "remote";
-    CoreShares seconds = CoreSecondsOf(known_, mode, payload);
+    CoreShares seconds = CoreSecondsOf(known_, mode, payload, scenario_.batch_size());
     if (remote && payload != "encoded") {
       seconds.loader /= Efficiency(loader_node_);
     } else {

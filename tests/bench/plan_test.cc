@@ -37,6 +37,14 @@ TEST_F(PlanTest, EachLimitGivesItsOwnRate) {
             "21 ranks");
 }
 
+TEST_F(PlanTest, SmallBatchesPayForTheHarnessMoreOften) {
+  // Of the 1 ms that decoding took alone, 3.2 ms a batch of 64 were the harness's.
+  result.mutable_runs(0)->mutable_harness_samples_per_second()->set_median(1e6);
+  result.mutable_runs(0)->set_harness_cpu_seconds_per_sample(50e-6);
+  EXPECT_EQ(Predicted("mode=local"), "4000 decode");
+  EXPECT_EQ(Predicted("mode=local batch_size=1"), "964 decode");
+}
+
 TEST_F(PlanTest, HyperthreadsAreNotCores) {
   result.mutable_hosts(0)->set_threads_per_core(2);
   EXPECT_EQ(Predicted("mode=local"), "4000 decode");
