@@ -36,9 +36,9 @@ void ReadAhead::Remove(uint64_t bytes_in_flight) {
   if (!grew_) return;
   const auto bytes = static_cast<double>(bytes_);
   const double filling = kHeadroom * static_cast<double>(bytes_in_flight);
-  // What the store would have read while it was idle, as it is behind one slow reply.
-  const double busy_seconds = ToSeconds(std::max(round.length - round.idle, Duration(1)));
-  const double missed = AmountFor(bytes / busy_seconds, ToSeconds(round.idle));
+  // What would have gone through meanwhile, had the store not been idle behind one slow reply.
+  const double moving_seconds = ToSeconds(std::max(round.length - round.blocked, Duration(1)));
+  const double missed = AmountFor(bytes / moving_seconds, ToSeconds(round.blocked));
   GrowTo(static_cast<uint64_t>(
       std::clamp(std::max(filling, bytes + missed), kLeastGrowth * bytes, kMostGrowth * bytes)));
 }
@@ -47,6 +47,7 @@ void ReadAhead::Observe(Duration time, bool late, bool idle) {
   round_.length += time;
   if (late) round_.late += time;
   if (idle) round_.idle += time;
+  if (late && idle) round_.blocked += time;
 }
 
 void ReadAhead::GrowTo(uint64_t bytes) {

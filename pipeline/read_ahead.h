@@ -44,6 +44,8 @@ class ReadAhead {
     Duration length{};
     Duration late{};
     Duration idle{};
+    // Both at once.
+    Duration blocked{};
   };
 
   bool TooSmall() const;
