@@ -22,7 +22,7 @@ namespace {
 constexpr uint32_t kUsualDraws = 20;
 constexpr uint32_t kUsualFaultSchedules = 50;
 // With its share of the calibrations and the second looks, at a duration of a second.
-constexpr double kSecondsForADraw = 25;
+constexpr double kSecondsForADraw = 35;
 constexpr double kSecondsForASchedule = 2.4;
 
 constexpr auto kDrawnSettings = std::to_array<std::string_view>(
