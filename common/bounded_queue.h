@@ -41,6 +41,11 @@ class BoundedQueue {
     return item;
   }
 
+  bool full() {
+    const std::scoped_lock lock(mutex_);
+    return items_.size() >= capacity_;
+  }
+
   void Close() {
     const std::scoped_lock lock(mutex_);
     closed_ = true;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "common/capacity.h"
 
@@ -12,8 +11,7 @@ namespace {
 constexpr Duration kShortestRoundOfBatches = std::chrono::milliseconds(10);
 constexpr double kNotableLateness = 0.05;
 constexpr double kNotableIdleness = 0.1;
-constexpr double kLeastGrowth = 1.5;
-constexpr double kMostGrowth = 4;
+constexpr double kLeastGrowth = 1.1;
 
 }  // namespace
 
@@ -22,32 +20,39 @@ ReadAhead::ReadAhead(uint64_t bytes, MemoryBudget* budget, double memory_per_byt
   if (budget != nullptr) claim_.emplace(*budget, kReadAheadShare);
 }
 
-bool ReadAhead::growing() const { return claim_ && !out_of_memory_ && (grew_ || TooSmall()); }
+bool ReadAhead::growing() const { return claim_ && !out_of_memory_ && (grew_ || Wanted()); }
 
-void ReadAhead::Add(uint64_t cost) { held_ += costs_.emplace_back(cost); }
+bool ReadAhead::Fits(const Cost& cost) const {
+  return costs_.empty() || (held_.batch_bytes + cost.batch_bytes <= bytes_ &&
+                            held_.block_bytes + cost.block_bytes <= bytes_);
+}
 
-void ReadAhead::Remove(uint64_t bytes_in_flight) {
+void ReadAhead::Add(const Cost& cost) {
+  costs_.push_back(cost);
+  held_.batch_bytes += cost.batch_bytes;
+  held_.block_bytes += cost.block_bytes;
+}
+
+void ReadAhead::Remove(Duration reading) {
   const size_t batches = costs_.size();
-  held_ -= costs_.front();
+  const Cost cost = costs_.front();
   costs_.pop_front();
+  held_.batch_bytes -= cost.batch_bytes;
+  held_.block_bytes -= cost.block_bytes;
+  round_.removed.batch_bytes += cost.batch_bytes;
+  round_.removed.block_bytes += cost.block_bytes;
+  round_.longest_reading = std::max(round_.longest_reading, reading);
   if (++round_.batches < batches || round_.length < kShortestRoundOfBatches) return;
-  grew_ = TooSmall();
-  const Round round = std::exchange(round_, {});
-  if (!grew_) return;
-  const auto bytes = static_cast<double>(bytes_);
-  const double filling = kHeadroom * static_cast<double>(bytes_in_flight);
-  // What would have gone through meanwhile, had the store not been idle behind one slow reply.
-  const double moving_seconds = ToSeconds(std::max(round.length - round.blocked, Duration(1)));
-  const double missed = AmountFor(bytes / moving_seconds, ToSeconds(round.blocked));
-  GrowTo(static_cast<uint64_t>(
-      std::clamp(std::max(filling, bytes + missed), kLeastGrowth * bytes, kMostGrowth * bytes)));
+  const std::optional<uint64_t> wanted = Wanted();
+  round_ = {};
+  grew_ = wanted.has_value();
+  if (wanted) GrowTo(*wanted);
 }
 
 void ReadAhead::Observe(Duration time, bool late, bool idle) {
   round_.length += time;
   if (late) round_.late += time;
   if (idle) round_.idle += time;
-  if (late && idle) round_.blocked += time;
 }
 
 void ReadAhead::GrowTo(uint64_t bytes) {
@@ -59,9 +64,18 @@ void ReadAhead::GrowTo(uint64_t bytes) {
   bytes_ = paid_ + static_cast<uint64_t>(static_cast<double>(claimed) / memory_per_byte_);
 }
 
-bool ReadAhead::TooSmall() const {
-  return round_.late > kNotableLateness * round_.length &&
-         round_.idle > kNotableIdleness * round_.length;
+std::optional<uint64_t> ReadAhead::Wanted() const {
+  if (round_.late <= kNotableLateness * round_.length ||
+      round_.idle <= kNotableIdleness * round_.length) {
+    return std::nullopt;
+  }
+  const auto removed =
+      static_cast<double>(std::max(round_.removed.batch_bytes, round_.removed.block_bytes));
+  // A batch that was read across rounds says no more than this one's length does.
+  const double wanted = AmountFor(removed / ToSeconds(round_.length),
+                                  ToSeconds(std::min(round_.longest_reading, round_.length)));
+  if (wanted < kLeastGrowth * static_cast<double>(bytes_)) return std::nullopt;
+  return static_cast<uint64_t>(wanted);
 }
 
 }  // namespace feedbench

@@ -12,10 +12,16 @@ namespace feedbench {
 // Bounds the bytes of the batches that are being read, or are read and wait for credit.
 //
 // If it sizes itself, it grows after each round of its batches in which one was late and the store
-// was left idle. So it follows the reads in flight and the spread of their times, and stops once it
-// keeps the store busy or the consumer fed.
+// was left idle, to what goes by while the slowest batch is read. So it follows the spread of the
+// replies' times, and does not grow for a store that is merely full.
 class ReadAhead {
  public:
+  // The same samples are first in blocks and then in batches, so each sum is bounded by itself.
+  struct Cost {
+    uint64_t batch_bytes = 0;
+    uint64_t block_bytes = 0;
+  };
+
   // `bytes` are taken to be paid for. For each byte of growth it claims `memory_per_byte`. With no
   // budget it never grows.
   ReadAhead(uint64_t bytes, MemoryBudget* budget, double memory_per_byte);
@@ -26,11 +32,11 @@ class ReadAhead {
   bool growing() const;
 
   // One batch always fits, however large.
-  bool Fits(uint64_t cost) const { return costs_.empty() || held_ + cost <= bytes_; }
-  void Add(uint64_t cost);
+  bool Fits(const Cost& cost) const;
+  void Add(const Cost& cost);
 
-  // The oldest batch has left. `bytes_in_flight` are what the store's reads have room for.
-  void Remove(uint64_t bytes_in_flight);
+  // The oldest batch has left. It took `reading` from its first request to its last byte.
+  void Remove(Duration reading);
 
   // For this long, the consumer was waiting or not, and the store was idle for want of room here.
   void Observe(Duration time, bool late, bool idle);
@@ -41,14 +47,15 @@ class ReadAhead {
  private:
   struct Round {
     size_t batches = 0;
+    Cost removed;
+    Duration longest_reading{};
     Duration length{};
     Duration late{};
     Duration idle{};
-    // Both at once.
-    Duration blocked{};
   };
 
-  bool TooSmall() const;
+  // By this round so far. Nothing if it is large enough.
+  std::optional<uint64_t> Wanted() const;
 
   const uint64_t paid_;
   const double memory_per_byte_;
@@ -57,8 +64,8 @@ class ReadAhead {
   bool out_of_memory_ = false;
   bool grew_ = false;
 
-  std::deque<uint64_t> costs_;
-  uint64_t held_ = 0;
+  std::deque<Cost> costs_;
+  Cost held_;
   Round round_;
 };
 

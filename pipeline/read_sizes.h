@@ -24,6 +24,11 @@ inline double MemoryPerByteAhead(const DatasetSummary& dataset) {
 uint32_t FirstReadsInFlight(const DatasetSummary& dataset, const Recipe& recipe);
 uint64_t FirstReadAheadBytes(const DatasetSummary& dataset, const Order& order);
 
+// The read-ahead that keeps so many bytes of reads busy while one batch waits to leave.
+inline uint64_t ReadAheadToFill(uint64_t bytes_in_flight, uint64_t usual_buffer_bytes) {
+  return 2 * bytes_in_flight + usual_buffer_bytes;
+}
+
 // The steps that keep so much read-ahead full, with room for it to grow.
 uint32_t BatchesAhead(uint64_t read_ahead_bytes, uint64_t usual_buffer_bytes);
 

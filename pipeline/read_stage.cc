@@ -64,7 +64,7 @@ class ReadStage final : public Producer {
     Fetch fetch;
     std::vector<std::span<const Box>> boxes;
     // What it counts against the read-ahead.
-    uint64_t cost = 0;
+    ReadAhead::Cost cost;
   };
 
   // Runs whenever credit has come or a batch has been read.
@@ -94,14 +94,11 @@ class ReadStage final : public Producer {
       if (late_ && pool_->growing()) traffic_.set_growing(true);
     }
     if (late_ && ahead_.growing()) traffic_.set_growing(true);
-    // More reads in flight cannot be judged until there is work for them.
-    if (const size_t before = std::exchange(reads_in_flight_, pool_->size());
-        late_ && reads_in_flight_ > before) {
-      ahead_.GrowTo(std::min(ahead_.bytes() * reads_in_flight_ / before, 3 * BytesInFlight() / 2));
-    }
+    // The reads in flight can neither be used nor judged without work for them all.
+    const size_t before = std::exchange(reads_in_flight_, pool_->size());
+    if (late_ && (idle || reads_in_flight_ > before))
+      ahead_.GrowTo(ReadAheadToFill(reads_in_flight_ * read_bytes_, usual_bytes_));
   }
-
-  uint64_t BytesInFlight() const { return reads_in_flight_ * read_bytes_; }
 
   void SetLate(bool late) {
     if (std::exchange(late_, late) != late) pool_->NoteLate(late);
@@ -117,7 +114,7 @@ class ReadStage final : public Producer {
     ++taken_;
     BatchHeader& header = (**next)->header;
     header.set_credited_ns(ToNanos(*std::exchange(credited_, std::nullopt)));
-    ahead_.Remove(BytesInFlight());
+    ahead_.Remove(Duration(header.visits(0).ended_ns() - header.visits(0).began_ns()));
     Account(*header.mutable_traffic());
     sink_(*std::move(next));
     return true;
@@ -191,7 +188,7 @@ class ReadStage final : public Producer {
     batch.AddRaggedTensor(dataset_.summary.opaque() ? kRecords : kEncoded, Tensor::UINT8, splits);
     batch.AddTensor(kLabels, Tensor::INT64, {batch.samples()});
     if (dataset_.index->has_boxes()) AddBoxTensors(planned->boxes, batch);
-    planned->cost = std::max({header.payload_bytes(), usual_bytes_, planned->fetch.block_bytes});
+    planned->cost = {std::max(header.payload_bytes(), usual_bytes_), planned->fetch.block_bytes};
     return planned;
   }
 

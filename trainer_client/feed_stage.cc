@@ -32,6 +32,7 @@ StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* lib
                             .gpu = static_cast<int>(trial.placement().gpu()),
                             .pinned = trial.feed() != "pageable",
                             .own_stream = trial.feed() != "synchronous",
+                            .blank = trial.open().order().scope() == Order::BLANK,
                             .emulated_bytes_per_second = trial.copy_bytes_per_second(),
                             .normalization = transform.normalization.value_or(Normalization())};
   StatusOr<std::unique_ptr<Feed>> feed = Guarded(
@@ -58,7 +59,9 @@ FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const 
         for (bool more = true; more;) {
           Outcome outcome = StartingThreads([this] { return FeedNext(); });
           more = outcome.ok() && outcome->has_value();
+          const bool waits_for_step = usable_.full();
           more &= usable_.Push(std::move(outcome));
+          if (waits_for_step) resumed_ = Now();
         }
       }) {}
 
@@ -71,7 +74,7 @@ FeedStage::~FeedStage() {
 FeedStage::Outcome FeedStage::Next() {
   ASSIGN_OR_RETURN(std::optional<UsableBatch> usable,
                    usable_.Pop().value_or(absl::CancelledError()));
-  if (usable && synchronous_) RETURN_IF_ERROR(Push(*usable));
+  if (usable && synchronous_) RETURN_IF_ERROR(Push(*usable, Now()));
   return usable;
 }
 
@@ -80,7 +83,7 @@ FeedStage::Outcome FeedStage::FeedNext() {
   if (!batch) return std::nullopt;
   UsableBatch usable{*std::move(batch)};
   if (adds_noise_) FillWithNoise(usable.batch);
-  if (!synchronous_) RETURN_IF_ERROR(Push(usable));
+  if (!synchronous_) RETURN_IF_ERROR(Push(usable, resumed_));
   if (schedule_ != nullptr) usable.hash = Hash(usable.batch);
   if (usable.fed.payload) usable.batch.payload.reset();
   return usable;
@@ -99,11 +102,12 @@ std::future<uint64_t> FeedStage::Hash(const Batch& batch) {
   return hash->get_future();
 }
 
-Status FeedStage::Push(UsableBatch& usable) {
+Status FeedStage::Push(UsableBatch& usable, Instant free_since) {
   if (feed_ == nullptr && copy_bytes_per_second_ == 0) return {};
   Batch& batch = usable.batch;
   const auto& visits = batch.header.visits();
-  pacer_.Admit(batch.samples(), visits.empty() ? Now() : FromNanos(visits.rbegin()->ended_ns()));
+  const Instant arrived = visits.empty() ? Now() : FromNanos(visits.rbegin()->ended_ns());
+  pacer_.Admit(batch.samples(), std::max(arrived, free_since));
   const Instant began = Now();
   if (feed_ != nullptr) {
     ASSIGN_OR_RETURN(usable.fed, Guarded(StatusCode::kInternal, "feeding the device",

@@ -44,7 +44,7 @@ class FeedStage {
  private:
   Outcome FeedNext();
   std::future<uint64_t> Hash(const Batch& batch);
-  Status Push(UsableBatch& usable);
+  Status Push(UsableBatch& usable, Instant free_since);
 
   BatchSource& source_;
   Feed* const feed_;
@@ -55,6 +55,8 @@ class FeedStage {
   const bool adds_noise_;
   const double copy_bytes_per_second_;
   Pacer pacer_;
+  // When the thread last had to wait for a step. A throttle must not make up for that time.
+  Instant resumed_;
   std::optional<WorkerPool> hashers_;
   std::optional<WorkerPool::Queue> hashing_;
   BoundedQueue<Outcome> usable_{1};

@@ -85,9 +85,14 @@ Duration Recorder::elapsed() const {
 }
 
 double Recorder::OverdrawnReading() const {
-  return std::max(static_cast<double>(traffic().needed_bytes()) /
-                      static_cast<double>(std::max<uint64_t>(traffic().read_bytes(), 1)),
-                  1.0);
+  // Each loader reports its reading with its batches, so each count spans a time of its own.
+  double read = 0;
+  for (const auto& [server, loader] : loaders_) {
+    const double seconds = loader.traffic.seconds();
+    read += static_cast<double>(loader.traffic.read_bytes()) *
+            (seconds > 0 ? ToSeconds(elapsed()) / seconds : 1);
+  }
+  return std::max(static_cast<double>(traffic().needed_bytes()) / std::max(read, 1.0), 1.0);
 }
 
 bool Recorder::WaitsFor(Visit::Stage stage) const {

@@ -296,10 +296,13 @@ Status Calibration::AddBaseline(const Result& result) {
   return {};
 }
 
+double PayloadBytes(std::string_view payload, double stored_bytes, double decoded_bytes) {
+  if (payload == "encoded") return stored_bytes;
+  return decoded_bytes * (payload == "float32" ? double{sizeof(float)} : 1);
+}
+
 double PayloadBytes(const Calibration& calibration, std::string_view payload) {
-  return payload == "encoded"
-             ? calibration.stored_bytes
-             : calibration.decoded_bytes * (payload == "float32" ? double{sizeof(float)} : 1);
+  return PayloadBytes(payload, calibration.stored_bytes, calibration.decoded_bytes);
 }
 
 double NormalizingSeconds(const Calibration& calibration, std::string_view payload) {

@@ -111,6 +111,7 @@ struct Calibration {
 };
 
 // What the loader hands over for a sample.
+double PayloadBytes(std::string_view payload, double stored_bytes, double decoded_bytes);
 double PayloadBytes(const Calibration& calibration, std::string_view payload);
 
 // What `float32` adds to the decoding of a sample, as seconds of a core.

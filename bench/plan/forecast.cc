@@ -140,11 +140,12 @@ class Forecaster {
     const Link& link = scenario_.storage_link();
     const Kind kind = scenario_.has_storage_link() ? kEmulated : kMeasured;
     const Recipe recipe = OrderOf(scenario_).recipe();
-    const double read_bytes = known_.stored_bytes / std::max(known_.requests, 1e-12);
+    if (known_.dataset.samples() == 0) return;
+    const auto read_bytes = static_cast<double>(UsualReadBytes(known_.dataset, recipe));
     const double window = link.has_window_bytes() ? link.window_bytes() : kUsualWindowBytes;
     const double read_seconds =
         known_.first_byte_seconds + link.rtt_seconds() * std::ceil(read_bytes / window);
-    if (read_seconds == 0 || known_.dataset.samples() == 0) return;
+    if (read_seconds == 0) return;
     if (scenario_.has_reads_in_flight()) {
       const double reads = scenario_.reads_in_flight();
       Add("reads_in_flight", Counted(reads, "read") + " in flight",
@@ -196,25 +197,24 @@ class Forecaster {
   }
 
   // Lanes that cannot be dealt out evenly leave servers idle, or are shared and read more than
-  // once. The loader takes whichever is faster.
+  // once. The loader takes whichever is faster, but never shares lanes for want of reading.
   void AddLanes() {
     const auto lanes = static_cast<uint64_t>(ranks_) * std::max(scenario_.lanes(), 1U);
     const double busy = BusyShareOfServers(static_cast<double>(lanes), servers_);
     if (busy == 1) return;
+    const std::string cause = fmt::format("{} on {}", Counted(static_cast<double>(lanes), "lane"),
+                                          Counted(servers_, "server"));
     double store = std::numeric_limits<double>::infinity();
-    double servers = store;
+    double decode = store;
     for (const Ceiling& ceiling : forecast_.ceilings) {
-      const bool own = ceiling.name() == "decode" || ceiling.cause() == "its throttle";
-      double& lowest = own ? servers : store;
+      double& lowest = ceiling.name() == "decode" ? decode : store;
       lowest = std::min(lowest, ceiling.samples_per_second());
     }
-    const double rate = std::max(
-        busy * servers, store / ReadsOfSharedLanes(lanes, static_cast<uint64_t>(servers_)));
-    if (rate < std::min(store, servers))
-      Add("storage",
-          fmt::format("{} on {}", Counted(static_cast<double>(lanes), "lane"),
-                      Counted(servers_, "server")),
-          rate);
+    const double throttle = scenario_.throttle().storage() * sessions_;
+    const double rate =
+        std::max(busy * decode, store / ReadsOfSharedLanes(lanes, static_cast<uint64_t>(servers_)));
+    if (rate < std::min(store, decode)) Add("storage", cause, rate);
+    Add("storage", cause, busy * throttle, kEmulated);
   }
 
   void AddNetwork() {

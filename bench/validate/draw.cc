@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "bench/plan/calibration.h"
 #include "common/link/settings.h"
 #include "pipeline/random.h"
 
@@ -99,8 +100,7 @@ class Configurer {
   }
 
   double WireBytes() const {
-    if (draw_.payload == "encoded") return facts_.stored_bytes;
-    return facts_.decoded_bytes * (draw_.payload == "float32" ? double{sizeof(float)} : 1);
+    return PayloadBytes(draw_.payload, facts_.stored_bytes, facts_.decoded_bytes);
   }
 
   double BatchBytes() const {

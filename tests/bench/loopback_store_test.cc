@@ -5,6 +5,7 @@
 
 #include "bench/sweep.h"
 #include "pipeline/dataset/open.h"
+#include "pipeline/pipeline.h"
 #include "tests/fixtures.h"
 
 namespace feedbench::validate {
@@ -41,6 +42,31 @@ TEST(LoopbackStoreTest, TheS3ReaderListsSeveralPagesAndReadsRanges) {
   });
   done.wait();
   EXPECT_TRUE(AsText(bytes) == large.substr(7, bytes.size()));
+}
+
+TEST(LoopbackStoreTest, SmallObjectsFromFarAwayAreReadMoreThan512AtATime) {
+  Files files;
+  for (int i = 0; i < 1000; ++i) files[fmt::format("{:04}.bin", i)] = "0123456789";
+  const TempFolder folder(files);
+  const std::unique_ptr<LoopbackStore> endpoint = Must(LoopbackStore::Start(0));
+  Scenario scenario;
+  ASSERT_EQ(ApplySettings(AsAssignments(Must(endpoint->Serve(kPromptBucket, "set", folder.path()))),
+                          scenario),
+            Status());
+  const std::unique_ptr<LinkEmulator> link =
+      Must(LinkEmulator::Start(FromText<Link>("rtt_seconds: 0.5")));
+  Dataset dataset = Must(OpenDataset(scenario, Progress()));
+  Must(ReadThrough(*link, scenario, dataset));
+
+  Credit credit;
+  credit.Grant(4);
+  const std::unique_ptr<BatchSource> source = Must(OpenReadSource(
+      dataset, FromText<Order>("recipe { batch_size: 100 } steps { count: 600 }"), credit));
+  for (uint32_t reads = 0; reads <= 512; credit.Grant(1)) {
+    const std::optional<Batch> batch = Must(source->Next());
+    ASSERT_TRUE(batch) << "they stopped at " << reads;
+    reads = batch->header.traffic().reads_in_flight();
+  }
 }
 
 TEST(S3RepliesTest, OnlyTheAddedFilesCanBeReadAndOnlyAsTheyWere) {

@@ -37,6 +37,21 @@ TEST_F(PlanTest, EachLimitGivesItsOwnRate) {
             "21 ranks");
 }
 
+TEST_F(PlanTest, ServersThatWaitForTheirReadingDoNotShareLanes) {
+  result.mutable_dataset()->set_shards(1000);
+  EXPECT_EQ(Predicted("server_count=3 lanes=3 throttle=storage=1000"), "3000 storage");
+  EXPECT_EQ(Predicted("server_count=3 lanes=4 throttle=storage=1000"), "2000 storage");
+}
+
+TEST_F(PlanTest, ABlockThatFitsTheWindowTakesOneRoundTrip) {
+  result.mutable_dataset()->set_shards(1000);
+  // Slightly too few requests were counted, as when a window opens with some under way.
+  for (feedbench::Run& run : *result.mutable_runs())
+    run.mutable_reading()->mutable_requests_per_second()->set_median(SampleRate(run) / 43);
+  EXPECT_EQ(Predicted("mode=local storage_link=rtt=100ms reads_in_flight=2"),
+            "860 reads_in_flight");
+}
+
 TEST_F(PlanTest, SmallBatchesPayForTheHarnessMoreOften) {
   // Of the 1 ms that decoding took alone, 3.2 ms a batch of 64 were the harness's.
   result.mutable_runs(0)->mutable_harness_samples_per_second()->set_median(1e6);

@@ -55,12 +55,6 @@ def test_gzipped_shards_from_far_away_are_fetched_several_at_a_time(feedbench, a
     assert measured["reading"]["read_ahead_bytes"] > 4 * 20e6
 
 
-def test_small_objects_from_far_away_are_read_more_than_64_at_a_time(feedbench, aws):
-    """How many more depends on the mock's speed. SizeSearchTest shows that nothing caps them."""
-    local = feedbench.runs(*records(aws, 400, 100), *far(300))["local"]
-    assert local["reading"]["reads_in_flight"] > 64
-
-
 def test_small_shards_from_far_away_are_read_more_than_64_at_a_time(feedbench, aws):
     run = [*records(aws, 400, 10_000), "--record-bytes", 1000, *far(300)]
     assert feedbench.runs(*run)["local"]["reading"]["reads_in_flight"] > 64

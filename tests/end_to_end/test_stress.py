@@ -15,8 +15,9 @@ def test_a_closed_loop_finds_the_knee_of_a_link(feedbench, images):
     # Four batches of 12 kB a round trip for each client, and room for 30 a second. Six clients
     # queue over half a second's worth, which keeps the link full while a busy host holds them up.
     link = ["--link", "rtt=200ms,rate=3Mbit", "--batch-size", 1, "--prefetch", 4]
-    crowd = ["--transform", "resize([64,64])", "--clients", "1,6,9", "--duration", "5s"]
-    result = feedbench.result("stress", "--data", images, *crowd, *link)
+    crowd = ["--transform", "resize([64,64])", "--clients", "1,6,9", "--duration", "2s"]
+    # The median of three, so that a host that freezes for a while spoils no point.
+    result = feedbench.result("stress", "--data", images, *crowd, *link, "--repeats", 3)
     one, six, nine = (run["stress"] for run in result["runs"])
     assert [point["knee"] for point in (one, six, nine)] == [False, True, False]
     assert nine["batches_per_second"]["median"] == pytest.approx(30, rel=0.2)

@@ -198,14 +198,19 @@ TEST_F(ServerTest, RefusesImagesThatDecodeToMoreThanItsMemoryBudget) {
       FailsWith("a batch of 12.0 MB does not fit in memory"));
 }
 
-TEST_F(ServerTest, AThrottledClientDoesNotHoldUpAnother) {
+TEST_F(ServerTest, ThrottledClientsDoNotHoldUpAnother) {
   Start();
-  const auto slow =
-      Must(Connect("open { order { recipe { batch_size: 20 } decode_limit: 0.01 } } route {}"));
-  slow->Grant(2);
-  EXPECT_EQ(
-      Must(Load("open { order { recipe { batch_size: 4 } steps { count: 6 } } } route {}")).size(),
-      6);
+  // Enough to take every worker, if those slept in the throttles. Clients take turns at the
+  // workers, so these have had theirs long before the other is done.
+  std::vector<std::unique_ptr<TrialSource>> slow;
+  while (slow.size() < options.workers()) {
+    slow.push_back(
+        Must(Connect("open { order { recipe { batch_size: 20 } decode_limit: 0.01 } } route {}")));
+    slow.back()->Grant(2);
+  }
+  EXPECT_EQ(Must(Load("open { order { recipe { batch_size: 4 } steps { count: 200 } } } route {}"))
+                .size(),
+            200);
 }
 
 TEST_F(ServerTest, RefusesAClientTooManyUntilOneLeaves) {

@@ -5,47 +5,72 @@
 namespace feedbench {
 namespace {
 
-constexpr uint64_t kBatchCost = 1000;
+constexpr uint64_t kBatchBytes = 1000;
+constexpr ReadAhead::Cost kBatch{.batch_bytes = kBatchBytes};
 
-// Reads as many batches as fit, and hands them all on a second later.
-void PlayRounds(ReadAhead& ahead, int rounds, bool late, bool idle) {
-  for (int round = 0; round < rounds; ++round) {
-    int batches = 0;
-    for (; ahead.Fits(kBatchCost); ++batches) ahead.Add(kBatchCost);
-    for (; batches > 0; --batches) {
-      ahead.Observe(std::chrono::seconds(1), late, idle);
-      ahead.Remove(0);
+// In each round, of a second, the read-ahead is filled and as many batches leave as it held.
+class Rounds {
+ public:
+  explicit Rounds(ReadAhead& ahead) : ahead_(ahead) {}
+
+  void Play(int count, bool late, bool idle, Duration slowest_batch = std::chrono::seconds(1)) {
+    for (int round = 0; round < count; ++round) {
+      for (; ahead_.Fits(kBatch); ++held_) ahead_.Add(kBatch);
+      ahead_.Observe(std::chrono::seconds(1), late, idle);
+      for (int batch = 0; batch < held_; ++batch) {
+        ahead_.Remove(slowest_batch);
+        ahead_.Add(kBatch);
+      }
     }
   }
-}
+
+ private:
+  ReadAhead& ahead_;
+  int held_ = 0;
+};
 
 TEST(ReadAheadTest, GrowsOnlyWhileBatchesAreLateAndTheStoreIsIdle) {
   MemoryBudget memory(1'000'000);
-  ReadAhead ahead(kBatchCost, &memory, 1);
-  PlayRounds(ahead, 5, /*late=*/true, /*idle=*/false);
-  PlayRounds(ahead, 5, /*late=*/false, /*idle=*/true);
-  EXPECT_EQ(ahead.bytes(), kBatchCost);
-  PlayRounds(ahead, 2, true, true);
-  EXPECT_GT(ahead.bytes(), 4 * kBatchCost);
+  ReadAhead ahead(kBatchBytes, &memory, 1);
+  Rounds rounds(ahead);
+  rounds.Play(5, /*late=*/true, /*idle=*/false);
+  rounds.Play(5, /*late=*/false, /*idle=*/true);
+  EXPECT_EQ(ahead.bytes(), kBatchBytes);
+  rounds.Play(3, true, true);
+  EXPECT_EQ(ahead.bytes(), 8 * kBatchBytes);
   EXPECT_TRUE(ahead.growing());
 }
 
-TEST(ReadAheadTest, GrowsByTwiceWhatASlowReplyKeptTheStoreFromReading) {
+TEST(ReadAheadTest, StopsAtTwiceWhatGoesByWhileTheSlowestBatchIsRead) {
   MemoryBudget memory(1'000'000);
-  ReadAhead ahead(kBatchCost, &memory, 1);
-  ahead.Add(kBatchCost);
-  ahead.Observe(std::chrono::seconds(1), /*late=*/false, /*idle=*/false);
-  ahead.Observe(std::chrono::seconds(1), /*late=*/true, /*idle=*/true);
-  ahead.Remove(0);
-  EXPECT_EQ(ahead.bytes(), 3 * kBatchCost);
+  ReadAhead ahead(8 * kBatchBytes, &memory, 1);
+  Rounds rounds(ahead);
+  rounds.Play(1, true, true, std::chrono::milliseconds(750));
+  EXPECT_EQ(ahead.bytes(), 12 * kBatchBytes);
+  rounds.Play(5, true, true, std::chrono::milliseconds(500));
+  EXPECT_EQ(ahead.bytes(), 12 * kBatchBytes);
+  EXPECT_FALSE(ahead.growing());
+}
+
+TEST(ReadAheadTest, ASampleDoesNotCountTwiceForItsBlockAndItsBatch) {
+  ReadAhead ahead(8 * kBatchBytes, nullptr, 2);
+  // Every fourth batch brings the blocks of four.
+  const auto cost = [](uint64_t batch) {
+    return ReadAhead::Cost{kBatchBytes, batch % 4 == 0 ? 4 * kBatchBytes : 0};
+  };
+  uint64_t batches = 0;
+  while (ahead.Fits(cost(batches))) ahead.Add(cost(batches++));
+  EXPECT_EQ(batches, 8);
+  ahead.Remove({});
+  EXPECT_FALSE(ahead.Fits({kBatchBytes, 5 * kBatchBytes}));
 }
 
 TEST(ReadAheadTest, StopsAtItsShareOfTheBudgetAndGivesThatBack) {
   MemoryBudget memory(1'000'000);
   {
-    ReadAhead ahead(kBatchCost, &memory, /*memory_per_byte=*/2);
-    PlayRounds(ahead, 30, true, true);
-    EXPECT_EQ(ahead.bytes(), kBatchCost + 300'000);
+    ReadAhead ahead(kBatchBytes, &memory, /*memory_per_byte=*/2);
+    Rounds(ahead).Play(30, true, true);
+    EXPECT_EQ(ahead.bytes(), kBatchBytes + 300'000);
     EXPECT_TRUE(ahead.out_of_memory());
     EXPECT_FALSE(ahead.growing());
   }
@@ -54,8 +79,8 @@ TEST(ReadAheadTest, StopsAtItsShareOfTheBudgetAndGivesThatBack) {
 
 TEST(ReadAheadTest, OneThatWasGivenStaysAndStillTakesOneBatch) {
   ReadAhead ahead(1, nullptr, 1);
-  EXPECT_TRUE(ahead.Fits(kBatchCost));
-  PlayRounds(ahead, 5, true, true);
+  EXPECT_TRUE(ahead.Fits(kBatch));
+  Rounds(ahead).Play(5, true, true);
   EXPECT_EQ(ahead.bytes(), 1);
 }
 

@@ -190,6 +190,17 @@ TEST(WindowLengthTest, GoesOnUntilItHasUsedWhatItRead) {
   EXPECT_EQ(recorder.steps(), 20);
 }
 
+TEST(RecorderTest, BytesThatALoaderReadBeforeTheWindowDoNotCountAsReadInIt) {
+  Recorder recorder(Trial(), nullptr, {}, {}, 0);
+  recorder.OpenWindow({});
+  // In the window's one second it gives all that it has read in four.
+  const Instant usable = FromNanos(1000 * kMs);
+  recorder.Add(FromText<BatchHeader>(
+                   "sample_ids: 0 traffic { needed_bytes: 400 read_bytes: 400 seconds: 4 }"),
+               {{}, usable, usable});
+  EXPECT_EQ(recorder.OverdrawnReading(), 4);
+}
+
 TEST(WarmUpTest, EndsAtItsLongestHoweverSlowTheBatches) {
   const auto trial = FromText<Trial>("warm_up_seconds: 0.5 longest_warm_up_seconds: 2");
   MemoryBudget memory(1 << 30);

@@ -88,6 +88,13 @@ TEST_F(DispatcherTest, LanesMoveToTheFasterServerButSeldom) {
   EXPECT_THAT(Play(64), ElementsAre(48, 16));
 }
 
+TEST_F(DispatcherTest, AServerThatSeemsToTakeNoTimeGainsOneLaneAtATime) {
+  Start("shards: 4", "lanes: 4", {10, 0, 10});
+  EXPECT_THAT(Play(16), ElementsAre(8, 4, 4));
+  Play(8);
+  EXPECT_THAT(Play(12), ElementsAre(3, 6, 3));
+}
+
 TEST_F(DispatcherTest, ALostServersLanesMoveAtOnceAndReturnWithIt) {
   Start("shards: 4", "lanes: 4", {10, 10});
   Play(8);

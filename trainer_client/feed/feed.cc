@@ -128,7 +128,8 @@ class TorchFeed final : public Feed {
       : device_(options),
         ring_(device_.id().is_cuda() && options.pinned
                   ? TensorAllocator(device_.id(), at::TensorOptions().pinned_memory(true))
-                  : AllocateResident),
+              : options.blank ? AllocateResident
+                              : AllocateUntouched),
         device_buffers_(device_.id().is_cuda() ? TensorAllocator(device_.id(), device_.id())
                                                : AllocateResident) {}
 

@@ -23,6 +23,8 @@ struct FeedOptions {
   // These two are turned off only to show what they are worth.
   bool pinned = true;
   bool own_stream = true;
+  // The ring's buffers may be fed without having been written, so their pages must exist.
+  bool blank = true;
   // If set, the CPU stands in for a device whose copies are asynchronous, and no faster than this.
   double emulated_bytes_per_second = 0;
   Normalization normalization;

@@ -103,11 +103,9 @@ size_t Dispatcher::ChooseForLane(uint64_t step, const std::vector<double>& costs
   for (std::optional<size_t>& owner : lane_owners_) {
     if (!owner || !servers_[*owner].up) owner = LeastLoaded(costs);
   }
-  if (index == 0) {
-    while (MoveALane(costs)) continue;
-  } else if (chosen_ - moved_at_ >= steps_between_moves_ && MoveALane(costs)) {
-    moved_at_ = chosen_;
-  }
+  // The last moves show in the costs only once their batches have come.
+  const bool due = index == 0 || chosen_ - moved_at_ >= steps_between_moves_;
+  if (due && observed_ >= moved_at_ && MoveLanes(costs)) moved_at_ = chosen_;
   return *lane_owners_[index % lanes];
 }
 
@@ -126,13 +124,26 @@ size_t Dispatcher::LeastLoaded(const std::vector<double>& costs) const {
   return least;
 }
 
-bool Dispatcher::MoveALane(const std::vector<double>& costs) {
-  std::optional<size_t>& owner = *std::ranges::max_element(
-      lane_owners_, {}, [&](const std::optional<size_t>& server) { return Load(*server, costs); });
-  const size_t other = LeastLoaded(costs);
-  if (Load(other, costs, 1) >= kWorthMoving * Load(*owner, costs)) return false;
-  owner = other;
-  return true;
+// A server that has had the time to read ahead seems faster than it could stay. So beyond an equal
+// share, each gains or loses one lane at a time.
+bool Dispatcher::MoveLanes(const std::vector<double>& costs) {
+  std::vector<size_t> open;
+  for (size_t server = 0; server < servers_.size(); ++server) {
+    if (servers_[server].up) open.push_back(server);
+  }
+  bool moved = false;
+  while (open.size() >= 2) {
+    const size_t from =
+        std::ranges::max(open, {}, [&](size_t server) { return Load(server, costs); });
+    const size_t to =
+        std::ranges::min(open, {}, [&](size_t server) { return Load(server, costs, 1); });
+    if (Load(to, costs, 1) >= kWorthMoving * Load(from, costs)) break;
+    *std::ranges::find(lane_owners_, from) = to;
+    if (std::ranges::count(lane_owners_, to) > std::ranges::count(lane_owners_, from))
+      std::erase_if(open, [&](size_t server) { return server == from || server == to; });
+    moved = true;
+  }
+  return moved;
 }
 
 }  // namespace feedbench

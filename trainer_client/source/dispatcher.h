@@ -51,7 +51,7 @@ class Dispatcher {
   double Load(size_t server, const std::vector<double>& costs, int more_lanes = 0) const;
   size_t LeastLoaded(const std::vector<double>& costs) const;
   // False if no move would gain enough.
-  bool MoveALane(const std::vector<double>& costs);
+  bool MoveLanes(const std::vector<double>& costs);
 
   std::vector<Server> servers_;
   // So that ranks with fewer lanes than servers do not all take the same ones.
