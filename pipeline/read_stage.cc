@@ -89,11 +89,9 @@ class ReadStage final : public Producer {
     ahead_.Observe(time, late_, idle && upcoming_);
     traffic_.set_seconds(traffic_.seconds() + ToSeconds(time));
     if (idle) traffic_.set_idle_seconds(traffic_.idle_seconds() + ToSeconds(time));
-    if (queued && !held_up && !pool_->saturated()) {
+    if (queued && !held_up && !pool_->saturated())
       traffic_.set_capped_seconds(traffic_.capped_seconds() + ToSeconds(time));
-      if (late_ && pool_->growing()) traffic_.set_growing(true);
-    }
-    if (late_ && ahead_.growing()) traffic_.set_growing(true);
+    if (late_ && (ahead_.growing() || pool_->growing())) traffic_.set_growing(true);
     // The reads in flight can neither be used nor judged without work for them all.
     const size_t before = std::exchange(reads_in_flight_, pool_->size());
     if (late_ && (idle || reads_in_flight_ > before))
@@ -198,16 +196,23 @@ class ReadStage final : public Producer {
     if (Status status = batch.Allocate(buffers_, usual_bytes_); !status.ok()) {
       return Finish(position, std::move(status));
     }
+    fetch.start(batch.Bytes(batch.header.tensors(0)),
+                [this, position, planned](const Status& status, Instant began) {
+                  if (!status.ok()) return Finish(position, status);
+                  WriteAnnotations(*planned);
+                  planned->batch.Leave(Visit::STORAGE, began);
+                  Finish(position, std::move(planned->batch));
+                });
+  }
+
+  // On a thread that read the batch, so that the one that plans does not pay for fresh pages.
+  void WriteAnnotations(Planned& planned) const {
+    Batch& batch = planned.batch;
     batch.ClearGaps();
     std::ranges::transform(batch.header.sample_ids(),
                            batch.Values<int64_t>(*batch.Find(kLabels)).begin(),
                            [this](uint64_t id) { return dataset_.sample(id).label; });
-    if (dataset_.index->has_boxes()) WriteBoxes(planned->boxes, batch);
-    fetch.start(batch.Bytes(batch.header.tensors(0)),
-                [this, position, planned](const Status& status, Instant began) {
-                  planned->batch.Leave(Visit::STORAGE, began);
-                  Finish(position, status.ok() ? NextBatch(std::move(planned->batch)) : status);
-                });
+    if (dataset_.index->has_boxes()) WriteBoxes(planned.boxes, batch);
   }
 
   void Finish(uint64_t position, NextBatch outcome) {

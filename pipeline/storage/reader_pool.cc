@@ -17,6 +17,8 @@ constexpr Duration kShortestRoundOfBytes = std::chrono::milliseconds(250);
 // A round says something of the size if it was used in full, and if more was wanted.
 constexpr double kLeastBacklogged = 0.7;
 constexpr double kLeastLate = 0.1;
+// With less, the size is not what holds the readers back.
+constexpr double kNotablyBacklogged = 0.1;
 
 }  // namespace
 
@@ -31,14 +33,15 @@ std::unique_ptr<Reader> ReaderPool::NewReader() {
 void ReaderPool::SizeByFeedback(bool page_cached) {
   if (page_cached) device_bytes_ = ProcessUsage().device_bytes();
   search_.emplace(size_, std::min<uint64_t>(SocketsToSpare(), kMostReadsInFlight), /*fastest=*/4);
-  growing_ = true;
+  searching_ = true;
 }
 
 void ReaderPool::Count(uint64_t bytes, uint64_t reads, Duration delay) {
   if (!search_) return;
   bytes_ += bytes;
   reads_ += reads;
-  if (delay > delay_.load()) delay_ = delay;
+  if (delay > longest_delay_.load()) longest_delay_ = delay;
+  latest_delay_ = delay;
   if (Now() < review_at_.load()) return;
   if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) Review();
 }
@@ -51,8 +54,9 @@ void ReaderPool::Review() {
   if (late_readers_ > 0) round_.late += since;
 
   const Duration length = now - round_.began;
-  const Duration delay = delay_;
-  const bool by_reads = reads_ >= size_ && length >= kShortestRound;
+  const Duration delay = longest_delay_;
+  // Replies from far away come in bursts, and one burst alone would pass for a far higher rate.
+  const bool by_reads = reads_ >= size_ && length >= std::max(kShortestRound, latest_delay_.load());
   const bool by_bytes =
       delay > Duration() && length >= std::max(kDelaysInARound * delay, kShortestRoundOfBytes);
   if (!search_ || (!by_reads && !by_bytes)) return;
@@ -60,10 +64,11 @@ void ReaderPool::Review() {
     // Then more threads than cores would gain only what they took from the decoders.
     const bool only_copies = OnlyCopies();
     if (!only_copies) search_->AddRound(static_cast<double>(bytes_), ToSeconds(length));
-    growing_ = !only_copies && search_->growing();
+    searching_ = !only_copies && search_->growing();
     saturated_ = only_copies || search_->settled();
     if (size_.exchange(search_->size()) != search_->size()) Resize(size_);
   }
+  was_backlogged_ = round_.backlogged >= kNotablyBacklogged * length;
   BeginRound();
 }
 
@@ -76,7 +81,7 @@ bool ReaderPool::OnlyCopies() {
 void ReaderPool::BeginRound() {
   round_ = {};
   bytes_ = reads_ = 0;
-  delay_ = Duration();
+  longest_delay_ = Duration();
 }
 
 }  // namespace feedbench

@@ -31,8 +31,8 @@ class ReaderPool : public std::enable_shared_from_this<ReaderPool> {
   void SizeByFeedback(bool page_cached);
   // A reader's user has begun to wait for it, or has ceased to.
   void NoteLate(bool late) { late_readers_ += late ? 1 : -1; }
-  // More reads in flight are yet to be judged; or they were tried, and gained nothing.
-  bool growing() const { return growing_; }
+  // More reads in flight are wanted and yet to be judged; or they were tried, and gained nothing.
+  bool growing() const { return searching_ && (was_backlogged_ || backlogged()); }
   bool saturated() const { return saturated_; }
 
  protected:
@@ -61,13 +61,16 @@ class ReaderPool : public std::enable_shared_from_this<ReaderPool> {
 
   std::atomic<size_t> size_;
   std::atomic<int> late_readers_ = 0;
-  std::atomic<bool> growing_ = false;
+  std::atomic<bool> searching_ = false;
+  // In the last round.
+  std::atomic<bool> was_backlogged_ = false;
   std::atomic<bool> saturated_ = false;
 
   // Of this round.
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> reads_ = 0;
-  std::atomic<Duration> delay_{};
+  std::atomic<Duration> longest_delay_{};
+  std::atomic<Duration> latest_delay_{};
   std::atomic<Instant> review_at_{};
 
   std::mutex mutex_;
