@@ -123,7 +123,10 @@ Shipment Session::TakePart() {
   Shipment shipment{leaving_, leaving_->taken_bytes,
                     open_.part_bytes() > 0 ? std::min<uint64_t>(left, open_.part_bytes()) : left};
   leaving_->taken_bytes += shipment.size;
-  if (shipment.size == left) leaving_.reset();
+  if (shipment.size == left) {
+    leaving_.reset();
+    ++shipped_;
+  }
   return shipment;
 }
 
@@ -216,8 +219,10 @@ Status Session::ReleaseCredit() {
            ClaimMemory(wanted + 1 - sent_, wanted - sent_ < 2 ? 1 : kPrefetchShare).ok()) {
       ++wanted;
     }
-  } else {
-    RETURN_IF_ERROR(ClaimMemory(wanted - sent_));
+  } else if (!ClaimMemory(wanted - sent_).ok()) {
+    // Credit for a batch that has arrived can overtake the word that it was sent, and waits for it.
+    RETURN_IF_ERROR(ClaimMemory(wanted - shipped_));
+    wanted = released_;
   }
   credit_.Grant(wanted - released_);
   released_ = wanted;

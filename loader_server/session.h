@@ -103,6 +103,8 @@ class Session {
   uint64_t assigned_ = 0;
   uint64_t granted_ = 0;
   uint64_t released_ = 0;
+  // Given to the streams in full, and then written by them.
+  uint64_t shipped_ = 0;
   uint64_t sent_ = 0;
   bool closing_ = false;
   bool draining_ = false;
