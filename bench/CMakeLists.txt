@@ -20,6 +20,7 @@ add_library(feedbench_bench
   analysis/bottleneck.cc
   analysis/delivery.cc
   analysis/diff.cc
+  analysis/energy.cc
   analysis/figures.cc
   analysis/hosts.cc
   analysis/input_warnings.cc
@@ -42,6 +43,9 @@ add_library(feedbench_bench
   certificates.cc
   commands.cc
   decision_commands.cc
+  doctor/command.cc
+  doctor/findings.cc
+  doctor/host_facts.cc
   dump.cc
   experiment/child.cc
   experiment/comparison.cc
@@ -55,6 +59,7 @@ add_library(feedbench_bench
   experiment/storage.cc
   experiment/stress.cc
   experiment/testbed.cc
+  experiment/trainer_program.cc
   experiment/trainers.cc
   experiment/trials.cc
   generate/draft.cc
@@ -63,6 +68,8 @@ add_library(feedbench_bench
   generate/learnable_image.cc
   generate/sample_maker.cc
   generate/synthetic_photo.cc
+  gpu_check/checks.cc
+  gpu_check/command.cc
   inspect.cc
   job/job.cc
   job/job_link.cc
@@ -127,7 +134,7 @@ add_library(feedbench_bench
   validate/s3_replies.cc)
 target_link_libraries(feedbench_bench PUBLIC feedbench_source PRIVATE OpenSSL::Crypto PNG::PNG
   yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
-compile_by_folder(feedbench_bench COLD analysis bench job peers plan report study)
+compile_by_folder(feedbench_bench COLD analysis bench doctor gpu_check job peers plan report study)
 
 # It is preloaded into a Python, which has no sanitizer and may have its own C++ library.
 add_library(loopback-only MODULE peers/loopback_only.cc)
@@ -140,6 +147,10 @@ add_executable(feedbench main.cc)
 target_link_libraries(feedbench PRIVATE feedbench_bench)
 include(../cmake/Python.cmake)
 add_dependencies(feedbench feedbench-server feedbench-trainer feedbench_python loopback-only)
+
+if(NOT TARGET libtorch)
+  return()
+endif()
 
 add_executable(feedbench-micro
   micro/feed.cc

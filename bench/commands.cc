@@ -6,10 +6,12 @@
 #include "bench/analysis/training.h"
 #include "bench/certificates.h"
 #include "bench/decision_commands.h"
+#include "bench/doctor/command.h"
 #include "bench/dump.h"
 #include "bench/experiment/child.h"
 #include "bench/generate/generate.h"
 #include "bench/generate/layouts.h"
+#include "bench/gpu_check/command.h"
 #include "bench/inspect.h"
 #include "bench/measure.h"
 #include "bench/outputs.h"
@@ -149,6 +151,16 @@ std::vector<Command> Commands() {
         "feedbench run --data /data/imagenet/train --step 50ms --json result.json", measuring,
         true},
        MeasureCommand},
+      {{"doctor",
+        "Says what will limit or break a run on this host, and what to do about it.",
+        "feedbench doctor --data /data/train --server loader:50051",
+        {Scenario::descriptor()},
+        true},
+       DoctorCommand},
+      {{"gpu-check",
+        "Tests and times the GPU feed, and a real model with local and remote loading.",
+        "feedbench gpu-check --json gpu-check.json", measuring},
+       GpuCheckCommand},
       {{"serve", "Runs a loader server."}, nullptr},
       {{"net", "Measures the transport alone: raw TCP, our gRPC stream, and plain gRPC.",
         "feedbench net --batch-bytes 1MB,10MB --connections 1,4 --tls off,on", measuring, true},
@@ -228,7 +240,7 @@ std::string Overview(const std::vector<Command>& commands) {
       "Benchmarks local against remote data loading.\nUsage: feedbench COMMAND [OPTIONS], or "
       "feedbench --version\n\n";
   for (const Command& command : commands) {
-    text += fmt::format("  {:<10}{}\n", command.syntax.command, command.syntax.summary);
+    text += fmt::format("  {:<11}{}\n", command.syntax.command, command.syntax.summary);
   }
   return text + "\n" +
          Paragraph(fmt::format("Shipped scenarios: {}.", Join(ShippedScenarios(), ", "))) +

@@ -28,6 +28,9 @@ class Outputs {
   void DefaultToPage(const std::string& path) {
     if (Paths().empty()) options_.set_html(path);
   }
+  void DefaultToJson(const std::string& path) {
+    if (Paths().empty()) options_.set_json(path);
+  }
 
   // Finds out before measuring, and not after, that something cannot be saved, or would replace
   // one of the command's `inputs`.

@@ -1,9 +1,6 @@
 # Defines the target `libtorch` from the libraries themselves. PyTorch's own CMake package wants a
 # CUDA toolkit, which the feed does not need: it uses only c10's device-generic streams.
 
-set(FEEDBENCH_TORCH "" CACHE PATH
-    "A libtorch archive's folder, or a PyTorch wheel's `torch` folder. Empty uses the system's.")
-
 set(where)
 if(FEEDBENCH_TORCH)
   set(where PATHS "${FEEDBENCH_TORCH}/include" "${FEEDBENCH_TORCH}/lib" NO_DEFAULT_PATH)
@@ -36,34 +33,3 @@ if(NOT FEEDBENCH_TORCH)
     target_link_libraries(libtorch INTERFACE "${glog_library}")
   endif()
 endif()
-
-# c10d's NCCL class needs CUDA's and NCCL's headers, from the wheels beside PyTorch's or from a
-# toolkit. Without them, gradients go through Gloo.
-function(use_nccl_if_possible target)
-  if(NOT torch_cuda_library)
-    return()
-  endif()
-  file(GLOB wheels "${FEEDBENCH_TORCH}/../nvidia/*/include")
-  set(folders)
-  foreach(header cuda_runtime.h crt/host_defines.h cublas_v2.h cusparse.h nv/target nccl.h)
-    unset(folder)
-    find_path(folder ${header} HINTS ${wheels} PATHS "$ENV{CUDA_HOME}/include" /usr/local/cuda/include
-              NO_CACHE)
-    if(NOT folder)
-      message(WARNING "Building without NCCL, for want of ${header}. Gradients will go through Gloo.")
-      return()
-    endif()
-    list(APPEND folders "${folder}")
-  endforeach()
-
-  set(c10d torch/csrc/distributed/c10d)
-  if(EXISTS "${torch_headers}/${c10d}/ProcessGroupNCCL.hpp")
-    set(names FEEDBENCH_NCCL_HEADER=<${c10d}/ProcessGroupNCCL.hpp>
-              FEEDBENCH_NCCL_CLASS=c10d::ProcessGroupNCCL)
-  else()
-    set(names FEEDBENCH_NCCL_HEADER=<${c10d}/nccl2/ProcessGroupNCCL.hpp>
-              FEEDBENCH_NCCL_CLASS=c10d::nccl2::ProcessGroupNCCL)
-  endif()
-  target_compile_definitions(${target} PRIVATE USE_C10D_NCCL ${names})
-  target_include_directories(${target} SYSTEM PRIVATE ${folders})
-endfunction()

@@ -2,6 +2,7 @@ add_library(feedbench_buffers buffer_pool.cc)
 
 add_library(feedbench_common
   command_line.cc
+  energy_meter.cc
   file.cc
   histogram.cc
   interrupt.cc
@@ -25,7 +26,7 @@ add_library(feedbench_common
   worker_pool.cc)
 target_link_libraries(feedbench_common
   PUBLIC feedbench_buffers feedbench_protos absl::cord absl::status absl::statusor fmt::fmt
-         Threads::Threads
+         Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE absl::synchronization CLI11::CLI11 OpenSSL::Crypto simdjson::simdjson)
 target_compile_definitions(feedbench_common PRIVATE FEEDBENCH_VERSION="${PROJECT_VERSION}")
 compile_by_folder(feedbench_common)

@@ -14,6 +14,11 @@ namespace feedbench {
 // Set to the parent's process id in a child that must not outlive it.
 inline constexpr const char* kParentVariable = "FEEDBENCH_PARENT";
 
+// The module that holds all that needs libtorch, if the build has one, from the folder above the
+// programs. Otherwise this variable lists PyTorch's libraries and then a module for them.
+inline constexpr const char* kBuiltTorchModule = "lib/feedbench/libtorch-module.so";
+inline constexpr const char* kTorchLibrariesVariable = "FEEDBENCH_TORCH_LIBRARIES";
+
 // Tunes the allocator, raises the limit on open files, honours kParentVariable, quietens gRPC, and
 // turns SIGPIPE into errors. Call it before starting any thread.
 void PrepareProcess();

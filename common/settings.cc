@@ -211,9 +211,9 @@ bool CommandTakes(std::string_view command, const Field& field) {
   const auto lists = [&](std::string_view name) {
     return std::find(commands.begin(), commands.end(), name) != commands.end();
   };
-  // These vary a run, and so take its scenario.
+  // These vary or check a run, and so take its scenario.
   const bool varies_run = command == "sweep" || command == "tune" || command == "plan" ||
-                          command == "validate" ||
+                          command == "validate" || command == "doctor" || command == "gpu-check" ||
                           (command == "peers" && !SettingOf(field).unshared());
   return commands.empty() || lists(command) ||
          (varies_run && field.containing_type()->name() == "Scenario" && lists("run"));

@@ -149,6 +149,10 @@ std::string FormatCount(double count) {
   return digits;
 }
 
+std::string FormatJoules(double joules) {
+  return joules < 1 ? FormatNumber(joules * 1e3) + " mJ" : FormatNumber(joules) + " J";
+}
+
 std::string FormatWait(double seconds) {
   return seconds < 90 ? fmt::format("{:.0f} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
 }

@@ -25,6 +25,7 @@ StatusOr<double> ParseRate(std::string_view text);
 // Three significant digits or so: "41.2 ms", "9.63 MB", "1,960".
 std::string FormatSeconds(double seconds);
 std::string FormatBytes(double bytes);
+std::string FormatJoules(double joules);
 std::string FormatNumber(double number);
 
 // Only as exact as an estimate is: "45 s", "3 min".

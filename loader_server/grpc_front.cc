@@ -112,6 +112,7 @@ void SetLimits(grpc::ServerBuilder& builder) {
   // short timeout would drop a healthy client.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, static_cast<int>(kKeepalive.count()));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, static_cast<int>(kKeepalive.count()));
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", static_cast<int>(kKeepalive.count()));
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
 }
 

@@ -59,6 +59,7 @@ ServerDescription LoaderService::Describe(const DescribeRequest& request, const 
   if (storage_link_ != nullptr) *description.mutable_storage_link() = storage_link_->counters();
   if (request.with_network()) {
     *description.mutable_counters() = ReadHostCounters();
+    *description.mutable_counters()->mutable_energy() = energy_.Read();
     *description.mutable_host()->mutable_network() = DescribeNetwork({peer, 1});
   }
   description.set_clock_ns(ToNanos(Now()));

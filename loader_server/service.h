@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "common/energy_meter.h"
 #include "common/link/emulator.h"
 #include "loader_server/log.h"
 #include "loader_server/metrics.h"
@@ -70,6 +71,7 @@ class LoaderService {
   const LinkEmulator* const storage_link_;
   MemoryBudget memory_;
   LoaderThreads threads_;
+  EnergyMeter energy_;
   std::atomic<uint64_t> sessions_opened_ = 0;
   std::atomic<uint32_t> streams_ = 0;
 

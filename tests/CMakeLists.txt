@@ -22,10 +22,20 @@ add_tests(loader_server feedbench_server feedbench_source)
 add_tests(trainer_client feedbench_trainer feedbench_learning)
 add_tests(bench feedbench_bench)
 
-add_library(fake_cuda MODULE bench/fake_cuda.cc)
-target_link_options(fake_cuda PRIVATE -Wl,-soname,libcuda.so.1)
-add_dependencies(bench-tests fake_cuda)
-target_compile_definitions(bench-tests PRIVATE FEEDBENCH_FAKE_CUDA="$<TARGET_FILE:fake_cuda>")
+# Stand-ins for NVIDIA's libraries, under their names. Tests put their folder on LD_LIBRARY_PATH, or
+# open them by path.
+set(fakes "${CMAKE_BINARY_DIR}/fake-nvidia")
+function(add_fake name library)
+  add_library(fake_${name} MODULE fake_nvidia/${name}.cc)
+  target_link_options(fake_${name} PRIVATE -Wl,-soname,${library})
+  set_target_properties(fake_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${fakes}" OUTPUT_NAME ${library} PREFIX "" SUFFIX "")
+  add_dependencies(feedbench_fixtures fake_${name})
+endfunction()
+add_fake(cuda libcuda.so.1)
+add_fake(nccl libnccl.so.2)
+add_fake(nvml libnvidia-ml.so.1)
+target_compile_definitions(feedbench_fixtures PUBLIC FEEDBENCH_FAKE_NVIDIA="${fakes}")
 
 add_library(feedbench_fuzz_targets fuzz/seeds.cc fuzz/targets.cc ../bench/generate/layouts.cc)
 target_link_libraries(feedbench_fuzz_targets

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/binding.h"
 #include "common/machine.h"
 #include "pipeline/random.h"
 #include "pipeline/transform/transform.h"
@@ -34,14 +35,16 @@ StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* lib
                             .own_stream = trial.feed() != "synchronous",
                             .blank = trial.open().order().scope() == Order::BLANK,
                             .emulated_bytes_per_second = trial.copy_bytes_per_second(),
-                            .normalization = transform.normalization.value_or(Normalization())};
+                            .normalization = transform.normalization.value_or(Normalization()),
+                            .bind_near_gpu = [cpus = trial.placement().feed_cpus()] {
+                              return std::make_shared<Binding>(cpus);
+                            }};
   StatusOr<std::unique_ptr<Feed>> feed = Guarded(
       StatusCode::kFailedPrecondition, fmt::format("the device {} cannot be used", trial.device()),
       [&] { return libtorch->new_feed(options); });
   if (feed.ok()) return feed;
   return Error(feed.status().code(),
-               "{}\nPass --device cpu. For a GPU, `tools/run --torch auto` finds a libtorch that "
-               "can use it.",
+               "{}\nPass --device cpu. For a GPU, `feedbench doctor` shows what is missing.",
                Message(feed.status()));
 }
 
@@ -51,11 +54,12 @@ FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const 
       schedule_(schedule),
       rank_(trial.open().order().recipe().rank()),
       synchronous_(trial.feed() == "synchronous"),
-      adds_noise_(trial.has_model() && trial.open().order().scope() == Order::BLANK),
+      keeps_first_(trial.has_model() && trial.open().order().scope() == Order::BLANK),
       copy_bytes_per_second_(trial.copy_bytes_per_second()),
       pacer_(trial.feed_limit()),
-      thread_([this] {
+      thread_([this, cpus = trial.placement().feed_cpus()] {
         pthread_setname_np(pthread_self(), "feed");
+        const Binding near_gpu(cpus);
         for (bool more = true; more;) {
           Outcome outcome = StartingThreads([this] { return FeedNext(); });
           more = outcome.ok() && outcome->has_value();
@@ -82,7 +86,6 @@ FeedStage::Outcome FeedStage::FeedNext() {
   ASSIGN_OR_RETURN(std::optional<Batch> batch, source_.Next());
   if (!batch) return std::nullopt;
   UsableBatch usable{*std::move(batch)};
-  if (adds_noise_) FillWithNoise(usable.batch);
   if (!synchronous_) RETURN_IF_ERROR(Push(usable, resumed_));
   if (schedule_ != nullptr) usable.hash = Hash(usable.batch);
   if (usable.fed.payload) usable.batch.payload.reset();
@@ -104,7 +107,12 @@ std::future<uint64_t> FeedStage::Hash(const Batch& batch) {
 
 Status FeedStage::Push(UsableBatch& usable, Instant free_since) {
   if (feed_ == nullptr && copy_bytes_per_second_ == 0) return {};
+  if (resident_) {
+    usable.fed = {resident_->payload, resident_->images};
+    return {};
+  }
   Batch& batch = usable.batch;
+  if (keeps_first_) FillWithNoise(batch);
   const auto& visits = batch.header.visits();
   const Instant arrived = visits.empty() ? Now() : FromNanos(visits.rbegin()->ended_ns());
   pacer_.Admit(batch.samples(), std::max(arrived, free_since));
@@ -118,6 +126,7 @@ Status FeedStage::Push(UsableBatch& usable, Instant free_since) {
     usable.fed.copy = Now() - began;
   }
   batch.Leave(Visit::FEED, began);
+  if (keeps_first_) resident_ = usable.fed;
   return {};
 }
 

@@ -51,9 +51,10 @@ class FeedStage {
   const Schedule* const schedule_;
   const uint32_t rank_;
   const bool synchronous_;
-  // A model is to take blank batches.
-  const bool adds_noise_;
+  // A model is timed alone, on one batch of noise that stays on the device.
+  const bool keeps_first_;
   const double copy_bytes_per_second_;
+  std::optional<DeviceBatch> resident_;
   Pacer pacer_;
   // When the thread last had to wait for a step. A throttle must not make up for that time.
   Instant resumed_;

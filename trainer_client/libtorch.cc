@@ -3,19 +3,28 @@
 #include <dlfcn.h>
 
 #include "common/program.h"
+#include "common/text.h"
 #include "trainer_client/rendezvous.h"
 
 namespace feedbench {
 
 StatusOr<const Libtorch*> LoadLibtorch() {
-  const std::filesystem::path path =
-      ProgramFolder().parent_path() / "lib/feedbench/libtorch-module.so";
-  void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_GLOBAL);
-  if (const void* table = module != nullptr ? dlsym(module, "kFeedbenchLibtorch") : nullptr)
+  const std::string libraries = Environment(kTorchLibrariesVariable)
+                                    .value_or(ProgramFolder().parent_path() / kBuiltTorchModule);
+  const std::vector<std::string_view> files = Split(libraries, ':');
+  void* library = nullptr;
+  for (const std::string_view& file : files) {
+    // A function that the module lacks is to show now, and not in the middle of a run.
+    library = dlopen(std::string(file).c_str(),
+                     RTLD_GLOBAL | (&file == &files.back() ? RTLD_NOW : RTLD_LAZY));
+    if (library == nullptr) break;
+  }
+  if (const void* table = library != nullptr ? dlsym(library, "kFeedbenchLibtorch") : nullptr)
     return static_cast<const Libtorch*>(table);
   return Error(StatusCode::kFailedPrecondition,
-               "cannot load libtorch: {}\nBuild or install feedbench again. One rank with --device "
-               "none does without it.",
+               "cannot load libtorch: {}\nCheck that `import torch` works, or build feedbench "
+               "again. One rank "
+               "with --device none does without it.",
                dlerror());
 }
 

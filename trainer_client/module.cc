@@ -3,7 +3,8 @@
 namespace feedbench {
 
 // LoadLibtorch looks it up by name.
-extern "C" const Libtorch kFeedbenchLibtorch = {NewFeed, ReleaseCachedMemory, NewModel,
-                                                NewRankGroup};
+extern "C" const Libtorch kFeedbenchLibtorch = {
+    DescribeLibtorch,    NewFeed,  TestFeed,    CompareFeedWithCopy,
+    ReleaseCachedMemory, NewModel, NewRankGroup};
 
 }  // namespace feedbench

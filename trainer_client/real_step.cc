@@ -63,16 +63,19 @@ StatusOr<std::unique_ptr<RealStep>> RealStep::Create(const Trial& trial, const L
 StatusOr<Duration> RealStep::Compute(const UsableBatch& usable, Instant /*began*/) {
   const Instant began = Now();
   ASSIGN_OR_RETURN(const double loss, Guarded(StatusCode::kInternal, name_, [&] {
-                     return model_->Learn(ExamplesOf(usable, size_));
+                     model_->Learn(ExamplesOf(usable, size_));
+                     // With no other rank to wait for, the GPU's queue never runs empty.
+                     if (ranks_ == nullptr) model_->Update();
+                     return model_->AwaitLoss();
                    }));
   if (report_.losses_size() < kMostLosses) report_.add_losses(loss);
   return Now() - began;
 }
 
 StatusOr<Duration> RealStep::Update() {
-  if (ranks_ != nullptr)
-    RETURN_IF_ERROR(
-        Guarded(kRankLost, "averaging the gradients", [&] { model_->AverageGradients(*ranks_); }));
+  if (ranks_ == nullptr) return Duration();
+  RETURN_IF_ERROR(
+      Guarded(kRankLost, "averaging the gradients", [&] { model_->AverageGradients(*ranks_); }));
   const Instant began = Now();
   RETURN_IF_ERROR(Guarded(StatusCode::kInternal, name_, [&] { model_->Update(); }));
   return Now() - began;

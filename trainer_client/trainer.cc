@@ -8,6 +8,7 @@
 #include "common/parallel.h"
 #include "pipeline/dataset/open.h"
 #include "trainer_client/guarded.h"
+#include "trainer_client/inquiry.h"
 
 namespace feedbench {
 namespace {
@@ -59,6 +60,10 @@ Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement)
   // Before the clock starts, and before the binding, by which it would size its pools of threads.
   if (libtorch_ == nullptr && (trial.device() != "none" || trial.has_peers())) {
     ASSIGN_OR_RETURN(libtorch_, LoadLibtorch());
+  }
+  if (trial.inquiry() != Trial::NONE) {
+    ASSIGN_OR_RETURN(measurement, AnswerInquiry(trial, *libtorch_));
+    return {};
   }
   RETURN_IF_ERROR(BindThread(trial.placement().cpus()));
   RETURN_IF_ERROR(JoinRanks(trial));

@@ -20,6 +20,7 @@ struct Snapshot {
   std::optional<LinkCounters> link;
   std::optional<LinkCounters> storage_link;
 
+  std::string machine_id;
   HostCounters host;
   // Of the `feedbench` process.
   double cpu_seconds = 0;

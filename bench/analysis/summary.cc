@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "bench/analysis/energy.h"
 #include "bench/analysis/range.h"
 #include "bench/analysis/ranks.h"
 #include "bench/analysis/reading.h"
@@ -273,6 +274,7 @@ Run Summarize(const Observations& observed, const Scenario& scenario, const Data
     stage.set_emulated(Emulated(stage.name(), scenario, storage_link));
   AddLinks(observed.windows, run);
   AddHostBusyShare(observed.windows, run);
+  AddEnergy(observed.together, observed.windows, observed.first_host_share, run);
   if (observed.transport) AddTransport(observed, run);
   return run;
 }

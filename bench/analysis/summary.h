@@ -18,6 +18,8 @@ struct Observations {
   // Summed over the ranks, and over the servers.
   uint32_t trainer_workers = 0;
   uint32_t server_workers = 0;
+  // Of the ranks, those on rank 0's host.
+  double first_host_share = 1;
   // For `net`, with its settings filled in.
   std::optional<Transport> transport;
 

@@ -200,12 +200,24 @@ Evidence CrowdedRanks(const Run& /*run*/, const Result& result) {
                      Counted(std::round(TrainerCores(result)), "core"));
 }
 
-Evidence FewCpus(const Run& /*run*/, const Result& result) {
-  if (!result.has_launcher()) return std::nullopt;
+Evidence FewCpus(const Run& run, const Result& result) {
   const Host& host = result.hosts(0);
   if (std::cmp_greater(2 * host.cpus_size(), host.online_cpus())) return std::nullopt;
-  return fmt::format("{} left the ranks on {} only {} of its {} CPUs", result.launcher(),
-                     host.name(), host.cpus_size(), host.online_cpus());
+  if (result.has_launcher()) {
+    return fmt::format("{} left the ranks on {} only {} of its {} CPUs", result.launcher(),
+                       host.name(), host.cpus_size(), host.online_cpus());
+  }
+  if (run.has_server() || run.bottleneck() != "decode") return std::nullopt;
+  return fmt::format("feedbench could decode on only {} of this host's {} CPUs", host.cpus_size(),
+                     host.online_cpus());
+}
+
+Evidence FarFromGpu(const Run& /*run*/, const Result& result) {
+  const auto far = std::ranges::find_if(result.placement(), &Placement::far_from_gpu);
+  if (far == result.placement().end()) return std::nullopt;
+  return fmt::format(
+      "rank {} had no CPU on its GPU's NUMA node, so its copies crossed between sockets",
+      far->rank());
 }
 
 Evidence SlowBackend(const Run& run, const Result& result) {
@@ -307,7 +319,7 @@ Evidence Delivery(const Run& /*run*/, const Result& result) {
   return std::string(FirstLine(Message(delivery)));
 }
 
-constexpr std::array<Rule, 29> kRules = {{
+constexpr std::array<Rule, 30> kRules = {{
     {"delivery_fault", Delivery, "Do not use these figures."},
     {"unoptimized_build", Unoptimized, "Build with the release preset."},
     {"other_load", OtherWork, "The rates and the bottleneck may be its doing."},
@@ -334,7 +346,10 @@ constexpr std::array<Rule, 29> kRules = {{
     {"store_cache", StoreCache, "To measure storage, use more data than all repeats read."},
     {"crowded_ranks", CrowdedRanks, "Each GPU of a real job has cores of its own."},
     {"few_cpus", FewCpus, "Pass --bind-to none to mpirun, or --cpus-per-task to srun."},
-    {"no_nccl", SlowBackend, "Give each rank its own GPU, and build with NCCL's headers."},
+    {"far_from_gpu", FarFromGpu,
+     "Give each task CPUs on its GPU's node, or pass --cpu-bind none to srun."},
+    {"no_nccl", SlowBackend,
+     "Give each rank its own GPU, and see what `feedbench doctor` says of NCCL."},
     {"other_torch", OtherTorch, "Compare utilisation, or give all the same --step."},
     {"unlabelled", Unlabelled, "Its times hold, and its loss means nothing."},
     {"loss_overflowed", LossOverflowed, "Lower --learning-rate."},

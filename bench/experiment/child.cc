@@ -8,20 +8,25 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
 #include <thread>
 
+#include "common/interrupt.h"
 #include "common/program.h"
+#include "common/text.h"
 
 namespace feedbench {
 namespace {
 
-std::vector<std::string> ChildEnvironment() {
-  std::vector<std::string> variables = {fmt::format("{}={}", kParentVariable, getpid())};
+std::vector<std::string> ChildEnvironment(std::vector<std::string> own) {
+  own.push_back(fmt::format("{}={}", kParentVariable, getpid()));
+  std::vector<std::string> variables = own;
+  const auto name = [](std::string_view variable) { return Split(variable, '=').front(); };
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    variables.emplace_back(*variable);
+    if (std::ranges::count(own, name(*variable), name) == 0) variables.emplace_back(*variable);
   }
   return variables;
 }
@@ -63,15 +68,15 @@ StatusOr<std::unique_ptr<Child>> Child::Spawn(Program program, int channel_fd) {
   // Its children become ours when it ends, so that they can be waited for.
   if (program.has_children) prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::vector<std::string>& words = program.words;
-  std::vector<std::string> variables = ChildEnvironment();
+  std::vector<std::string> variables = ChildEnvironment(program.variables);
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, words.front().c_str(), &actions, &attributes,
                                  Pointers(words).data(), Pointers(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error == ENOENT && program.name == kTrainerProgram) {
-    return Error(StatusCode::kNotFound, "there is no {}\nInstall the package feedbench-trainer.",
-                 words.front());
+    return Error(StatusCode::kNotFound,
+                 "there is no {}\nInstall the trainer component too, or the wheel.", words.front());
   }
   if (error != 0) return SystemError(error, "starting " + words.front());
   return std::unique_ptr<Child>(new Child(std::move(program), pid, std::move(ours)));
@@ -87,6 +92,19 @@ Child::~Child() {
 bool Child::Readable(Duration wait) const {
   pollfd watched{channel_.fd(), POLLIN};
   return poll(&watched, 1, static_cast<int>(wait / std::chrono::milliseconds(1))) > 0;
+}
+
+StatusOr<std::string> Child::ReadToEnd() const {
+  constexpr std::chrono::milliseconds kLook(100);
+  std::string text;
+  while (true) {
+    RETURN_IF_ERROR(CheckInterrupt());
+    if (!Readable(kLook)) continue;
+    std::array<uint8_t, 4096> part{};
+    const size_t size = channel_.ReceiveSome(part);
+    if (size == 0) return text;
+    text += AsText(std::span(part).first(size));
+  }
 }
 
 void Child::ShareOpenFiles(uint32_t parts) const {

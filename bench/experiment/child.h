@@ -29,6 +29,8 @@ struct Program {
   std::vector<std::string> words;
   // It may start other processes, which are to end with it.
   bool has_children = false;
+  // Each NAME=VALUE, in place of this process's own.
+  std::vector<std::string> variables;
 };
 
 // A process that ends when this object or this process does, however that happens. Ctrl-C does not
@@ -43,6 +45,9 @@ class Child {
   const Socket& channel() const { return channel_; }
   // Whether the channel has something to read, or has closed, within `wait`.
   bool Readable(Duration wait) const;
+
+  // All that it writes to the channel. Ctrl-C ends the wait.
+  StatusOr<std::string> ReadToEnd() const;
 
   // Leaves it a part of the descriptors that this process may have.
   void ShareOpenFiles(uint32_t parts) const;

@@ -22,6 +22,7 @@ bool IsInTrainer(std::string_view stage) { return stage == "feed" || stage == "s
 }  // namespace
 
 size_t Comparison::Add(Arm arm) {
+  arm.observed.first_host_share = job_.FirstHostShare();
   arms_.push_back(std::move(arm));
   return arms_.size() - 1;
 }
@@ -176,13 +177,23 @@ Status Comparison::Steer(const Arm& arm, const Trial& trial, const std::string& 
     RETURN_IF_ERROR(CheckInterrupt());
     return job_.Check();
   };
-  if (arm.peer != nullptr) return arm.peer->Measure(job_.Deal(trial, group), watch, ranks);
+  if (trial.device() != "none") HandOverGpus(group);
+  // The job's store still has the addresses of trainers that were ended.
+  const std::vector<Trial> dealt = job_.Deal(
+      trial, restarts_.contains(group) ? fmt::format("{} {}", group, restarts_[group]) : group);
+  if (arm.peer != nullptr) return arm.peer->Measure(dealt, watch, ranks);
   if (!trainers_.contains(group)) {
-    ASSIGN_OR_RETURN(
-        trainers_[group],
-        Trainers::Start(job_.own().size(), FromSeconds(job_.rendezvous().timeout_seconds())));
+    ASSIGN_OR_RETURN(trainers_[group],
+                     Trainers::Start(job_.own().size(),
+                                     FromSeconds(job_.rendezvous().timeout_seconds()), trainer_));
   }
-  return trainers_[group].Run(job_.Deal(trial, group), watch, ranks);
+  return trainers_[group].Run(dealt, watch, ranks);
+}
+
+void Comparison::HandOverGpus(const std::string& group) {
+  if (!job_.HasExclusiveGpus() || group == on_gpus_) return;
+  if (trainers_.erase(on_gpus_) > 0) ++restarts_[on_gpus_];
+  on_gpus_ = group;
 }
 
 // A rank on another host has another clock, but it started when rank 0 did, at a barrier.
@@ -213,8 +224,11 @@ void Comparison::Watch(const Arm& arm, const Report& report, Window& window) {
       arm.trial.has_route() &&
       std::ranges::any_of(testbed_.site().servers, &ServerDescription::has_storage_link);
   Snapshot& snapshot = opened ? window.opened : window.closed;
-  snapshot = arm.observed.transport || link_on_servers ? testbed_.LookAtEverything()
-                                                       : testbed_.LookAtThisHost();
+  // They have energy counters of their own.
+  const bool on_other_machines = arm.trial.has_route() && testbed_.HasServersElsewhere();
+  snapshot = arm.observed.transport || link_on_servers || on_other_machines
+                 ? testbed_.LookAtEverything()
+                 : testbed_.LookAtThisHost();
   if (!arm.trial.has_route()) snapshot.link.reset();
   if (link_on_servers) snapshot.storage_link.reset();
 }

@@ -27,10 +27,14 @@ class Comparison {
     Peer* peer = nullptr;
   };
 
-  // All must outlive it.
-  Comparison(const Scenario& scenario, const Occasion& occasion, Testbed& testbed,
+  // The scenario, the testbed and the progress must outlive it.
+  Comparison(const Scenario& scenario, const Occasion& occasion, Program trainer, Testbed& testbed,
              const Progress& progress)
-      : scenario_(scenario), occasion_(occasion), testbed_(testbed), progress_(progress) {}
+      : scenario_(scenario),
+        occasion_(occasion),
+        trainer_(std::move(trainer)),
+        testbed_(testbed),
+        progress_(progress) {}
 
   // Returns its place.
   size_t Add(Arm arm);
@@ -55,6 +59,8 @@ class Comparison {
                   Window* window);
   Status Steer(const Arm& arm, const Trial& trial, const std::string& name,
                std::vector<Measurement>& ranks, Window* window);
+  // Where a GPU admits one process at a time, ends the trainers that another group has on it.
+  void HandOverGpus(const std::string& group);
   // Takes the batches out of them.
   void KeepTraces(const Arm& arm, std::vector<Measurement>& ranks);
   void Watch(const Arm& arm, const Report& report, Window& window);
@@ -63,12 +69,16 @@ class Comparison {
 
   const Scenario& scenario_;
   const Occasion occasion_;
+  const Program trainer_;
   Job& job_ = occasion_.job;
   Testbed& testbed_;
   const Progress& progress_;
   std::vector<Arm> arms_;
   // Each way of loading has processes of its own, so that peak memory is its own too.
   std::map<std::string, Trainers> trainers_;
+  std::string on_gpus_;
+  // How often each group's have been ended for that.
+  std::map<std::string, uint32_t> restarts_;
   uint32_t repeat_ = 0;
   uint32_t trials_done_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <fmt/chrono.h>
 
 #include "bench/experiment/comparison.h"
+#include "bench/experiment/trainer_program.h"
 #include "bench/peers/preparation.h"
 #include "bench/result_file.h"
 #include "bench/scenario.h"
@@ -76,12 +77,15 @@ StatusOr<std::unique_ptr<Testbed>> OpenTestbed(Scenario& scenario, Job& job,
 Status CompareLoaders(std::string_view command, Scenario scenario, const Occasion& occasion,
                       Result& result) {
   Job& job = occasion.job;
+  ASSIGN_OR_RETURN(const Program trainer, TrainerFor(scenario, result));
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, OpenTestbed(scenario, job, progress));
+  testbed->MeterEnergy(scenario.device() == "none" ? std::vector<std::string>()
+                                                   : job.FirstHostGpus());
   const Site& site = testbed->site();
   ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
   ASSIGN_OR_RETURN(std::vector<Peer> peers, PreparePeers(scenario, *testbed, job, progress));
-  Comparison comparison(scenario, occasion, *testbed, progress);
+  Comparison comparison(scenario, occasion, trainer, *testbed, progress);
   for (const std::string& mode : scenario.mode()) {
     comparison.Add({LoadingTrial(scenario, site, mode),
                     {.name = mode,
@@ -124,12 +128,15 @@ Status CompareTransports(Scenario scenario, const Occasion& occasion, Result& re
   for (const SweepPoint& point : points) {
     RETURN_IF_ERROR(CheckOrder(TransportTrial(point.scenario, {}, "grpc").open().order()));
   }
+  Scenario without_device = scenario;
+  without_device.set_device("none");
+  ASSIGN_OR_RETURN(const Program trainer, TrainerFor(without_device, result));
   const Progress progress;
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForTransport(scenario));
   const Site& site = testbed->site();
   ASSIGN_OR_RETURN(const std::vector<ServerDescription> servers, AllServers(site, job));
   scenario.set_isolate(false);
-  Comparison comparison(scenario, occasion, *testbed, progress);
+  Comparison comparison(scenario, occasion, trainer, *testbed, progress);
   std::set<std::string> names;
   for (const SweepPoint& point : points) {
     if (point.scenario.tls() == "off" && site.route.access().tls() && site.plain_address.empty()) {

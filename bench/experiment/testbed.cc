@@ -125,8 +125,19 @@ void Testbed::CancelFaults() {
   if (storage_link_) storage_link_->CancelFaults();
 }
 
+void Testbed::MeterEnergy(const std::vector<std::string>& gpu_bus_ids) {
+  energy_ = std::make_unique<EnergyMeter>(gpu_bus_ids);
+}
+
+bool Testbed::HasServersElsewhere() const {
+  return std::ranges::any_of(site_.servers, [this](const ServerDescription& server) {
+    return server.host().machine_id() != machine_id_;
+  });
+}
+
 Snapshot Testbed::LookAtThisHost() const {
-  Snapshot snapshot{.at = Now(), .host = ReadHostCounters()};
+  Snapshot snapshot{.at = Now(), .machine_id = machine_id_, .host = ReadHostCounters()};
+  if (energy_) *snapshot.host.mutable_energy() = energy_->Read();
   if (link_) snapshot.link = link_->counters();
   if (storage_link_) snapshot.storage_link = storage_link_->counters();
   return snapshot;

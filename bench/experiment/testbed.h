@@ -8,7 +8,9 @@
 #include "bench/analysis/network.h"
 #include "bench/experiment/servers.h"
 #include "bench/experiment/trials.h"
+#include "common/energy_meter.h"
 #include "common/link/emulator.h"
+#include "common/machine.h"
 #include "common/progress.h"
 #include "pipeline/dataset/dataset.h"
 #include "protos/scenario.pb.h"
@@ -37,6 +39,10 @@ class Testbed {
   void ScheduleFaults(Instant origin);
   void CancelFaults();
 
+  // From now on this host's counters include its energy, and that of these GPUs.
+  void MeterEnergy(const std::vector<std::string>& gpu_bus_ids);
+  bool HasServersElsewhere() const;
+
   // Its counters, and those of the links in this process.
   Snapshot LookAtThisHost() const;
   // At the servers as well. One that takes over a second to answer has an empty description.
@@ -56,6 +62,8 @@ class Testbed {
   Status AddBaselines();
 
   Site site_;
+  const std::string machine_id_ = DescribeHost("trainer").machine_id();
+  std::unique_ptr<EnergyMeter> energy_;
   std::unique_ptr<LinkEmulator> storage_link_;
   std::optional<Dataset> dataset_;
   std::optional<MemoryFile> index_file_;

@@ -18,8 +18,7 @@ class Trainers {
   using Watcher = std::function<Status(const Report&)>;
 
   // One that is silent for longer than `patience` counts as dead.
-  static StatusOr<Trainers> Start(size_t count, Duration patience,
-                                  const Program& program = Program::Beside(kTrainerProgram));
+  static StatusOr<Trainers> Start(size_t count, Duration patience, const Program& program);
 
   // Has each run its trial, until all have finished or one has failed; they are then of no more
   // use. `measured` gets what each had to report, in order.

@@ -132,9 +132,9 @@ StatusOr<std::unique_ptr<Job>> Job::Join(const std::string& command, Scenario& s
 
 Status Job::TakeSeats(const std::string& command, const Scenario& scenario) {
   const Rendezvous& at = rendezvous();
-  const bool on_gpus =
-      command == "run" && scenario.device() != "cpu" && scenario.device() != "none";
-  Seat seat = DescribeSeat(on_gpus && at.ranks() > 1);
+  const bool on_gpus = (command == "run" || command == "peers") && scenario.device() != "cpu" &&
+                       scenario.device() != "none";
+  Seat seat = DescribeSeat(on_gpus);
   seat.set_command(command);
   *seat.mutable_scenario() = scenario;
   if (launched()) {
@@ -184,6 +184,27 @@ uint32_t Job::FirstHostWorkers() const {
   return static_cast<uint32_t>(std::ceil(cores));
 }
 
+double Job::FirstHostShare() const {
+  const auto there = [this](const Seat& seat) { return OnOneHost(seat, seats_.front()); };
+  return static_cast<double>(std::ranges::count_if(seats_, there)) /
+         static_cast<double>(seats_.size());
+}
+
+std::vector<std::string> Job::FirstHostGpus() const {
+  std::set<std::string> bus_ids;
+  for (const Placement& place : placement_) {
+    if (place.has_gpu() && OnOneHost(seats_[place.rank()], seats_.front()))
+      bus_ids.insert(place.gpu_bus_id());
+  }
+  return {bus_ids.begin(), bus_ids.end()};
+}
+
+bool Job::HasExclusiveGpus() const {
+  return std::ranges::any_of(seats_, [](const Seat& seat) {
+    return std::ranges::any_of(seat.gpus(), &Seat::Gpu::exclusive);
+  });
+}
+
 double Job::ShareOfHost() const {
   const Seat& own_seat = seats_[own().front().rank()];
   const auto neighbours =
@@ -194,7 +215,8 @@ double Job::ShareOfHost() const {
 void Job::Describe(Result& result) const {
   *result.add_hosts() = FirstHost();
   if (launched()) result.set_launcher(launcher_);
-  if (placement_.size() > 1 || !placement_.front().reserved_cpus().empty()) {
+  const Placement& first = placement_.front();
+  if (placement_.size() > 1 || !first.reserved_cpus().empty() || first.has_gpu()) {
     result.mutable_placement()->Add(placement_.begin(), placement_.end());
   }
 }

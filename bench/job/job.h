@@ -33,6 +33,11 @@ class Job {
 
   // The cores that the ranks on rank 0's host have for loading.
   uint32_t FirstHostWorkers() const;
+  // The share of the ranks that are there, and their GPUs' bus ids, each once.
+  double FirstHostShare() const;
+  std::vector<std::string> FirstHostGpus() const;
+  // Some host has a GPU that admits only one process at a time.
+  bool HasExclusiveGpus() const;
   // This process's ranks, over all those on its host.
   double ShareOfHost() const;
   // Adds that host, with the CPUs of all the ranks there, and the placement if there is anything to

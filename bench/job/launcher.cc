@@ -96,7 +96,10 @@ StatusOr<std::optional<Launch>> DetectLaunch(const Variables& variables,
   for (const Convention& names : kConventions) {
     if (!variables(names.rank) || !variables(names.ranks)) continue;
     // srun also speaks PMI, and may be set to pass for MPICH's launcher.
-    if (names.rank == std::string_view("PMI_RANK") && !variables(names.local_ranks)) continue;
+    if (names.rank == std::string_view("PMI_RANK") && !variables(names.local_ranks) &&
+        variables("SLURM_STEP_NUM_TASKS") == variables(names.ranks)) {
+      continue;
+    }
     Launch launch{names.launcher};
     ASSIGN_OR_RETURN(launch.ranks, CountIn(variables, names.ranks, kMostRanks));
     if (launch.ranks < 2) break;

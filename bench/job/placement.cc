@@ -19,13 +19,40 @@ std::pair<std::string, std::string> HostOf(const Seat& seat) {
   return {seat.host().machine_id(), seat.host().name()};
 }
 
-void ChooseGpu(const Seat& seat, Placement& place) {
-  if (seat.gpus().empty()) return;
-  const std::optional<int> named = ParseInteger<int>(Split(seat.scenario().device(), ':').back());
-  const int gpu = named.value_or(place.local_rank() % seat.gpus_size());
-  if (gpu >= seat.gpus_size()) return;
-  place.set_gpu(gpu);
-  place.set_gpu_bus_id(seat.gpus(gpu).bus_id());
+bool IsNear(const Seat::Gpu& gpu, uint32_t cpu) {
+  return std::ranges::count(gpu.near_cpus(), cpu) > 0;
+}
+
+// `users` counts the ranks that each of its host's GPUs has so far, by bus id.
+Status ChooseGpu(const Seat& seat, std::map<std::string, int>& users, Placement& place) {
+  if (seat.gpus().empty()) return {};
+  // The least used, and of those one near the CPUs, where a launcher has given the rank its own.
+  const auto best = std::ranges::min_element(seat.gpus(), {}, [&](const Seat::Gpu& gpu) {
+    const auto near = [&](uint32_t cpu) { return IsNear(gpu, cpu); };
+    return std::pair(users[gpu.bus_id()], std::ranges::none_of(seat.host().cpus(), near));
+  });
+  const int index = ParseInteger<int>(Split(seat.scenario().device(), ':').back())
+                        .value_or(best - seat.gpus().begin());
+  if (index >= seat.gpus_size()) return {};
+  const Seat::Gpu& gpu = seat.gpus(index);
+  place.set_gpu(index);
+  place.set_gpu_bus_id(gpu.bus_id());
+  if (++users[gpu.bus_id()] == 1 || !gpu.exclusive()) return {};
+  return UsageError(
+      "rank {} would share GPU {}, which is in exclusive-process mode\nUse one rank for each GPU.",
+      place.rank(), index);
+}
+
+void PlaceFeed(const Seat& seat, Placement& place) {
+  if (!place.has_gpu()) return;
+  const Seat::Gpu& gpu = seat.gpus(static_cast<int>(place.gpu()));
+  const auto near = [&](uint32_t cpu) { return IsNear(gpu, cpu); };
+  place.set_far_from_gpu(!gpu.near_cpus().empty() && std::ranges::none_of(place.cpus(), near) &&
+                         std::ranges::none_of(place.reserved_cpus(), near));
+  if (seat.scenario().bind() == "off") return;
+  for (const uint32_t cpu : place.cpus()) {
+    if (near(cpu)) place.add_feed_cpus(cpu);
+  }
 }
 
 // Part `turn` of so many.
@@ -42,17 +69,15 @@ std::vector<Cpus> Divide(const Cpus& cpus, const std::vector<Seat>& seats, const
     const Placement& place = placement[ranks[turn]];
     const auto is_near = [&](uint32_t cpu) {
       return place.has_gpu() &&
-             std::ranges::count(seats[place.rank()].gpus(static_cast<int>(place.gpu())).near_cpus(),
-                                cpu) > 0;
+             IsNear(seats[place.rank()].gpus(static_cast<int>(place.gpu())), cpu);
     };
     Cpus near;
     std::ranges::copy_if(cpus, std::back_inserter(near), is_near);
     std::erase_if(spare, is_near);
     nodes[near].push_back(turn);
   }
-  const bool by_node = ranks.size() > 1 && std::ranges::all_of(nodes, [](const auto& node) {
-                         return node.first.size() >= node.second.size();
-                       });
+  const bool by_node = std::ranges::all_of(
+      nodes, [](const auto& node) { return node.first.size() >= node.second.size(); });
   std::vector<Cpus> shares(ranks.size());
   for (const auto& [near, turns] : nodes) {
     for (size_t i = 0; const size_t turn : turns) {
@@ -125,13 +150,14 @@ uint32_t WorkersOf(const Scenario& scenario, const Placement& place, uint32_t ne
 StatusOr<std::vector<Placement>> PlaceRanks(const std::vector<Seat>& seats) {
   std::vector<Placement> placement(seats.size());
   std::map<std::pair<std::string, std::string>, uint32_t> on_host;
+  std::map<std::pair<std::string, std::string>, std::map<std::string, int>> gpu_users;
   std::map<std::pair<std::string, Cpus>, Ranks> with_cpus;
   for (uint32_t rank = 0; rank < seats.size(); ++rank) {
     const Host& host = seats[rank].host();
     placement[rank].set_rank(rank);
     placement[rank].set_local_rank(on_host[HostOf(seats[rank])]++);
     placement[rank].set_host(host.name());
-    ChooseGpu(seats[rank], placement[rank]);
+    RETURN_IF_ERROR(ChooseGpu(seats[rank], gpu_users[HostOf(seats[rank])], placement[rank]));
     with_cpus[{host.machine_id(), {host.cpus().begin(), host.cpus().end()}}].push_back(rank);
   }
   for (const auto& [cpus, ranks] : with_cpus)
@@ -139,6 +165,7 @@ StatusOr<std::vector<Placement>> PlaceRanks(const std::vector<Seat>& seats) {
   for (Placement& place : placement) {
     const Seat& seat = seats[place.rank()];
     place.set_workers(WorkersOf(seat.scenario(), place, on_host[HostOf(seat)]));
+    PlaceFeed(seat, place);
   }
   return placement;
 }

@@ -10,9 +10,9 @@
 namespace feedbench {
 
 // One for each seat, which are in the order of the ranks and have their scenarios. A host's ranks
-// take its GPUs in turn. Ranks that may run on the same CPUs divide them: each NUMA node's among
-// those whose GPU is there, and the rest among all. CPUs that a launcher gave to one rank stay its
-// own.
+// take its GPUs in turn, those near their CPUs first. Ranks that may run on the same CPUs divide
+// them: each NUMA node's among those whose GPU is there, and the rest among all. CPUs that a
+// launcher gave to one rank stay its own.
 StatusOr<std::vector<Placement>> PlaceRanks(const std::vector<Seat>& seats);
 
 // Containers of one machine count as different hosts, since each has its own GPUs and quota.

@@ -1,12 +1,11 @@
 #include "bench/job/seat.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "common/machine.h"
+#include "common/shared_library.h"
 #include "common/text.h"
 
 namespace feedbench {
@@ -24,21 +23,20 @@ void OrderByCore(google::protobuf::RepeatedField<uint32_t>& cpus) {
 }
 
 // In CUDA's order, and as CUDA_VISIBLE_DEVICES allows. These calls make no context on a GPU.
-std::vector<std::string> GpuBusIds() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) return {};
-  const auto start = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
-  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
-  const auto name =
-      reinterpret_cast<int (*)(char*, int, int)>(dlsym(driver, "cuDeviceGetPCIBusId"));
-  if (start == nullptr || get == nullptr || name == nullptr || start(0) != 0) return {};
-  std::vector<std::string> ids;
+void AddGpus(Seat& seat) {
+  constexpr int kComputeMode = 20;
+  constexpr int kExclusiveProcess = 3;
+  const SharedLibrary driver("libcuda.so.1");
+  if (!driver.Call("cuInit", 0U)) return;
   std::array<char, 32> id{};
-  for (int device = 0; get(&device, static_cast<int>(ids.size())) == 0 &&
-                       name(id.data(), id.size(), device) == 0;) {
-    ids.push_back(Lowercase(id.data()));
+  for (int device = 0; driver.Call("cuDeviceGet", &device, seat.gpus_size()) &&
+                       driver.Call("cuDeviceGetPCIBusId", id.data(), int{id.size()}, device);) {
+    Seat::Gpu& gpu = *seat.add_gpus();
+    gpu.set_bus_id(Lowercase(id.data()));
+    int mode = 0;
+    driver.Call("cuDeviceGetAttribute", &mode, kComputeMode, device);
+    gpu.set_exclusive(mode == kExclusiveProcess);
   }
-  return ids;
 }
 
 }  // namespace
@@ -48,15 +46,14 @@ Seat DescribeSeat(bool with_gpus) {
   *seat.mutable_host() = DescribeHost("trainer");
   OrderByCore(*seat.mutable_host()->mutable_cpus());
   if (!with_gpus) return seat;
-  const bool numa = ParseCpuList(KernelFile("/sys/devices/system/node/has_cpu")).size() > 1;
-  for (const std::string& bus_id : GpuBusIds()) {
-    Seat::Gpu& gpu = *seat.add_gpus();
-    gpu.set_bus_id(bus_id);
+  AddGpus(seat);
+  if (ParseCpuList(KernelFile("/sys/devices/system/node/has_cpu")).size() < 2) return seat;
+  for (Seat::Gpu& gpu : *seat.mutable_gpus()) {
     // It is -1 where the firmware does not say, which names no folder.
-    const std::string node = KernelFile("/sys/bus/pci/devices/" + bus_id + "/numa_node");
+    const std::string node = KernelFile("/sys/bus/pci/devices/" + gpu.bus_id() + "/numa_node");
     const std::vector<uint32_t> near =
         ParseCpuList(KernelFile("/sys/devices/system/node/node" + node + "/cpulist"));
-    if (numa) gpu.mutable_near_cpus()->Add(near.begin(), near.end());
+    gpu.mutable_near_cpus()->Add(near.begin(), near.end());
   }
   return seat;
 }

@@ -3,10 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
-#include "common/interrupt.h"
 #include "common/program.h"
 #include "common/settings.h"
 #include "common/text.h"
@@ -37,19 +35,6 @@ StatusOr<std::vector<std::string>> ShippedAdapters() {
   if (error) return SystemError(error.value(), "reading " + folder.native());
   std::ranges::sort(names);
   return names;
-}
-
-StatusOr<std::string> AllThatItPrints(const Child& child) {
-  constexpr std::chrono::milliseconds kLook(100);
-  std::string text;
-  while (true) {
-    RETURN_IF_ERROR(CheckInterrupt());
-    if (!child.Readable(kLook)) continue;
-    std::array<uint8_t, 4096> part{};
-    const size_t size = child.channel().ReceiveSome(part);
-    if (size == 0) return text;
-    text += AsText(std::span(part).first(size));
-  }
 }
 
 }  // namespace
@@ -87,7 +72,7 @@ StatusOr<std::string> InstallPeer(const std::string& adapter, const std::string&
   Program installer = PythonModule("the installer", "python3", "install");
   installer.words.insert(installer.words.end(), {adapter, folder, log});
   ASSIGN_OR_RETURN(const std::unique_ptr<Child> child, Child::Spawn(installer, STDOUT_FILENO));
-  ASSIGN_OR_RETURN(const std::string printed, AllThatItPrints(*child));
+  ASSIGN_OR_RETURN(const std::string printed, child->ReadToEnd());
   const std::string_view answer = Trim(printed);
   if (answer.starts_with('/')) return std::string(answer);
   return Error(

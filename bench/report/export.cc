@@ -7,6 +7,7 @@
 #include "bench/analysis/figures.h"
 #include "bench/report/peer_text.h"
 #include "bench/report/text.h"
+#include "bench/report/training_text.h"
 #include "bench/report/validation_text.h"
 #include "common/text.h"
 
@@ -105,6 +106,7 @@ std::string RenderMarkdown(const std::vector<NamedResult>& results) {
     text += MarkdownTable(result.has_sizing()       ? SizingRows(result.sizing())
                           : ComparesLoaders(result) ? PeerRows(result)
                                                     : RunRows(result));
+    text += MarkdownTable(CheckRows(result));
     text += MarkdownTable(FaultScheduleRows(result.validation()));
     for (const Run& run : result.runs()) {
       if (result.command() == "run") text += MarkdownTable(StageRows(run, result.scenario()));

@@ -58,7 +58,8 @@ std::string SizingCharts(const Sizing& sizing) {
 std::string Findings(const Result& result) {
   const std::string& command = result.command();
   if (command == "run")
-    return LoadingCharts(result) + Section("Ranks", HtmlTable(RankRows(result)));
+    return Section("Checks", HtmlTable(CheckRows(result))) + LoadingCharts(result) +
+           Section("Ranks", HtmlTable(RankRows(result)));
   if (ComparesLoaders(result)) return PeerCharts(result);
   if (result.has_sizing()) return SizingCharts(result.sizing());
   const std::string table = HtmlTable(RunRows(result));

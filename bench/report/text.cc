@@ -103,6 +103,20 @@ std::string PeakMemory(const Run& run) {
   return Sides(run, [](const Process& side) { return FormatBytes(side.peak_resident_bytes()); });
 }
 
+// The trainer's host, and then the servers' unless they are on that one.
+std::string CpuEnergy(const Run& run, const Result& result) {
+  const auto joules = [](const Process& side) {
+    return side.has_cpu_joules_per_sample() ? FormatJoules(side.cpu_joules_per_sample().median())
+                                            : "not measured";
+  };
+  const bool one_machine = std::ranges::all_of(result.hosts(), [&](const Host& host) {
+    return host.machine_id() == result.hosts(0).machine_id();
+  });
+  const bool any =
+      run.trainer().has_cpu_joules_per_sample() || run.server().has_cpu_joules_per_sample();
+  return one_machine || !any ? joules(run.trainer()) : Sides(run, joules);
+}
+
 std::string Stalls(const Run& run) {
   if (!run.has_stall_seconds()) return kNotMeasured;
   return FormatSeconds(run.stall_seconds().p99()) + ", " + FormatSeconds(run.stall_seconds().max());
@@ -210,6 +224,14 @@ std::vector<Row> OverviewRows(const Result& result) {
   table.Add("stall p99, longest", Stalls);
   table.Add("first batch", [](const Run& run) { return FormatSeconds(run.first_batch_seconds()); });
   table.Add("CPU/sample, trainer + server", CpuPerSample);
+  table.Add("CPU energy/sample, by host", [&](const Run& run) { return CpuEnergy(run, result); });
+  table.Add("GPU energy/sample", [&](const Run& run) {
+    const Process& trainer = run.trainer();
+    return trainer.has_gpu_joules_per_sample()
+               ? FormatJoules(trainer.gpu_joules_per_sample().median())
+           : result.scenario().device().starts_with("cuda") ? "not measured"
+                                                            : kNotMeasured;
+  });
   table.Add("peak memory, trainer + server", PeakMemory);
   table.Add(
       result.dataset().opaque() ? "prefetch" : "decode threads, prefetch", [](const Run& run) {
@@ -253,7 +275,7 @@ std::vector<Row> StageRows(const Run& run, const Scenario& scenario) {
 }
 
 std::string RenderText(const Result& result) {
-  std::string text = Tables(result) + Block(RankRows(result)) +
+  std::string text = Tables(result) + Block(RankRows(result)) + Block(CheckRows(result)) +
                      (IsStudy(result) ? "" : RenderNetwork(result)) + Paragraph(result.verdict());
   for (const Warning& warning : result.warnings()) {
     constexpr std::string_view kLabel = "warning: ";

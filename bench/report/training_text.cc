@@ -131,4 +131,22 @@ std::vector<Row> RankRows(const Result& result) {
   return rows;
 }
 
+std::vector<Row> CheckRows(const Result& result) {
+  std::vector<Row> rows = {{"check", "ratio", "target", ""}};
+  for (const Check& check : result.checks()) {
+    const Range& ratio = check.ratio();
+    rows.push_back({Printable(check.name()),
+                    check.has_ratio() ? fmt::format("{:.3f} ({:.3f}–{:.3f})", ratio.median(),
+                                                    ratio.low(), ratio.high())
+                                      : kNotMeasured,
+                    check.has_target() ? fmt::format("{:g}", check.target()) : kNotMeasured,
+                    check.has_passed()   ? (check.passed() ? "passed" : "FAILED")
+                    : check.has_target() ? "only for a GPU"
+                                         : ""});
+    for (const std::string& test : check.failures())
+      rows.push_back({"  " + Printable(test), "", "", "FAILED"});
+  }
+  return rows;
+}
+
 }  // namespace feedbench

@@ -19,4 +19,7 @@ void AddTrainingRows(const Scenario& scenario, Columns& table);
 // A row for each rank of the placement, or of many for the slowest few.
 std::vector<Row> RankRows(const Result& result);
 
+// A row for each of the checks of `gpu-check`.
+std::vector<Row> CheckRows(const Result& result);
+
 }  // namespace feedbench

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -32,6 +33,18 @@ HttpReply::Fault FaultOf(CURLcode code, bool connected) {
     return HttpReply::Fault::kUntrusted;
   }
   return connected ? HttpReply::Fault::kInterrupted : HttpReply::Fault::kUnreachable;
+}
+
+// Null if there are none. The wheel's libcurl knows only where Debian keeps them.
+const char* SystemAuthorities() {
+  static const char* const bundle = []() -> const char* {
+    for (const char* file : {curl_version_info(CURLVERSION_NOW)->cainfo,
+                             "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+      if (file != nullptr && access(file, R_OK) == 0) return file;
+    }
+    return nullptr;
+  }();
+  return bundle;
 }
 
 }  // namespace
@@ -86,11 +99,12 @@ class HttpClient::Exchange {
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : AsText(request.body).data());
     }
-    if (!request.ca_bundle.empty()) Set(CURLOPT_CAINFO, request.ca_bundle.c_str());
+    const char* bundle =
+        request.ca_bundle.empty() ? SystemAuthorities() : request.ca_bundle.c_str();
+    if (bundle == nullptr) return;
+    Set(CURLOPT_CAINFO, bundle);
     // With a folder of authorities as well, libcurl parses the bundle again for every connection.
-    if (!request.ca_bundle.empty() || curl_version_info(CURLVERSION_NOW)->cainfo != nullptr) {
-      Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-    }
+    Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
   }
 
   void Finish(CURLcode code) {

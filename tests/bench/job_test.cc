@@ -40,6 +40,14 @@ TEST(LauncherTest, TheInnermostLauncherCounts) {
   EXPECT_EQ(Launched(slurm + "RANK=0 WORLD_SIZE=1"), "alone");
 }
 
+TEST(LauncherTest, PmiWithoutALocalCountIsAJobUnlessSrunStartedIt) {
+  const std::string pmi = "PMI_RANK=3 PMI_SIZE=4 MASTER_ADDR=a MASTER_PORT=7";
+  EXPECT_EQ(Launched(pmi), "mpirun 3/4 at a:7");
+  EXPECT_EQ(Launched(pmi + " SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4"), "srun 3/4 at a:7");
+  // mpirun's helpers are a step of one task for each node.
+  EXPECT_EQ(Launched(pmi + " SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2"), "mpirun 3/4 at a:7");
+}
+
 TEST(LauncherTest, ABatchScriptIsNoRank) {
   EXPECT_EQ(Launched("SLURM_PROCID=0 SLURM_NTASKS=16 SLURM_JOB_ID=4"), "alone");
 }
@@ -120,6 +128,33 @@ TEST(PlacementTest, GpusGoByLocalRankAndNoCoreIsLeftOut) {
   EXPECT_TRUE(HaveOwnGpus(seats, Must(PlaceRanks(seats))));
 }
 
+TEST(PlacementTest, ALoneRankFeedsAndStepsNearItsGpuAndDecodesEverywhere) {
+  const std::vector seats = {TwoSockets("reserve_cores: 1")};
+  EXPECT_THAT(Placed(seats), ElementsAre("0-6+7 w x7"));
+  EXPECT_EQ(FormatCpuList(Must(PlaceRanks(seats))[0].feed_cpus()), "2-3,6");
+}
+
+TEST(PlacementTest, ARankThatALauncherBoundTakesAGpuNearItsCpus) {
+  std::vector<Seat> seats;
+  for (const uint32_t cpu : {0, 1, 2, 4}) {
+    Host& host = *seats.emplace_back(TwoSockets()).mutable_host();
+    host.clear_cpus();
+    host.add_cpus(cpu);
+    host.set_cores(1);
+  }
+  EXPECT_THAT(Placed(seats), ElementsAre("0+ y x1", "1+ z x1", "2+ w x1", "4+ x x1"));
+  const std::vector<Placement> placement = Must(PlaceRanks(seats));
+  EXPECT_EQ(std::ranges::count_if(placement, &Placement::far_from_gpu), 1);
+  EXPECT_TRUE(placement[3].far_from_gpu());
+}
+
+TEST(PlacementTest, RanksCannotShareAnExclusiveGpu) {
+  Seat seat = TwoSockets();
+  for (Seat::Gpu& gpu : *seat.mutable_gpus()) gpu.set_exclusive(true);
+  EXPECT_EQ(PlaceRanks(std::vector(4, seat)).status(), Status());
+  EXPECT_THAT(PlaceRanks(std::vector(5, seat)), FailsWith("rank 4 would share GPU 0"));
+}
+
 TEST(PlacementTest, RanksThatShareAGpuCannotUseNccl) {
   for (const std::vector<Seat>& seats :
        {std::vector(5, TwoSockets()), std::vector(2, TwoSockets("device: 'cuda:3'"))}) {
@@ -158,7 +193,7 @@ TEST(PlacementTest, TooFewCoresAreSharedAndCannotBeReserved) {
 
 TEST(SeatTest, ListsTheDriversGpusAsSysfsNamesThem) {
   // Once it is loaded, it answers to the real one's name.
-  ASSERT_NE(dlopen(FEEDBENCH_FAKE_CUDA, RTLD_NOW), nullptr) << dlerror();
+  ASSERT_NE(dlopen(FEEDBENCH_FAKE_NVIDIA "/libcuda.so.1", RTLD_NOW), nullptr) << dlerror();
   const Seat seat = DescribeSeat(/*with_gpus=*/true);
   ASSERT_EQ(seat.gpus_size(), 2);
   EXPECT_EQ(seat.gpus(1).bus_id(), "ffff:a1:00.0");

@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("FEEDBENCH_BIN", ROOT / "build" / "bin"))
 # The Python package, as the build lays it out.
 PACKAGES = BIN.parent / "share" / "feedbench" / "python"
+# For LD_LIBRARY_PATH.
+FAKE_NVIDIA = BIN.parent / "fake-nvidia"
 VERSION_1 = ROOT / "tests" / "results" / "version-1.json"
 QUICK = ["--repeats", "1", "--no-isolate", "--device", "none"]
 # For a test that bounds a rate from both sides: the machine may pause during any one repeat, and

@@ -295,12 +295,10 @@ def test_the_kubernetes_manifests_commands_make_a_job(feedbench, images):
 
     feedbench("certs", "--out", "certs", "--hosts", "feedbench-loader")
     trainer = container("trainer.yaml")
-    assert [it["name"] for it in trainer["env"]] == [
-        "RANK",
-        "WORLD_SIZE",
-        "MASTER_ADDR",
-        "MASTER_PORT",
-    ]
+    gpus = trainer["resources"]["limits"]["nvidia.com/gpu"]
+    assert gpus > 1
+    assert f"--nproc_per_node={gpus}" in trainer["command"]
+    assert f"--node_rank=$({trainer['env'][0]['name']})" in trainer["command"]
     with feedbench.serve(*container("loader.yaml")["args"][1:]) as server:
         run = [word for word in trainer["args"] if not word.startswith("--server")]
         run += ["--server", server.address, "--tls-name", "feedbench-loader", "--model", "cnn"]

@@ -158,18 +158,29 @@ def test_pickled_cifar_becomes_shards_and_no_other_pickle_runs(feedbench, tmp_pa
     assert not [*tmp_path.glob("more*"), *tmp_path.glob("ran")]
 
 
-def test_pip_installs_it_from_a_git_url(feedbench, images, tmp_path):
+def test_pip_installs_the_client_alone_from_a_git_url(feedbench, images, tmp_path):
     clone = tmp_path / "clone"
-    for part in ("protos", "trainer_client/python", "docs"):
+    for part in ("protos", "trainer_client/python", "distribution", "cmake"):
         shutil.copytree(ROOT / part, clone / part)
-    for part in ("pyproject.toml", "CMakeLists.txt"):
+    for part in ("pyproject.toml", "CMakeLists.txt", "README.md"):
         shutil.copy(ROOT / part, clone)
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     for command in (["init"], ["add", "."], [*author, "commit", "-m", "test"]):
         subprocess.run(["git", *command], cwd=clone, check=True, capture_output=True)
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", *offline, f"git+{clone.as_uri()}"]
-    subprocess.run(pip, check=True)
+    # On a host that lacks some libraries.
+    hidden = "".join(f"set(CMAKE_DISABLE_FIND_PACKAGE_{it} ON)\n" for it in ("hwy", "pugixml"))
+    (tmp_path / "hidden.cmake").write_text(hidden)
+    env = {**os.environ, "CMAKE_TOOLCHAIN_FILE": tmp_path / "hidden.cmake"}
+    refusal = subprocess.run(pip, env=env, capture_output=True, text=True, check=False)
+    said = " ".join(refusal.stderr.split())
+    assert refusal.returncode != 0
+    assert "missing or too old: libhwy-dev libpugixml-dev" in said
+    assert "FEEDBENCH_CLIENT_ONLY=1" in said
+
+    subprocess.run(pip, env={**env, "FEEDBENCH_CLIENT_ONLY": "1"}, check=True)
+    assert not (tmp_path / "site/bin/feedbench").exists()
     assert (tmp_path / "site/feedbench/py.typed").exists()
     assert (tmp_path / "site/bin/feedbench-convert").exists()
 

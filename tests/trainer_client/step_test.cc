@@ -41,11 +41,13 @@ TEST(ModelTest, TakesABatchOfOneSampleOrOfNone) {
       NewModel({.network = "resnet18", .device = "cpu", .classes = 2, .learning_rate = 0.1});
   const std::vector<float> pixels(size_t{8} * 8 * 3, 1);
   const uint64_t before = model->HashParameters();
-  EXPECT_TRUE(std::isnan(model->Learn({})));
+  model->Learn({});
+  EXPECT_TRUE(std::isnan(model->AwaitLoss()));
   model->Update();
   EXPECT_EQ(model->HashParameters(), before);
-  EXPECT_GT(model->Learn({pixels.data(), nullptr, 1, 8, 8}), 0);
+  model->Learn({pixels.data(), nullptr, 1, 8, 8});
   model->Update();
+  EXPECT_GT(model->AwaitLoss(), 0);
   EXPECT_NE(model->HashParameters(), before);
 }
 

@@ -5,7 +5,9 @@
 FROM debian:12-slim
 
 ARG TORCH=system
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility PATH=/opt/feedbench/build/bin:$PATH
+# With TORCH=wheel, the last folder has torchrun.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    PATH=/opt/feedbench/build/bin:$PATH:/opt/feedbench/build/wheel-venv/bin
 WORKDIR /opt/feedbench
 
 # The packages have a layer of their own, which a change to the code leaves as it is.

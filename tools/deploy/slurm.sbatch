@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# One rank for each GPU. From the repository's root, on a file system that the nodes share:
+# One rank for each GPU. From the repository's root, on a file system that the nodes share, or with
+# FEEDBENCH set to an installed program:
 #   sbatch [SBATCH OPTIONS] tools/deploy/slurm.sbatch [OPTIONS OF feedbench run]
 #SBATCH --job-name=feedbench
 #SBATCH --nodes=2

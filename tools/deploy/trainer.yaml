@@ -1,12 +1,13 @@
-# One job of four ranks, with a GPU each. For another count, change all three 4s.
+# One job on two nodes of eight GPUs. A pod takes a whole node, because NCCL uses NVLink only within one.
+# For other counts, change all three 2s, or both 8s.
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: feedbench-trainer
 spec:
   completionMode: Indexed
-  completions: 4
-  parallelism: 4
+  completions: 2
+  parallelism: 2
   # A rank that started again could not rejoin the others.
   backoffLimit: 0
   template:
@@ -19,6 +20,15 @@ spec:
       containers:
         - name: trainer
           image: feedbench:cuda
+          # It starts a rank for each GPU.
+          command:
+            - torchrun
+            - --nnodes=2
+            - --nproc_per_node=8
+            - --node_rank=$(NODE_RANK)
+            - --master_addr=feedbench-trainer-0.feedbench-trainer
+            - --no_python
+            - feedbench
           args:
             - run
             - --data=s3://my-bucket/train
@@ -30,17 +40,14 @@ spec:
             # For the loaders, and for the rendezvous at rank 0.
             - --token-file=/certs/token
           env:
-            - name: RANK
+            - name: NODE_RANK
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
-            - {name: WORLD_SIZE, value: "4"}
-            - {name: MASTER_ADDR, value: feedbench-trainer-0.feedbench-trainer}
-            - {name: MASTER_PORT, value: "29500"}
           envFrom:
             - secretRef: {name: feedbench-s3, optional: true}
           resources:
-            limits: {cpu: "12", memory: 32Gi, nvidia.com/gpu: 1}
+            limits: {cpu: "90", memory: 512Gi, nvidia.com/gpu: 8}
           volumeMounts:
             - {name: certs, mountPath: /certs, readOnly: true}
             # NCCL needs more than a container's 64 MB.

@@ -8,11 +8,11 @@
 #include <ATen/Context.h>
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/empty.h>
-#include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
 #include <torch/version.h>
 
 #include "trainer_client/feed/aten.h"
+#include "trainer_client/feed/pinned_memory.h"
 
 namespace feedbench {
 namespace {
@@ -27,9 +27,8 @@ c10::Device ChooseDevice(const FeedOptions& options) {
   const c10::Device named(options.device.empty() ? "cuda" : options.device);
   const int index = named.has_index() ? named.index() : options.gpu;
   if (index < gpus) return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
-  throw std::runtime_error(!c10::impl::hasDeviceGuardImpl(c10::kCUDA)
-                               ? "this build's libtorch has no CUDA"
-                           : gpus == 0 ? "CUDA finds no GPU"
+  throw std::runtime_error(!c10::impl::hasDeviceGuardImpl(c10::kCUDA) ? "this libtorch has no CUDA"
+                           : gpus == 0                                ? "CUDA finds no GPU"
                                        : "the number of GPUs is " + std::to_string(gpus));
 }
 
@@ -46,18 +45,26 @@ c10::Stream ChooseStream(c10::Device device, bool own) {
                                  : backend.getStream(device);
 }
 
-// Loader threads allocate from the ring, and expect null and not an exception. Without the guard,
-// each would start CUDA on the first GPU too.
-BufferPool::Allocator TensorAllocator(c10::Device gpu, const at::TensorOptions& options) {
-  return [gpu, options](size_t bytes) -> Buffer {
+// A pool expects null, and not an exception.
+BufferPool::Allocator DeviceAllocator(c10::Device device) {
+  if (!device.is_cuda()) return AllocateResident;
+  return [device](size_t bytes) -> Buffer {
     try {
-      const c10::DeviceGuard on_gpu(gpu);
       auto tensor = std::make_shared<at::Tensor>(
-          at::empty({static_cast<int64_t>(bytes)}, options.dtype(at::kByte)));
+          at::empty({static_cast<int64_t>(bytes)}, at::dtype(at::kByte).device(device)));
       return {tensor, tensor->data_ptr<uint8_t>()};
     } catch (const std::exception&) {
       return nullptr;
     }
+  };
+}
+
+BufferPool::Allocator RingAllocator(c10::Device device, const FeedOptions& options) {
+  if (!device.is_cuda() || !options.pinned)
+    return options.blank ? AllocateResident : AllocateUntouched;
+  return [gpu = device.index(), bind = options.bind_near_gpu](size_t bytes) {
+    const std::shared_ptr<void> near_gpu = bind ? bind() : nullptr;
+    return AllocatePinned(gpu, bytes);
   };
 }
 
@@ -126,12 +133,8 @@ class TorchFeed final : public Feed {
  public:
   explicit TorchFeed(const FeedOptions& options)
       : device_(options),
-        ring_(device_.id().is_cuda() && options.pinned
-                  ? TensorAllocator(device_.id(), at::TensorOptions().pinned_memory(true))
-              : options.blank ? AllocateResident
-                              : AllocateUntouched),
-        device_buffers_(device_.id().is_cuda() ? TensorAllocator(device_.id(), device_.id())
-                                               : AllocateResident) {}
+        ring_(RingAllocator(device_.id(), options)),
+        device_buffers_(DeviceAllocator(device_.id())) {}
 
   std::string device() const override { return device_.id().str(); }
   BufferPool& ring() override { return ring_; }

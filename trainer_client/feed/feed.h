@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,6 +29,8 @@ struct FeedOptions {
   // If set, the CPU stands in for a device whose copies are asynchronous, and no faster than this.
   double emulated_bytes_per_second = 0;
   Normalization normalization;
+  // If set, it keeps the calling thread near the GPU for as long as its result lives.
+  std::function<std::shared_ptr<void>()> bind_near_gpu;
 };
 
 struct HostBatch {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include <ATen/ATen.h>
-#include <torch/optim/sgd.h>
+#include <c10/core/Event.h>
 
 #include "trainer_client/learning/network.h"
 #include "trainer_client/learning/precision.h"
@@ -28,25 +28,79 @@ std::vector<at::Tensor> PrepareParameters(const std::vector<at::Tensor>& paramet
   return learning;
 }
 
-// Makes their gradients parts of one tensor, which the ranks can then average without a copy.
-at::Tensor GatherGradients(const std::vector<at::Tensor>& parameters) {
-  int64_t count = 0;
-  for (const at::Tensor& parameter : parameters) {
-    if (parameter.scalar_type() != at::kFloat)
-      throw std::runtime_error(
-          "its parameters must be float32; --precision mixes in the other types");
-    count += parameter.numel();
+// SGD with momentum. The parameters become parts of one tensor, and so do their gradients. So a
+// step takes two kernels for any count of layers, and ranks average the gradients without a copy.
+class FlatSgd {
+ public:
+  FlatSgd(const std::vector<at::Tensor>& parameters, double learning_rate)
+      : learning_rate_(learning_rate) {
+    int64_t count = 0;
+    for (const at::Tensor& parameter : parameters) {
+      if (parameter.scalar_type() != at::kFloat)
+        throw std::runtime_error(
+            "its parameters must be float32; --precision mixes in the other types");
+      count += AlignedSize(parameter);
+    }
+    if (count == 0)
+      throw std::runtime_error("it has no parameters to train, so pass --forward-only");
+    values_ = at::zeros({count}, parameters.front().options());
+    gradients_ = at::zeros_like(values_);
+    velocities_ = at::zeros_like(values_);
+    int64_t offset = 0;
+    for (const at::Tensor& parameter : parameters) {
+      const auto part_of = [&](const at::Tensor& all) {
+        return all.as_strided(parameter.sizes(), parameter.strides(), offset).detach();
+      };
+      parameter.set_data(part_of(values_).copy_(parameter.detach()));
+      parameter.mutable_grad() = part_of(gradients_);
+      offset += AlignedSize(parameter);
+    }
   }
-  if (count == 0) throw std::runtime_error("it has no parameters to train, so pass --forward-only");
-  at::Tensor all = at::zeros({count}, parameters.front().options());
-  int64_t offset = 0;
-  for (const at::Tensor& parameter : parameters) {
-    parameter.mutable_grad() =
-        all.as_strided(parameter.sizes(), parameter.strides(), offset).detach();
-    offset += parameter.numel();
+
+  const at::Tensor& gradients() const { return gradients_; }
+
+  void Step() {
+    at::add_out(velocities_, gradients_, velocities_, kMomentum);
+    values_.add_(velocities_, -learning_rate_);
   }
-  return all;
-}
+
+ private:
+  // cuDNN's fastest kernels want their weights aligned.
+  static int64_t AlignedSize(const at::Tensor& parameter) {
+    return (parameter.numel() + 63) / 64 * 64;
+  }
+
+  const double learning_rate_;
+  at::Tensor values_;
+  at::Tensor gradients_;
+  at::Tensor velocities_;
+};
+
+// A number on its way from the device, which can be awaited without the work that was queued later.
+class PendingScalar {
+ public:
+  explicit PendingScalar(c10::Device device)
+      : device_(device),
+        host_(at::empty({}, at::dtype(at::kFloat).pinned_memory(device.is_cuda()))) {}
+
+  void Fetch(const at::Tensor& value) {
+    host_.copy_(value.detach(), /*non_blocking=*/true);
+    if (device_.is_cuda())
+      arrived_.record(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(device_));
+  }
+
+  double Await() const {
+#if TORCH_VERSION_MAJOR >= 2
+    if (device_.is_cuda()) arrived_.synchronize();
+#endif
+    return *host_.data_ptr<float>();
+  }
+
+ private:
+  const c10::Device device_;
+  const at::Tensor host_;
+  c10::Event arrived_{device_.type()};
+};
 
 class TorchModel final : public Model {
  public:
@@ -57,13 +111,12 @@ class TorchModel final : public Model {
     if (precision_.empty()) precision_ = UsualPrecision(device_);
     at::globalContext().setDeterministicCuDNN(options.reproducible);
     at::manual_seed(options.seed);
+    loss_.emplace(device_);
     network_ = OpenNetwork(options.network, options.classes > 0 ? options.classes : kUsualClasses,
                            device_);
     const std::vector<at::Tensor> learning = PrepareParameters(network_.parameters);
     if (options.forward_only) return;
-    gradients_ = GatherGradients(learning);
-    optimizer_.emplace(learning,
-                       torch::optim::SGDOptions(options.learning_rate).momentum(kMomentum));
+    optimizer_.emplace(learning, options.learning_rate);
     if (precision_ == "float16") scale_.emplace();
   }
 
@@ -86,12 +139,13 @@ class TorchModel final : public Model {
     return hash;
   }
 
-  double Learn(const Examples& examples) override {
+  void Learn(const Examples& examples) override {
     // A feed on this thread will have asked for one.
     UseThreads(options_.threads);
     const bool training = optimizer_.has_value();
-    if (training) gradients_.zero_();
-    if (examples.count == 0) return std::numeric_limits<double>::quiet_NaN();
+    if (training) optimizer_->gradients().zero_();
+    has_loss_ = examples.count > 0;
+    if (!has_loss_) return;
     // cuDNN takes seconds to tune itself to a shape, and an epoch's short batch comes after
     // warm-up.
     largest_batch_ = std::max(largest_batch_, examples.count);
@@ -103,17 +157,19 @@ class TorchModel final : public Model {
     const at::Tensor scores = Scores(examples);
     const at::Tensor loss = at::cross_entropy_loss(scores, Labels(examples, scores.size(1)));
     if (training) (scale_ ? loss * scale_->factor() : loss).backward();
-    AwaitDevice(device_);
-    return loss.item<double>();
-  }
-
-  void AverageGradients(RankGroup& ranks) override {
-    if (optimizer_) ranks.Average(gradients_);
+    loss_->Fetch(loss);
   }
 
   void Update() override {
-    if (optimizer_ && (!scale_ || scale_->Unscale(gradients_))) optimizer_->step();
-    AwaitDevice(device_);
+    if (optimizer_ && (!scale_ || scale_->Unscale(optimizer_->gradients()))) optimizer_->Step();
+  }
+
+  double AwaitLoss() override {
+    return has_loss_ ? loss_->Await() : std::numeric_limits<double>::quiet_NaN();
+  }
+
+  void AverageGradients(RankGroup& ranks) override {
+    if (optimizer_) ranks.Average(optimizer_->gradients());
   }
 
   void AverageStatistics(RankGroup& ranks) override {
@@ -158,9 +214,11 @@ class TorchModel final : public Model {
   std::string precision_ = options_.precision;
   int64_t largest_batch_ = 0;
   Classifier network_;
+  // Made once the GPU is the current one.
+  std::optional<PendingScalar> loss_;
+  bool has_loss_ = false;
   // These are empty if it only runs forward.
-  at::Tensor gradients_;
-  std::optional<torch::optim::SGD> optimizer_;
+  std::optional<FlatSgd> optimizer_;
   std::optional<LossScale> scale_;
 };
 

@@ -40,7 +40,7 @@ struct Examples {
   int64_t width = 0;
 };
 
-// A classifier, trained by SGD. One thread uses it, and each call returns when the device is done.
+// A classifier, trained by SGD. One thread uses it.
 class Model {
  public:
   virtual ~Model() = default;
@@ -49,12 +49,14 @@ class Model {
   virtual int64_t parameters() const = 0;
   virtual uint64_t HashParameters() const = 0;
 
-  // The forward pass, and unless that is all, the backward one. Returns the loss, or NaN if there
-  // are no examples.
-  virtual double Learn(const Examples& examples) = 0;
-  virtual void AverageGradients(RankGroup& ranks) = 0;
-  // The optimiser's step.
+  // These two only queue their work on a GPU: the forward pass and, unless that is all, the
+  // backward one; and the optimiser's step.
+  virtual void Learn(const Examples& examples) = 0;
   virtual void Update() = 0;
+  // Returns once the last Learn is done with its examples, while an Update after it keeps the GPU
+  // busy. NaN if it had none.
+  virtual double AwaitLoss() = 0;
+  virtual void AverageGradients(RankGroup& ranks) = 0;
 
   // Of what each rank has gathered for itself, such as batch normalisation's means.
   virtual void AverageStatistics(RankGroup& ranks) = 0;

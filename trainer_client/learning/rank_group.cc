@@ -3,24 +3,20 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <functional>
+#include <optional>
 #include <vector>
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "trainer_client/learning/c10d_store.h"
-#ifdef USE_C10D_NCCL
-#include FEEDBENCH_NCCL_HEADER
-#endif
+#include "trainer_client/learning/nccl.h"
 
 namespace feedbench {
 namespace {
 
-using Summer = std::function<void(const at::Tensor&)>;
-
-template <typename Backend>
-void Reduce(Backend& backend, const at::Tensor& values, c10d::ReduceOp::RedOpType operation) {
+void Reduce(c10d::ProcessGroupGloo& backend, const at::Tensor& values,
+            c10d::ReduceOp::RedOpType operation) {
   std::vector tensors = {values};
   c10d::AllreduceOptions options;
   options.reduceOp = operation;
@@ -42,17 +38,16 @@ c10::intrusive_ptr<c10d::ProcessGroupGloo> OpenGloo(const StorePointer& store,
       options);
 }
 
-// Empty in a build without NCCL.
-Summer OpenNccl([[maybe_unused]] const StorePointer& store,
-                [[maybe_unused]] const GroupOptions& group, [[maybe_unused]] c10::Device gpu) {
-#ifdef USE_C10D_NCCL
-  const auto nccl = c10::make_intrusive<FEEDBENCH_NCCL_CLASS>(
-      c10::make_intrusive<c10d::PrefixStore>(group.name + "/nccl", store), group.rank, group.ranks);
-  nccl->setBoundDeviceId(gpu);
-  return [nccl](const at::Tensor& values) { Reduce(*nccl, values, c10d::ReduceOp::SUM); };
-#else
-  return nullptr;
-#endif
+Nccl::UniqueId ShareNcclId(c10d::Store& store, const GroupOptions& group) {
+  const std::string key = group.name + "/nccl";
+  Nccl::UniqueId id{};
+  if (group.rank == 0) {
+    id = Nccl::NewId();
+    store.set(key, std::vector<uint8_t>(id.bytes.begin(), id.bytes.end()));
+  } else {
+    std::copy_n(store.get(key).begin(), id.bytes.size(), id.bytes.begin());
+  }
+  return id;
 }
 
 struct Neighbour {
@@ -110,16 +105,16 @@ class C10dRankGroup final : public RankGroup {
   }
 
   void Average(const at::Tensor& values) override {
-    if (!std::exchange(averaged_, true) && values.is_cuda() && options_.own_gpus)
-      nccl_ = OpenNccl(store_, options_, values.device());
+    if (!std::exchange(averaged_, true) && values.is_cuda() && options_.own_gpus && AllHaveNccl())
+      nccl_.emplace(ShareNcclId(*store_, options_), options_.rank, options_.ranks);
     if (nccl_) {
-      nccl_(values);
+      // A model computes on the default stream too.
+      nccl_->Average(values.data_ptr<float>(), values.numel());
     } else {
       const at::Tensor host = values.cpu();
       Reduce(*gloo_, host, c10d::ReduceOp::SUM);
-      values.copy_(host);
+      values.copy_(host).div_(options_.ranks);
     }
-    values.div_(options_.ranks);
     AwaitDevice(values.device());
   }
 
@@ -133,11 +128,17 @@ class C10dRankGroup final : public RankGroup {
   std::string_view backend() const override { return nccl_ ? "nccl" : averaged_ ? "gloo" : ""; }
 
  private:
+  bool AllHaveNccl() {
+    uint8_t lacks = Nccl::Version() == 0 ? 1 : 0;
+    Or({&lacks, 1});
+    return lacks == 0;
+  }
+
   const StorePointer store_;
   const GroupOptions options_;
   const c10::intrusive_ptr<c10d::ProcessGroupGloo> gloo_ = OpenGloo(store_, options_);
   std::vector<Neighbour> neighbours_ = NeighboursOf(options_.rank, options_.ranks);
-  Summer nccl_;
+  std::optional<Nccl> nccl_;
   bool averaged_ = false;
   c10::intrusive_ptr<c10d::Work> arrival_;
 };

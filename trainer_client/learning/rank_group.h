@@ -41,7 +41,8 @@ class RankGroup {
   virtual Ballot Max(Ballot values) = 0;
   virtual void Sum(std::span<double> values) = 0;
   virtual void Or(std::span<uint8_t> bits) = 0;
-  // By NCCL if it is on a GPU and that can be used, and otherwise by Gloo, through the host.
+  // Of contiguous floats. By NCCL if it is on a GPU and that can be used, and otherwise by Gloo,
+  // through the host.
   virtual void Average(const at::Tensor& values) = 0;
 
   // A barrier that does not wait: call it until it says that every rank has.

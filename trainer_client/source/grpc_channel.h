@@ -39,6 +39,8 @@ inline std::shared_ptr<grpc::Channel> NewChannel(const Route& route, const Targe
   // Notices a frozen server.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PingTimeoutMs(route));
+  // Newer releases time a ping by this, which is a minute by default.
+  arguments.SetInt("grpc.http2.ping_timeout_ms", PingTimeoutMs(route));
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
 
   const Access& access = route.access();

@@ -1,7 +1,17 @@
 """Load batches from feedbench's servers, and time any loader as feedbench times its own."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+# The wheel's programs install without these.
+if sys.version_info < (3, 10):  # noqa: UP036
+    raise ImportError("feedbench's Python package needs Python 3.10 or later")
+if not all(map(find_spec, ["numpy", "psutil", "xxhash"])):
+    raise ImportError(
+        "feedbench's Python package lacks its dependencies. Install its wheel as WHEEL[client]."
+    )
 
 from feedbench.batch import Batch
 from feedbench.errors import LoaderError

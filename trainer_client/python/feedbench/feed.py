@@ -1,5 +1,6 @@
 """From a host tensor to one that a model takes."""
 
+import functools
 import queue
 import threading
 from collections.abc import Generator, Iterator, Sequence
@@ -23,9 +24,17 @@ def normalize(
     if images.ndim != 4 or images.shape[3] != 3 or images.element_size() != 1:
         raise ValueError(f"expected uint8 N x H x W x 3, and got {images.dtype} {[*images.shape]}")
     pixels = images.to(device, non_blocking=True).permute(0, 3, 1, 2).float()
-    scale = pixels.new_tensor([1 / (255 * each) for each in std])
-    shift = pixels.new_tensor([-m / s for m, s in zip(mean, std, strict=True)])
-    return pixels.mul_(scale.view(-1, 1, 1)).add_(shift.view(-1, 1, 1))
+    scale, shift = _scale_and_shift(pixels.device, tuple(mean), tuple(std))
+    return pixels.mul_(scale).add_(shift)
+
+
+@functools.lru_cache(maxsize=64)
+def _scale_and_shift(device: Any, mean: tuple[float, ...], std: tuple[float, ...]) -> Any:
+    """These are kept, because making a tensor on a GPU waits for all that is queued there."""
+    import torch
+
+    rows = [[1 / (255 * each) for each in std], [-m / s for m, s in zip(mean, std, strict=True)]]
+    return torch.tensor(rows, dtype=torch.float32, device=device).view(2, -1, 1, 1).unbind()
 
 
 def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
