@@ -29,6 +29,9 @@ target_link_libraries(feedbench_common
          Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE absl::synchronization CLI11::CLI11 OpenSSL::Crypto simdjson::simdjson)
 target_compile_definitions(feedbench_common PRIVATE FEEDBENCH_VERSION="${PROJECT_VERSION}")
+# Otherwise a program gets its own copy of `environ`, which libraries that are loaded with
+# RTLD_DEEPBIND do not see.
+target_compile_options(feedbench_common PRIVATE -fPIC -fno-semantic-interposition)
 compile_by_folder(feedbench_common)
 # Optimising CLI11 further takes as long as all the rest.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O1)

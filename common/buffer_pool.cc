@@ -14,6 +14,11 @@
 #include <utility>
 #include <vector>
 
+// The module for PyTorch is also compiled on hosts as old as that, where the wheel supplies it.
+#if !__GLIBC_PREREQ(2, 29)
+extern "C" int getcpu(unsigned* cpu, unsigned* node) noexcept;
+#endif
+
 namespace feedbench {
 namespace {
 

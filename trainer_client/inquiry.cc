@@ -10,6 +10,7 @@ void DescribeTorch(const LibtorchFacts& facts, TorchReport& report) {
   report.set_folder(Printable(facts.folder));
   report.set_cuda_version(facts.cuda_version);
   report.set_gpus(facts.gpus);
+  if (!facts.gpu_failure.empty()) report.set_gpu_failure(Printable(facts.gpu_failure));
   report.set_nccl_version(facts.nccl_version);
 }
 

@@ -12,11 +12,13 @@ StatusOr<const Libtorch*> LoadLibtorch() {
   const std::string libraries = Environment(kTorchLibrariesVariable)
                                     .value_or(ProgramFolder().parent_path() / kBuiltTorchModule);
   const std::vector<std::string_view> files = Split(libraries, ':');
+  // A PyTorch that brings another release of protobuf would otherwise call ours.
+  const int for_torch = RTLD_LAZY | (Environment("FEEDBENCH_TORCH_DEEPBIND") ? RTLD_DEEPBIND : 0);
   void* library = nullptr;
   for (const std::string_view& file : files) {
     // A function that the module lacks is to show now, and not in the middle of a run.
     library = dlopen(std::string(file).c_str(),
-                     RTLD_GLOBAL | (&file == &files.back() ? RTLD_NOW : RTLD_LAZY));
+                     RTLD_GLOBAL | (&file == &files.back() ? RTLD_NOW : for_torch));
     if (library == nullptr) break;
   }
   if (const void* table = library != nullptr ? dlsym(library, "kFeedbenchLibtorch") : nullptr)

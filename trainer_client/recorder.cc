@@ -81,7 +81,10 @@ void Recorder::OpenWindow(double cpu_seconds) {
 // when the trainer lived off batches that were queued before the window opened.
 Duration Recorder::elapsed() const {
   if (!opened_) return {};
-  return std::max(latest_.stepped - opened_->stepped, latest_.delivered - opened_->delivered);
+  // The loader may have waited out a slow step before the window, such as a model's first.
+  const Duration delivering =
+      latest_.delivered - opened_->delivered - (latest_.without_credit - opened_->without_credit);
+  return std::max(latest_.stepped - opened_->stepped, delivering);
 }
 
 double Recorder::OverdrawnReading() const {
@@ -149,9 +152,14 @@ void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
   latest_.samples += header.sample_ids_size();
   latest_.stored_bytes += header.stored_bytes();
   latest_.host_bytes += header.payload_bytes();
+  const Instant before = latest_.delivered;
   for (const Visit& visit : header.visits()) {
     if (visit.stage() == Visit::FEED) continue;
     latest_.delivered = std::max(latest_.delivered, FromNanos(visit.ended_ns()));
+  }
+  if (const Instant credited = FromNanos(header.credited_ns());
+      before < credited && credited <= latest_.delivered) {
+    latest_.without_credit += credited - before;
   }
   latest_.server_cpu_seconds = std::max(latest_.server_cpu_seconds, header.server_cpu_seconds());
 }

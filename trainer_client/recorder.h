@@ -72,6 +72,8 @@ class Recorder {
     Instant stepped;
     // When the loader had delivered every batch so far.
     Instant delivered;
+    // For how long, until then, it had nothing to do for want of credit.
+    Duration without_credit{};
     uint64_t samples = 0;
     uint64_t stored_bytes = 0;
     uint64_t host_bytes = 0;

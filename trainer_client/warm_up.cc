@@ -23,7 +23,8 @@ WarmUp::WarmUp(const Trial& trial, const FlowSizer& sizer, Duration round_trip, 
       earliest_end_(start + FromSeconds(trial.warm_up_seconds()) + kRoundTrips * round_trip) {}
 
 void WarmUp::Take(Instant now, const BatchHeader& batch, const Stall& stall) {
-  if (taken_++ == 0) first_taken_ = now;
+  // A model's first step can take many seconds, as when cuDNN tunes itself.
+  if (++taken_ <= (trial_.has_model() ? 2 : 1)) first_taken_ = now;
   if (!store_delay_ && batch.traffic().has_first_byte()) {
     store_delay_ = FromSeconds(
         std::min(Quantiles(batch.traffic().first_byte())[2], kLongestStoreDelaySeconds));
@@ -46,7 +47,6 @@ bool WarmUp::Over(Instant now) const {
   if (planned > 0 && taken_ >= planned / 4 && taken_ > sizer_.prefetch()) return true;
   const Duration longest =
       FromSeconds(trial_.longest_warm_up_seconds()) + kWarmUpStoreDelays * store_delay();
-  // A model's first steps are slow.
   if (now >= first_taken_ + longest && taken_ >= (trial_.has_model() ? 2 : 1)) return true;
   return now >= earliest_end_ && sizer_.settled() && !Growing(now) && !DrainsReadAhead();
 }

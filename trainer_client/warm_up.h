@@ -14,7 +14,8 @@ namespace feedbench {
 //
 // That is once the trial's warm-up time and a few round trips have passed, every size has stopped
 // growing, and the trainer is not living off batches that piled up. It is at the latest the trial's
-// longest warm-up after the first batch, or a quarter of the way through a trial of few steps.
+// longest warm-up after the first batch or a model's first step, or a quarter of the way through a
+// trial of few steps.
 class WarmUp {
  public:
   // The trial and the sizer must outlive it.

@@ -41,6 +41,10 @@ std::string CudaName(uint32_t version) {
 
 bool NeedsGpu(const Scenario& scenario) { return scenario.device().starts_with("cuda"); }
 
+bool AvoidsGpu(const Scenario& scenario) {
+  return scenario.device() == "cpu" || scenario.device() == "none";
+}
+
 Finding CoresFinding(const Host& host) {
   const std::string cpus =
       fmt::format("{} of {}", host.cpus_size(), Counted(host.online_cpus(), "CPU"));
@@ -116,11 +120,12 @@ Finding CacheFinding(const StatusOr<std::string>& folder, const Scenario& scenar
                 "Set XDG_CACHE_HOME to a folder that you can write to.");
 }
 
-Finding TorchFinding(const StatusOr<TorchReport>& torch, const Scenario& scenario) {
+Finding TorchFinding(const HostFacts& facts, const Scenario& scenario) {
+  const StatusOr<TorchReport>& torch = facts.torch;
   if (torch.ok())
     return Found("PyTorch", fmt::format("{}, in {}", torch->version(), torch->folder()));
   const bool needed = scenario.has_model() || scenario.ranks() > 1 ||
-                      (!scenario.device().empty() && scenario.device() != "none");
+                      (scenario.device().empty() ? facts.found_torch : scenario.device() != "none");
   Finding finding = Failed("PyTorch", torch.status(), needed, "Install PyTorch again.");
   if (!needed) finding.remedy.insert(0, "Runs will end in host memory, with no feed to a device. ");
   return finding;
@@ -131,21 +136,32 @@ Finding DriverFinding(const HostFacts& facts, const Scenario& scenario) {
   if (gpus.empty()) {
     return Found("driver",
                  facts.driver_cuda_version == 0 ? "there is no NVIDIA driver" : "it shows no GPU",
-                 scenario.device() != "cpu" && scenario.device() != "none",
+                 !AvoidsGpu(scenario),
                  "On a GPU host, check nvidia-smi, CUDA_VISIBLE_DEVICES, and Docker's --gpus.",
                  NeedsGpu(scenario) ? Finding::kBreaks : Finding::kLimits);
   }
   const bool exclusive = std::ranges::any_of(gpus, &Seat::Gpu::exclusive);
-  return Found("driver",
-               fmt::format("{}{}, for up to {}", Counted(gpus.size(), "GPU"),
-                           exclusive ? " in exclusive-process mode" : "",
-                           CudaName(facts.driver_cuda_version)),
-               exclusive && std::cmp_greater(scenario.ranks(), gpus.size()),
-               "Ranks cannot share such a GPU. Lower --ranks.", Finding::kBreaks);
+  const std::string fact = fmt::format("{}{}, for up to {}", Counted(gpus.size(), "GPU"),
+                                       exclusive ? " in exclusive-process mode" : "",
+                                       CudaName(facts.driver_cuda_version));
+  const std::optional<int> named = ParseInteger<int>(Split(scenario.device(), ':').back());
+  if (named >= gpus.size())
+    return Found("driver", fact, true, "--device names another. They count from 0.",
+                 Finding::kBreaks);
+  return Found("driver", fact,
+               exclusive && !AvoidsGpu(scenario) &&
+                   std::cmp_greater(scenario.ranks(), named ? 1 : gpus.size()),
+               "Ranks cannot share such a GPU. Use one rank for each.", Finding::kBreaks);
 }
 
 Finding CudaFinding(const HostFacts& facts, const Scenario& scenario) {
   const TorchReport& torch = *facts.torch;
+  // A run takes a GPU that PyTorch sees, unless it is told otherwise.
+  if (torch.has_gpu_failure()) {
+    return Found("CUDA", "PyTorch cannot compute on the GPU: " + torch.gpu_failure(), true,
+                 "Install a PyTorch that supports this GPU, or end the program that holds it.",
+                 AvoidsGpu(scenario) ? Finding::kLimits : Finding::kBreaks);
+  }
   const bool unused = !facts.seat.gpus().empty() && torch.gpus() == 0;
   const Finding::Effect effect = NeedsGpu(scenario) ? Finding::kBreaks : Finding::kLimits;
   if (torch.cuda_version() == 0)
@@ -221,7 +237,7 @@ std::vector<Finding> Diagnose(const HostFacts& facts, const Scenario& scenario) 
                                    OpenFilesFinding(facts.open_files),
                                    SocketsFinding(facts.network),
                                    CacheFinding(facts.cache_folder, scenario),
-                                   TorchFinding(facts.torch, scenario),
+                                   TorchFinding(facts, scenario),
                                    DriverFinding(facts, scenario)};
   if (facts.torch.ok())
     findings.insert(findings.end(), {CudaFinding(facts, scenario), NcclFinding(facts)});

@@ -36,9 +36,9 @@ StatusOr<std::string> WritableCache() {
   return folder.native();
 }
 
-StatusOr<TorchReport> AskAboutTorch() {
-  ASSIGN_OR_RETURN(const Program trainer, TrainerWithLibtorch());
-  ASSIGN_OR_RETURN(const Measurement answer, AskTrainer(trainer, Trial::TORCH, ""));
+StatusOr<TorchReport> AskAboutTorch(const StatusOr<Program>& trainer) {
+  RETURN_IF_ERROR(trainer.status());
+  ASSIGN_OR_RETURN(const Measurement answer, AskTrainer(*trainer, Trial::TORCH, ""));
   return answer.torch();
 }
 
@@ -63,6 +63,7 @@ StatusOr<std::vector<HostFacts::Server>> TryServers(const Scenario& scenario) {
 }  // namespace
 
 HostFacts GatherHostFacts(const Scenario& scenario) {
+  const StatusOr<Program> trainer = TrainerWithLibtorch();
   std::error_code error;
   HostFacts facts{
       .seat = DescribeSeat(/*with_gpus=*/true),
@@ -73,7 +74,8 @@ HostFacts GatherHostFacts(const Scenario& scenario) {
       .open_files = LimitOn(RLIMIT_NOFILE),
       .network = DescribeNetwork({"127.0.0.1", 1}),
       .cache_folder = WritableCache(),
-      .torch = AskAboutTorch()};
+      .torch = AskAboutTorch(trainer),
+      .found_torch = trainer.ok()};
   if (LimitOn(RLIMIT_MEMLOCK) != RLIM_INFINITY) facts.locked_bytes = LimitOn(RLIMIT_MEMLOCK);
   std::vector<std::string> bus_ids;
   for (const Seat::Gpu& gpu : facts.seat.gpus()) bus_ids.push_back(gpu.bus_id());

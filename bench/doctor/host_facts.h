@@ -35,6 +35,8 @@ struct HostFacts {
   // The newest CUDA that NVIDIA's driver runs, such as 12080 for 12.8. 0 without a driver.
   int driver_cuda_version = 0;
   StatusOr<TorchReport> torch;
+  // A run would try to load it, even if that has failed here.
+  bool found_torch = false;
 
   // These are looked at only if the scenario names them.
   std::optional<StatusOr<DatasetSummary>> data;

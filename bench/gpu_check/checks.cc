@@ -15,13 +15,23 @@ constexpr double kModelTarget = 0.99;
 
 void AddRatio(const std::string& name, const std::vector<double>& ratios, double target,
               Result& result) {
-  if (ratios.empty()) return;
   Check& check = *result.add_checks();
   check.set_name(name);
-  *check.mutable_ratio() = RangeOf(ratios, std::identity());
+  if (!ratios.empty()) *check.mutable_ratio() = RangeOf(ratios, std::identity());
   if (target == 0) return;
   check.set_target(target);
+  // One that was not measured has not passed.
   if (result.scenario().device() != "cpu") check.set_passed(check.ratio().median() >= target);
+}
+
+void AddNcclCheck(Result& result) {
+  if (result.scenario().ranks() < 2 || result.scenario().device() == "cpu" ||
+      result.scenario().forward_only())
+    return;
+  Check& check = *result.add_checks();
+  check.set_name("gradients averaged by NCCL");
+  check.set_passed(std::ranges::all_of(
+      result.runs(), [](const Run& run) { return run.job().backend() == "nccl"; }));
 }
 
 // Repeat by repeat.
@@ -64,16 +74,17 @@ void AddChecks(const FeedChecks& feed, Result& result) {
            {feed.normalizing_over_copy().begin(), feed.normalizing_over_copy().end()}, 0, result);
   for (const Run& run : result.runs()) {
     const Stage* step = FindStage(run, "step");
-    if (step == nullptr) continue;
     AddRatio(fmt::format("model with {} loading, over resident data", run.name()),
-             RatiosOf(run.samples_per_second(), step->alone_samples_per_second()), kModelTarget,
-             result);
+             RatiosOf(run.samples_per_second(),
+                      step != nullptr ? step->alone_samples_per_second() : Range()),
+             kModelTarget, result);
   }
   if (result.runs_size() == 2) {
     AddRatio("remote loading, over local",
              RatiosOf(result.runs(1).samples_per_second(), result.runs(0).samples_per_second()), 0,
              result);
   }
+  AddNcclCheck(result);
   result.set_verdict(ChecksSentence(result) + " " + result.verdict());
 }
 

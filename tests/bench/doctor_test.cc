@@ -62,6 +62,20 @@ TEST_F(DoctorTest, ADriverTooOldForTorchBreaksOnlyARunThatAsksForTheGpu) {
   EXPECT_THAT(RenderFindings(Diagnose(facts, {})), testing::HasSubstr("CUDA 12.4"));
 }
 
+TEST_F(DoctorTest, AGpuThatTorchHasNoKernelsForBreaksTheUsualRun) {
+  facts.torch->set_gpu_failure("no kernel image is available");
+  EXPECT_THAT(Troubles(), ElementsAre("BREAKS CUDA"));
+  EXPECT_THAT(Troubles("device: 'cpu'"), ElementsAre("LIMITS CUDA"));
+}
+
+TEST_F(DoctorTest, RanksMustFitTheGpusThatTheyWouldUse) {
+  EXPECT_THAT(Troubles("device: 'cuda:2'"), ElementsAre("BREAKS driver"));
+  EXPECT_THAT(Troubles("device: 'cuda:1' ranks: 3"), IsEmpty());
+  for (Seat::Gpu& gpu : *facts.seat.mutable_gpus()) gpu.set_exclusive(true);
+  EXPECT_THAT(Troubles("device: 'cuda:1' ranks: 2"), ElementsAre("BREAKS driver"));
+  EXPECT_THAT(Troubles("device: 'cpu' ranks: 3"), IsEmpty());
+}
+
 TEST_F(DoctorTest, ABucketThatAnInstancesRoleMayOpenIsNotCalledBroken) {
   facts.data = absl::PermissionDeniedError("listing: access without keys is denied");
   EXPECT_THAT(Troubles(), ElementsAre("BREAKS data"));
@@ -74,6 +88,9 @@ TEST_F(DoctorTest, WithoutTorchOnlyWhatNeedsItBreaks) {
   EXPECT_THAT(Troubles(), ElementsAre("LIMITS PyTorch"));
   EXPECT_THAT(Troubles("model: 'cnn'"), ElementsAre("BREAKS PyTorch"));
   EXPECT_THAT(Troubles("ranks: 2 device: 'none'"), ElementsAre("BREAKS PyTorch"));
+  // It is there, and does not load.
+  facts.found_torch = true;
+  EXPECT_THAT(Troubles(), ElementsAre("BREAKS PyTorch"));
 }
 
 }  // namespace

@@ -22,6 +22,16 @@ TEST(GpuCheckTest, EachTargetIsHeldOnAGpu) {
               FailsWith("over resident data"));
 }
 
+TEST(GpuCheckTest, WhatWasNotMeasuredOrFellBackToGlooHasNotPassed) {
+  auto result = FromText<Result>(
+      "scenario { device: 'cuda' ranks: 2 } runs { name: 'local' job { backend: 'gloo' } }");
+  AddChecks(FromText<FeedChecks>("over_copy: 1"), result);
+  EXPECT_THAT(
+      result.verdict(),
+      testing::HasSubstr(
+          "pass: model with local loading, over resident data; gradients averaged by NCCL."));
+}
+
 TEST(GpuCheckTest, OnTheCpuOnlyTheTestsCount) {
   const Result rehearsal = Checked("cpu", "over_copy: 0.5", 500);
   EXPECT_EQ(CheckOutcome(rehearsal), Status());

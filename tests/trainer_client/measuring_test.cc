@@ -245,6 +245,21 @@ TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
   EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 100, 1e-6);
 }
 
+TEST(RecorderTest, ASlowFirstStepBeforeTheWindowDoesNotCountInIt) {
+  Recorder recorder({}, nullptr, {}, {}, 0);
+  // The first step takes 20 s and the others 100 ms. Four batches are ahead, and each takes 1 ms.
+  const auto began = [](int64_t step) { return step <= 0 ? 0 : (20'000 + 100 * step) * kMs; };
+  for (int64_t batch = 0; batch < 12; ++batch) {
+    const int64_t credited = began(batch - 4);
+    recorder.Add(FromText<BatchHeader>(fmt::format(
+                     "sample_ids: 0 credited_ns: {} visits {{ stage: DECODE ended_ns: {} }}",
+                     credited, credited + kMs)),
+                 {FromNanos(began(batch)), FromNanos(began(batch)), FromNanos(began(batch + 1))});
+    if (batch == 1) recorder.OpenWindow({});
+  }
+  EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 10, 1e-6);
+}
+
 TEST(RecorderTest, CpuTimeSpentAheadOfTheWindowCountsInATrialThatEnds) {
   Recorder recorder(FromText<Trial>("open { order { steps { count: 10 } } }"), nullptr, {}, {},
                     100);

@@ -146,3 +146,12 @@ def test_it_feeds_a_model_with_the_users_torch(version, wheel, tmp_path):
     assert f"ok      PyTorch         {version}," in screen
     assert "PyTorch has CUDA" in screen
     assert "NCCL            2." in screen
+
+
+def test_it_feeds_a_model_with_conda_forges_torch(wheel, tmp_path):
+    package = ["-c", "conda-forge", "pytorch-cpu=2.14"]
+    conda = made_once("conda", lambda it: call("micromamba", "create", "-qy", "-p", it, *package))
+    call("unzip", "-q", wheel, "-d", tmp_path)
+    env = {**os.environ, "FEEDBENCH_PYTHON": conda / "bin/python", "XDG_CACHE_HOME": tmp_path}
+    program = tmp_path / "feedbench_programs/bin/feedbench"
+    assert_trains(call(*OFFLINE, program, *RUN, *MODEL, env=env))

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <new>
 #include <set>
+#include <stdexcept>
 
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
@@ -28,9 +28,15 @@ uint8_t Pattern(size_t index, size_t salt) {
   return static_cast<uint8_t>(index * 7 + index / 251 + salt);
 }
 
+Buffer FromRing(Feed& feed, size_t bytes) {
+  Buffer buffer = feed.ring().Acquire(bytes);
+  if (!buffer) throw std::runtime_error(c10::str("cannot get a host buffer of ", bytes, " bytes"));
+  return buffer;
+}
+
 // Pushes images and then labels, and overwrites the host buffer as soon as Push allows.
 DeviceBatch PushPattern(Feed& feed, size_t values, size_t salt) {
-  const Buffer buffer = feed.ring().Acquire(values + kLabelBytes);
+  const Buffer buffer = FromRing(feed, values + kLabelBytes);
   const std::span payload(buffer.get(), values + kLabelBytes);
   for (size_t i = 0; i < payload.size(); ++i) payload[i] = Pattern(i, salt);
   DeviceBatch batch = feed.Push({payload, payload.first(values)});
@@ -65,7 +71,7 @@ bool PassesFloatsThrough(const FeedOptions& options) {
   const std::unique_ptr<Feed> feed = NewFeed(options);
   const std::vector<float> floats = {-2.1F, 0, 0.5F, 2.6F, 1, -1};
   const std::span payload_floats(floats);
-  const Buffer buffer = feed->ring().Acquire(payload_floats.size_bytes());
+  const Buffer buffer = FromRing(*feed, payload_floats.size_bytes());
   const std::span payload(buffer.get(), payload_floats.size_bytes());
   std::memcpy(payload.data(), floats.data(), payload.size());
   const DeviceBatch batch = feed->Push({payload, payload, /*normalized=*/true});
@@ -85,9 +91,9 @@ bool LeavesAHeldBatchAloneAndReusesTheRest(const FeedOptions& options) {
 
 bool PinsTheRingExactlyForAGpu(const FeedOptions& options) {
   const std::unique_ptr<Feed> feed = NewFeed(options);
-  const Buffer buffer = feed->ring().Acquire(4096);
+  const Buffer buffer = FromRing(*feed, 4096);
   const bool pinned = CudaDevices() > 0 && ViewOf(buffer.get(), 1).is_pinned();
-  return buffer && pinned == (options.pinned && feed->device().starts_with("cuda"));
+  return pinned == (options.pinned && feed->device().starts_with("cuda"));
 }
 
 // Starting a copy takes microseconds. No bus carries a terabyte a second, and no GPU converts ten.
@@ -133,13 +139,12 @@ FeedOverCopy CompareFeedWithCopy(const std::string& device) {
   const c10::Device id(feed->device());
   const c10::DeviceGuard on_device(id);
   const int batches = id.is_cuda() ? 100 : 4;
-  const Buffer buffer = feed->ring().Acquire(kBytes);
-  if (!buffer) throw std::bad_alloc();
+  const Buffer buffer = FromRing(*feed, kBytes);
   const std::span payload(buffer.get(), kBytes);
-  const at::Tensor from = at::empty({kBytes}, at::dtype(at::kByte).pinned_memory(id.is_cuda()));
+  // The same memory, since another buffer might lie on another NUMA node.
+  const at::Tensor from = ViewOf(payload.data(), payload.size());
   const at::Tensor to = at::empty({kBytes}, at::dtype(at::kByte).device(id));
   std::ranges::fill(payload, 0x3f);
-  from.fill_(0x3f);
   // As the feed does on the CPU.
   UseThreads(1);
 

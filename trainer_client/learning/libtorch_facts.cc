@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <ATen/Context.h>
+#include <ATen/ops/ones.h>
 #include <torch/version.h>
 
 #include "trainer_client/feed/aten.h"
@@ -10,6 +11,17 @@
 #include "trainer_client/learning/nccl.h"
 
 namespace feedbench {
+namespace {
+
+std::string FailureOfAKernel() try {
+  at::ones({1}, at::device(c10::kCUDA)).add_(1).item();
+  return "";
+} catch (const c10::Error& error) {
+  const std::string message = error.what_without_backtrace();
+  return message.substr(0, message.find('\n'));
+}
+
+}  // namespace
 
 LibtorchFacts DescribeLibtorch() {
   Dl_info library{};
@@ -20,6 +32,7 @@ LibtorchFacts DescribeLibtorch() {
   if (!c10::impl::hasDeviceGuardImpl(c10::kCUDA)) return facts;
   facts.cuda_version = static_cast<int>(at::detail::getCUDAHooks().versionCUDART());
   facts.gpus = CudaDevices();
+  if (facts.gpus > 0) facts.gpu_failure = FailureOfAKernel();
   facts.nccl_version = Nccl::Version();
   return facts;
 }

@@ -8,6 +8,7 @@ It runs on Python 3.8 with nothing installed, and does not import torch, which t
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import fcntl
 import hashlib
@@ -17,6 +18,7 @@ import re
 import shlex
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 _PREFIX = Path(__file__).resolve().parents[2]
@@ -59,15 +61,9 @@ def _shipped_module(torch: Path) -> Path | None:
 def _compile(torch: Path, module: Path) -> None:
     # As one unit, because nearly all of the time goes to PyTorch's headers.
     unit = "".join(f'#include "{it}"\n' for it in sorted(_SOURCE.glob("trainer_client/**/*.cc")))
-    headers = [
-        "-I",
-        _SOURCE,
-        "-I",
-        torch / "include",
-        "-I",
-        torch / "include/torch/csrc/api/include",
-    ]
-    partial = module.with_suffix(f".{os.getpid()}.partial")
+    folders = [_SOURCE, torch / "include", torch / "include/torch/csrc/api/include"]
+    headers = [f"-I{folder}" for folder in folders]
+    partial = module.with_suffix(f".{uuid.uuid4().hex}.partial")
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     # PyTorch's own copy of Gloo's headers comes first, if it has one.
     command = [*compiler, *_FLAGS, *headers, "-idirafter", _SOURCE / "include"]
@@ -105,8 +101,9 @@ def _cached_module(torch: Path) -> Path:
             "Set XDG_CACHE_HOME to a folder that you can write to.",
         ) from error
     with lock:
-        # A launcher starts many of these at once.
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        # A launcher starts many of these at once. On a file system without locks, each compiles.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if not module.exists():
             note = f"compiling for PyTorch {_version(torch)}, which takes a minute or two, once"
             print(note, file=sys.stderr, flush=True)
@@ -128,6 +125,11 @@ def _newer_cpp_library() -> str:
     return str(theirs) if age(Path(theirs)) > age(ours) else ""
 
 
+def _has_shared_protobuf(torch: Path) -> bool:
+    """As conda-forge's has. PyTorch's own builds keep theirs to themselves."""
+    return any((torch / "lib/libtorch.so").resolve().parent.glob("libprotobuf.so.*.*.*"))
+
+
 def _variables() -> dict[str, str]:
     torch = _find_torch()
     shipped = _shipped_module(torch)
@@ -136,7 +138,8 @@ def _variables() -> dict[str, str]:
     # cuDNN and NVRTC open their own parts by name, which `import torch` would have loaded.
     folders = [torch / "lib", *(it for site in sys.path for it in Path(site).glob("nvidia/*/lib"))]
     return {
-        "FEEDBENCH_TORCH_LIBRARIES": ":".join(map(str, libraries)),
+        "FEEDBENCH_TORCH_LIBRARIES": ":".join(str(it.resolve()) for it in libraries),
+        "FEEDBENCH_TORCH_DEEPBIND": "1" if _has_shared_protobuf(torch) else "",
         "LD_LIBRARY_PATH": ":".join(map(str, folders)),
         "LD_PRELOAD": _newer_cpp_library(),
     }
