@@ -104,6 +104,17 @@ void SetStep(const Scenario& scenario, const Site& site, Trial& trial) {
   *trial.mutable_model() = std::move(training);
 }
 
+// Finding a distant network's ceiling takes dozens of round trips. Where the run hardly waited for
+// it, what it carries at least will do.
+bool WorthSizingAlone(const Route& route, const Measurement& together) {
+  constexpr double kNotableWait = 0.1;
+  double waited = together.prefetch_stall_seconds();
+  for (const StageMeasurement& stage : together.stages())
+    waited += stage.stage() == Visit::NETWORK ? stage.stall_seconds() : 0;
+  return kWarmUpRoundTrips * route.round_trip_seconds() <= kLongestWarmUpSeconds ||
+         waited >= kNotableWait * together.elapsed_seconds();
+}
+
 // Its batches are of noise, and it need not wait for many: they take no time to make.
 void MakeStepAlone(const Scenario& scenario, Trial& trial) {
   Order& order = *trial.mutable_open()->mutable_order();
@@ -283,6 +294,7 @@ Trial AloneTrial(const Scenario& scenario, const Site& site, Trial whole, std::s
   }
   if (trial.has_route()) *trial.mutable_route() = stage == "network" ? site.route : site.direct;
   if (stage == "network" || stage == "storage") StartSizesAt(together, trial);
+  if (stage == "network" && !WorthSizingAlone(trial.route(), together)) SizeAs(together, trial);
   // Only headers cross the network, unless the trainer decodes.
   if (stage != "network" && trial.has_route()) FixConnections(site.direct.connections(), trial);
   SetDuration(scenario.alone_duration_seconds(), trial);
