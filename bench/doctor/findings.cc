@@ -209,14 +209,14 @@ Finding DataFinding(const StatusOr<DatasetSummary>& data, bool skipped_instance_
   return Failed("data", data.status(), true, "Check --data.");
 }
 
-Finding ServersFinding(const StatusOr<std::vector<HostFacts::Server>>& servers, const Host& host) {
+Finding ServersFinding(const StatusOr<std::vector<ServerProbe>>& servers, const Host& host) {
   if (!servers.ok()) return Failed("server", servers.status(), true, "Check --server.");
   double workers = 0;
   double round_trip = 0;
   bool beside = false;
-  for (const HostFacts::Server& server : *servers) {
+  for (const ServerProbe& server : *servers) {
     workers += server.description.workers();
-    round_trip = std::max(round_trip, server.round_trip_seconds);
+    round_trip = std::max(round_trip, ToSeconds(server.round_trip));
     beside |= server.description.host().machine_id() == host.machine_id();
   }
   return Found(

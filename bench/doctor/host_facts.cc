@@ -51,12 +51,11 @@ StatusOr<DatasetSummary> TryData(Scenario scenario) {
                "{}\nTo go on without such samples, pass --on-bad-sample skip.", inspection.bad(0));
 }
 
-StatusOr<std::vector<HostFacts::Server>> TryServers(const Scenario& scenario) {
+StatusOr<std::vector<ServerProbe>> TryServers(const Scenario& scenario) {
   ASSIGN_OR_RETURN(const Servers servers, Servers::Find(scenario));
   RETURN_IF_ERROR(ChooseOffer(servers, scenario, nullptr).status());
-  std::vector<HostFacts::Server> found;
-  for (const Servers::Member& server : servers.members())
-    found.push_back({server.name, server.probe.description, ToSeconds(server.probe.round_trip)});
+  std::vector<ServerProbe> found;
+  for (const Servers::Member& server : servers.members()) found.push_back(server.probe);
   return found;
 }
 

@@ -8,17 +8,12 @@
 #include "common/status.h"
 #include "protos/job.pb.h"
 #include "protos/trial.pb.h"
+#include "trainer_client/source/server_client.h"
 
 namespace feedbench {
 
 // What `feedbench doctor` found.
 struct HostFacts {
-  struct Server {
-    std::string name;
-    ServerDescription description;
-    double round_trip_seconds = 0;
-  };
-
   // This host and its GPUs.
   Seat seat;
   size_t numa_nodes = 1;
@@ -40,7 +35,7 @@ struct HostFacts {
 
   // These are looked at only if the scenario names them.
   std::optional<StatusOr<DatasetSummary>> data;
-  std::optional<StatusOr<std::vector<Server>>> servers;
+  std::optional<StatusOr<std::vector<ServerProbe>>> servers;
   // A run would also have asked the instance's metadata service for credentials.
   bool skipped_instance_role = false;
 };
