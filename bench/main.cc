@@ -1,4 +1,6 @@
-#include "bench/commands.h"
+#include "bench/cli/command.h"
 #include "common/program.h"
 
-int main(int argc, char** argv) { return feedbench::RunProgram(argc, argv, feedbench::RunCommand); }
+int main(int argc, char** argv) {
+  return feedbench::RunProgram(argc, argv, feedbench::bench::RunCommand);
+}

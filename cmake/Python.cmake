@@ -3,7 +3,7 @@
 
 set(python_folder "${CMAKE_BINARY_DIR}/share/feedbench/python")
 set(python_packages "${PROJECT_SOURCE_DIR}/trainer_client/python/feedbench"
-                    "${PROJECT_SOURCE_DIR}/bench/peers/feedbench_peers")
+                    "${PROJECT_SOURCE_DIR}/bench/commands/peers/feedbench_peers")
 list(TRANSFORM python_packages APPEND "/*.py" OUTPUT_VARIABLE python_patterns)
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS ${python_patterns})
 file(GLOB proto_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/protos/*.proto")

@@ -12,9 +12,9 @@ add_library(feedbench_common
   link/settings.cc
   machine.cc
   network_facts.cc
-  pacer.cc
   program.cc
   progress.cc
+  rate_limiter.cc
   secrets.cc
   settings.cc
   shell.cc
@@ -22,11 +22,12 @@ add_library(feedbench_common
   socket.cc
   streaming_copy.cc
   text.cc
+  time_source.cc
   units.cc
   worker_pool.cc)
 target_link_libraries(feedbench_common
-  PUBLIC feedbench_buffers feedbench_protos absl::cord absl::status absl::statusor fmt::fmt
-         Threads::Threads ${CMAKE_DL_LIBS}
+  PUBLIC feedbench_buffers feedbench_protos absl::cord absl::status absl::statusor absl::strings
+         fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE absl::synchronization CLI11::CLI11 OpenSSL::Crypto simdjson::simdjson)
 target_compile_definitions(feedbench_common PRIVATE FEEDBENCH_VERSION="${PROJECT_VERSION}")
 # Otherwise a program gets its own copy of `environ`, which libraries that are loaded with

@@ -33,7 +33,7 @@ struct Block {
   size_t node = 0;
 };
 
-class Shelf {
+class FreeList {
  public:
   // The block returned last, which is the likeliest to be in cache still.
   Block Take(size_t octave) {
@@ -88,10 +88,10 @@ Buffer AllocateResident(size_t bytes) {
   return buffer;
 }
 
-struct BufferPool::Shelves : std::array<Shelf, kMostNodes> {};
+struct BufferPool::FreeLists : std::array<FreeList, kMostNodes> {};
 
 BufferPool::BufferPool(Allocator allocate)
-    : allocate_(std::move(allocate)), shelves_(std::make_shared<Shelves>()) {}
+    : allocate_(std::move(allocate)), free_lists_(std::make_shared<FreeLists>()) {}
 
 Buffer BufferPool::Acquire(size_t bytes) {
   const size_t octave = std::bit_width(bytes);
@@ -99,7 +99,7 @@ Buffer BufferPool::Acquire(size_t bytes) {
   getcpu(nullptr, &node);
   Block block;
   for (size_t i = 0; i < kMostNodes && !block.memory; ++i)
-    block = (*shelves_)[(node + i) % kMostNodes].Take(octave);
+    block = (*free_lists_)[(node + i) % kMostNodes].Take(octave);
   if (!block.memory || block.bytes < bytes) {
     // A block that proved too small means that sizes vary, so its successor gets room to spare.
     const size_t size = std::max<size_t>(block.memory ? bytes + bytes / 8 : bytes, 1);
@@ -108,9 +108,9 @@ Buffer BufferPool::Acquire(size_t bytes) {
     if (!block.memory) return nullptr;
   }
   uint8_t* start = block.memory.get();
-  return {start, [shelves = shelves_, octave, block = std::move(block)](uint8_t*) mutable {
-            Shelf& shelf = (*shelves)[block.node];
-            shelf.Put(octave, std::move(block));
+  return {start, [free_lists = free_lists_, octave, block = std::move(block)](uint8_t*) mutable {
+            FreeList& list = (*free_lists)[block.node];
+            list.Put(octave, std::move(block));
           }};
 }
 

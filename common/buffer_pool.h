@@ -34,10 +34,10 @@ class BufferPool {
   Buffer Acquire(size_t bytes);
 
  private:
-  struct Shelves;
+  struct FreeLists;
 
   Allocator allocate_;
-  std::shared_ptr<Shelves> shelves_;
+  std::shared_ptr<FreeLists> free_lists_;
 };
 
 }  // namespace feedbench

@@ -5,23 +5,15 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <absl/strings/str_replace.h>
 #include <google/protobuf/reflection.h>
 
 #include "common/text.h"
-#include "protos/setting.pb.h"
 
 namespace feedbench {
 namespace {
 
-using Field = google::protobuf::FieldDescriptor;
-
 constexpr std::string_view kNegated = "{false}";
-
-std::string OptionName(const Field& field) {
-  std::string name = "--" + SettingKey(field);
-  std::ranges::replace(name, '_', '-');
-  return name;
-}
 
 std::string Placeholder(const Field& field, const Setting& rules) {
   if (!rules.placeholder().empty()) return rules.placeholder();
@@ -35,16 +27,17 @@ std::string Placeholder(const Field& field, const Setting& rules) {
                      field.is_repeated() ? ",..." : "");
 }
 
-CLI::Option* Declare(const Field& field, std::string_view command, CLI::App& app) {
-  const Setting& rules = field.options().GetExtension(setting);
+CLI::Option* Declare(const Field& field, const Syntax& syntax, CLI::App& app) {
+  const Setting& rules = RulesOf(field);
   const std::string name = OptionName(field);
-  const std::string preset = PresetFor(command, field);
+  const auto own = syntax.presets.find(SettingKey(field));
+  const std::string& preset = own != syntax.presets.end() ? own->second : rules.preset();
   const std::string help = rules.help() + (preset.empty() ? "" : ". Default: " + preset);
   if (field.cpp_type() == Field::CPPTYPE_BOOL) {
     const std::string negation = ",--no-" + name.substr(2) + std::string(kNegated);
     return app.add_flag(rules.preset() == "true" ? name + negation : name, help);
   }
-  const char* more = TakesList(command, field) ? ",..." : "";
+  const char* more = std::ranges::count(syntax.lists, &field) > 0 ? ",..." : "";
   return app.add_option(name)
       ->description(help)
       ->type_name(Placeholder(field, rules) + more)
@@ -61,40 +54,73 @@ Status RefuseExtra(const std::string& word, const CLI::App& app) {
     for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
   }
   const std::optional<std::string> nearest = Nearest(given, names);
-  return UsageError("unknown option {}{}\nSee `{} --help`.", Printable(given),
+  return UsageError("unknown option {}{}\nSee `{} --help-all`.", Printable(given),
                     nearest ? fmt::format("; did you mean {}?", *nearest) : "", app.get_name());
+}
+
+using Declared = std::vector<std::pair<const Field*, CLI::Option*>>;
+
+std::string Help(const Syntax& syntax, bool all, const Declared& declared, CLI::App& app) {
+  size_t hidden = 0;
+  for (const auto& [field, option] : declared) {
+    const std::string& heading = field->containing_type()->options().GetExtension(help_heading);
+    if (all && !heading.empty()) option->group(heading);
+    if (all || syntax.common.empty() || std::ranges::count(syntax.common, SettingKey(*field)) > 0)
+      continue;
+    option->group("");
+    ++hidden;
+  }
+  app.footer(
+      fmt::format("Example:\n  {}{}", syntax.example,
+                  hidden > 0 ? fmt::format("\n\n--help-all shows {} more options.", hidden) : ""));
+  // CLI11 shows how a negated flag was declared.
+  return absl::StrReplaceAll(app.help(),
+                             {{std::string(kNegated), std::string(kNegated.size(), ' ')}});
 }
 
 }  // namespace
 
+Fields Only(const Fields& fields, const Keys& keys) {
+  Fields chosen;
+  for (const std::string_view key : keys) chosen.push_back(FindSetting(key, fields).value());
+  return chosen;
+}
+
+Fields AllBut(Fields fields, const Keys& keys) {
+  for (const Field* field : Only(fields, keys)) std::erase(fields, field);
+  return fields;
+}
+
+Fields operator+(Fields first, const Fields& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::string> words) {
   Arguments arguments;
+  arguments.syntax_ = syntax;
   CLI::App app(syntax.summary, "feedbench " + syntax.command);
-  app.allow_extras()->footer("Example:\n  " + syntax.example)->get_formatter()->column_width(34);
-  if (syntax.takes_scenario) {
+  app.allow_extras()->get_formatter()->column_width(34);
+  app.set_help_flag("-h,--help", "Show the usual options");
+  app.set_help_all_flag("--help-all", "Show every option");
+  if (!syntax.files.empty()) {
+    app.add_option("RESULT", arguments.files_, syntax.files)->type_name("");
+  } else if (syntax.takes_scenario) {
     app.add_option("SCENARIO", arguments.scenario_,
                    "A YAML file or a shipped scenario's name; options override it")
         ->type_name("");
   }
-  if (!syntax.files.empty())
-    app.add_option("RESULT", arguments.files_, syntax.files)->type_name("");
-  std::vector<std::pair<const Field*, const CLI::Option*>> declared;
-  for (const google::protobuf::Descriptor* message : syntax.settings) {
-    for (int i = 0; i < message->field_count(); ++i) {
-      const Field* field = message->field(i);
-      if (!CommandTakes(syntax.command, *field)) continue;
-      declared.emplace_back(field, Declare(*field, syntax.command, app));
-    }
-  }
+  Declared declared;
+  for (const Field* field : syntax.options)
+    declared.emplace_back(field, Declare(*field, syntax, app));
 
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
-    std::string& help = arguments.help_.emplace(app.help());
-    // CLI11 shows how a negated flag was declared.
-    if (const size_t at = help.find(kNegated); at != std::string::npos) {
-      help.replace(at, kNegated.size(), kNegated.size(), ' ');
-    }
+    arguments.help_ = Help(syntax, /*all=*/false, declared, app);
+    return arguments;
+  } catch (const CLI::CallForAllHelp&) {
+    arguments.help_ = Help(syntax, /*all=*/true, declared, app);
     return arguments;
   } catch (const CLI::Error& error) {
     return UsageError("{}", error.what());
@@ -114,22 +140,19 @@ StatusOr<Arguments> Arguments::Parse(const Syntax& syntax, std::span<const std::
 
 std::vector<Assignment> Arguments::For(const google::protobuf::Message& message) const {
   std::vector<Assignment> assignments;
+  const Fields fields = SettingsOf(*message.GetDescriptor());
   for (const Option& option : options_) {
-    if (option.field->containing_type() == message.GetDescriptor()) {
-      assignments.push_back(option.assignment);
-    }
+    if (std::ranges::count(fields, option.field) > 0) assignments.push_back(option.assignment);
   }
   return assignments;
 }
 
-std::vector<std::string> AsOptions(const google::protobuf::Message& message,
-                                   std::string_view command) {
+std::vector<std::string> AsOptions(const google::protobuf::Message& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<const Field*> fields;
   reflection.ListFields(message, &fields);
   std::vector<std::string> words;
   for (const Field* field : fields) {
-    if (!CommandTakes(command, *field)) continue;
     const auto add = [&](const auto& value) {
       words.push_back(fmt::format("{}={}", OptionName(*field), value));
     };

@@ -7,28 +7,27 @@
 
 #include "common/text.h"
 #include "common/units.h"
-#include "protos/setting.pb.h"
 
 namespace feedbench {
 namespace {
 
-using Field = google::protobuf::FieldDescriptor;
 using Proto = google::protobuf::Message;
 
 constexpr std::string_view kSecondsSuffix = "_seconds";
 constexpr std::string_view kRateSuffix = "_bytes_per_second";
 
-const Setting& SettingOf(const Field& field) { return field.options().GetExtension(setting); }
-
-StatusOr<const Field*> FindField(std::string_view key, const Proto& message) {
-  const std::string normal = NormalKey(key);
-  std::vector<std::string> keys;
+// Null if `message` has the field itself.
+const Field* GroupFieldOf(const Proto& message, const Field& field) {
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const Field* field = message.GetDescriptor()->field(i);
-    keys.push_back(SettingKey(*field));
-    if (normal == keys.back() || normal == field->name()) return field;
+    const Field* group = message.GetDescriptor()->field(i);
+    if (group->message_type() == field.containing_type()) return group;
   }
-  return Unknown("key", key, keys);
+  return nullptr;
+}
+
+Proto& MutableGroupOf(Proto& message, const Field& field) {
+  const Field* group = GroupFieldOf(message, field);
+  return group == nullptr ? message : *message.GetReflection()->MutableMessage(&message, group);
 }
 
 StatusOr<bool> ParseBool(std::string_view text) {
@@ -39,7 +38,7 @@ StatusOr<bool> ParseBool(std::string_view text) {
 }
 
 StatusOr<std::string> ParseString(std::string_view text, const Field& field) {
-  const Setting& rules = SettingOf(field);
+  const Setting& rules = RulesOf(field);
   if (Printable(text) != text) return UsageError("'{}' is not plain UTF-8 text", Printable(text));
   if (rules.path()) return ExpandHome(text);
   if (rules.choices().empty()) return std::string(Trim(text));
@@ -51,7 +50,7 @@ StatusOr<std::string> ParseString(std::string_view text, const Field& field) {
 
 StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, const Field& field) {
   if (field.name().ends_with("_bytes")) return ParseBytes(text);
-  if (SettingOf(field).max() > 0 && SettingOf(field).max() <= 1 && Trim(text).ends_with('%')) {
+  if (RulesOf(field).max() > 0 && RulesOf(field).max() <= 1 && Trim(text).ends_with('%')) {
     ASSIGN_OR_RETURN(const double percent, ParseNumber(text.substr(0, text.rfind('%'))));
     return percent / 100;
   }
@@ -65,12 +64,8 @@ StatusOr<double> ParseQuantity(std::string_view key, std::string_view text, cons
 }
 
 Status SetNumber(std::string_view key, std::string_view text, const Field& field, Proto& message) {
-  const StatusOr<double> parsed = ParseQuantity(key, text, field);
-  if (!parsed.ok() && text.find(',') != std::string_view::npos && TakesList("sweep", field))
-    return UsageError("{}\nTo measure several values, use `feedbench sweep`.",
-                      Message(parsed.status()));
-  ASSIGN_OR_RETURN(const double value, parsed);
-  const Setting& rules = SettingOf(field);
+  ASSIGN_OR_RETURN(const double value, ParseQuantity(key, text, field));
+  const Setting& rules = RulesOf(field);
   const double max = rules.has_max() ? rules.max() : std::numeric_limits<uint32_t>::max();
   if (value < rules.min() || value > max) {
     return UsageError("{} is outside the range from {} to {}{}", Trim(text), rules.min(), max,
@@ -96,7 +91,7 @@ Status SetNumber(std::string_view key, std::string_view text, const Field& field
 std::vector<std::string_view> ListItems(const Assignment& assignment, const Field& field) {
   std::vector<std::string_view> items;
   for (const std::string& value : assignment.values) {
-    if (SettingOf(field).path()) {
+    if (RulesOf(field).path() || RulesOf(field).verbatim()) {
       items.emplace_back(value);
     } else {
       std::ranges::copy(Split(value, ','), std::back_inserter(items));
@@ -130,14 +125,12 @@ Status SetNested(const Assignment& assignment, const Field& field, Proto& messag
 }
 
 // Of a nested message, whose other parts stay as they are.
-Status SetPart(const Assignment& assignment, Proto& message) {
-  const size_t dot = assignment.key.find('.');
-  const StatusOr<const Field*> field = FindField(assignment.key.substr(0, dot), message);
-  RETURN_IF_ERROR(Annotate(field.status(), assignment.origin));
-  if ((*field)->message_type() == nullptr)
-    return UsageError("{}: {} has no parts", assignment.origin, SettingKey(**field));
-  const Assignment part{assignment.key.substr(dot + 1), assignment.values, assignment.origin};
-  return ApplySettings({&part, 1}, *message.GetReflection()->MutableMessage(&message, *field));
+Status SetPart(const Assignment& assignment, const Field& field, Proto& message) {
+  if (field.message_type() == nullptr)
+    return UsageError("{}: {} has no parts", assignment.origin, SettingKey(field));
+  const Assignment part{assignment.key.substr(assignment.key.find('.') + 1), assignment.values,
+                        assignment.origin};
+  return ApplySettings({&part, 1}, *message.GetReflection()->MutableMessage(&message, &field));
 }
 
 Status SetField(const Assignment& assignment, const Field& field, Proto& message) {
@@ -155,7 +148,7 @@ Status SetField(const Assignment& assignment, const Field& field, Proto& message
     }
     return {};
   }
-  if (assignment.values.size() != 1 && !SettingOf(field).joined()) {
+  if (assignment.values.size() != 1 && !RulesOf(field).joined()) {
     return UsageError("takes one value");
   }
   const std::string text = Join(assignment.values, ",");
@@ -173,8 +166,10 @@ Status SetField(const Assignment& assignment, const Field& field, Proto& message
 
 }  // namespace
 
+const Setting& RulesOf(const Field& field) { return field.options().GetExtension(setting); }
+
 std::string SettingKey(const Field& field) {
-  if (!SettingOf(field).key().empty()) return SettingOf(field).key();
+  if (!RulesOf(field).key().empty()) return RulesOf(field).key();
   std::string_view name = field.name();
   for (const std::string_view suffix : {kSecondsSuffix, kRateSuffix}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
@@ -182,22 +177,32 @@ std::string SettingKey(const Field& field) {
   return std::string(name);
 }
 
-bool IsSettingOf(std::string_view command, std::string_view key, const Proto& message) {
-  const StatusOr<const Field*> field = FindField(Split(key, '.').front(), message);
-  return field.ok() && CommandTakes(command, **field);
+Fields SettingsOf(const google::protobuf::Descriptor& message) {
+  Fields fields;
+  for (int i = 0; i < message.field_count(); ++i) {
+    const Field* field = message.field(i);
+    if (field->options().HasExtension(setting)) {
+      fields.push_back(field);
+    } else {
+      std::ranges::copy(SettingsOf(*field->message_type()), std::back_inserter(fields));
+    }
+  }
+  return fields;
 }
 
-bool TakesList(std::string_view command, const Field& field) {
-  const Setting& rules = SettingOf(field);
-  if (command != "sweep" && command != "peers") return command == "net" && rules.swept();
-  return field.containing_type()->name() == "Scenario" && !field.is_repeated() && !rules.joined() &&
-         (!rules.path() || field.name() == "model") && field.cpp_type() != Field::CPPTYPE_MESSAGE &&
-         field.cpp_type() != Field::CPPTYPE_BOOL;
+StatusOr<const Field*> FindSetting(std::string_view key, const Fields& among) {
+  key = key.substr(0, key.find('.'));
+  const std::string normal = NormalKey(key);
+  std::vector<std::string> keys;
+  for (const Field* field : among) {
+    if (normal == keys.emplace_back(SettingKey(*field)) || normal == field->name()) return field;
+  }
+  return Unknown("key", key, keys);
 }
 
-bool TakesList(std::string_view command, std::string_view key, const Proto& message) {
-  const StatusOr<const Field*> field = FindField(key, message);
-  return field.ok() && TakesList(command, **field);
+const Proto& GroupOf(const Proto& message, const Field& field) {
+  const Field* group = GroupFieldOf(message, field);
+  return group == nullptr ? message : message.GetReflection()->GetMessage(message, group);
 }
 
 bool Gives(std::span<const Assignment> assignments, std::string_view key) {
@@ -206,59 +211,27 @@ bool Gives(std::span<const Assignment> assignments, std::string_view key) {
   });
 }
 
-bool CommandTakes(std::string_view command, const Field& field) {
-  const auto& commands = SettingOf(field).commands();
-  const auto lists = [&](std::string_view name) {
-    return std::find(commands.begin(), commands.end(), name) != commands.end();
-  };
-  // These vary or check a run, and so take its scenario.
-  const bool varies_run = command == "sweep" || command == "tune" || command == "plan" ||
-                          command == "validate" || command == "doctor" || command == "gpu-check" ||
-                          (command == "peers" && !SettingOf(field).unshared());
-  return commands.empty() || lists(command) ||
-         (varies_run && field.containing_type()->name() == "Scenario" && lists("run"));
-}
-
-void ApplyPresets(Proto& message, std::string_view sparing) {
-  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const Field& field = *message.GetDescriptor()->field(i);
-    // If what the user chose from a oneof has just been cleared, its default applies again.
-    const auto* oneof = field.real_containing_oneof();
-    const bool vacant = oneof != nullptr && !message.GetReflection()->HasOneof(message, oneof);
-    if (!sparing.empty() && CommandTakes(sparing, field) && !vacant) continue;
-    message.GetReflection()->ClearField(&message, &field);
-    const std::string& preset = SettingOf(field).preset();
-    if (preset.empty()) continue;
+void ApplyPresets(Proto& message) {
+  for (const Field* field : SettingsOf(*message.GetDescriptor())) {
+    const std::string& preset = RulesOf(*field).preset();
     // A test holds every preset to its field's rules.
-    SetField({.values = {preset}}, field, message).IgnoreError();
+    if (!preset.empty())
+      SetField({.values = {preset}}, *field, MutableGroupOf(message, *field)).IgnoreError();
   }
-}
-
-void ApplyOwnPresets(std::string_view command, Proto& message) {
-  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const Field& field = *message.GetDescriptor()->field(i);
-    const std::string preset = PresetFor(command, field);
-    if (!preset.empty() && preset != SettingOf(field).preset())
-      SetField({.values = {preset}}, field, message).IgnoreError();
-  }
-}
-
-std::string PresetFor(std::string_view command, const Field& field) {
-  const Setting& rules = SettingOf(field);
-  const auto own = rules.preset_for().find(std::string(command));
-  return own != rules.preset_for().end() ? own->second : rules.preset();
 }
 
 Status ApplySettings(std::span<const Assignment> assignments, Proto& message) {
   // By field, or by oneof for the fields that exclude each other.
   std::map<std::string, const Assignment*> seen;
+  const Fields fields = SettingsOf(*message.GetDescriptor());
   for (const Assignment& assignment : assignments) {
+    const StatusOr<const Field*> field = FindSetting(assignment.key, fields);
+    if (!field.ok()) return Annotate(field.status(), assignment.origin);
+    Proto& group = MutableGroupOf(message, **field);
     if (assignment.key.find('.') != std::string::npos) {
-      RETURN_IF_ERROR(SetPart(assignment, message));
+      RETURN_IF_ERROR(SetPart(assignment, **field, group));
       continue;
     }
-    const StatusOr<const Field*> field = FindField(assignment.key, message);
-    if (!field.ok()) return Annotate(field.status(), assignment.origin);
     const auto* oneof = (*field)->real_containing_oneof();
     const auto [earlier, fresh] =
         seen.emplace(oneof != nullptr ? oneof->name() : (*field)->name(), &assignment);
@@ -268,7 +241,29 @@ Status ApplySettings(std::span<const Assignment> assignments, Proto& message) {
       return UsageError("{} conflicts with {}; give one of them", assignment.origin,
                         earlier->second->origin);
     }
-    RETURN_IF_ERROR(Annotate(SetField(assignment, **field, message), assignment.origin));
+    RETURN_IF_ERROR(Annotate(SetField(assignment, **field, group), assignment.origin));
+  }
+  return {};
+}
+
+std::string OptionName(const Field& field) {
+  std::string name = "--" + SettingKey(field);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+Status CheckNeeds(const Proto& message) {
+  const Fields all = SettingsOf(*message.GetDescriptor());
+  Fields given;
+  message.GetReflection()->ListFields(message, &given);
+  for (const Field* field : given) {
+    std::vector<std::string> options;
+    bool met = RulesOf(*field).needs().empty();
+    for (const std::string& key : RulesOf(*field).needs()) {
+      options.push_back(OptionName(*FindSetting(key, all).value()));
+      met |= FindSetting(key, given).ok();
+    }
+    if (!met) return UsageError("{} needs {}", OptionName(*field), JoinWords(options, "or"));
   }
   return {};
 }

@@ -11,6 +11,7 @@
 #include <google/protobuf/message.h>
 
 #include "common/status.h"
+#include "protos/setting.pb.h"
 
 namespace feedbench {
 
@@ -25,31 +26,32 @@ struct Assignment {
   std::string origin;
 };
 
+using Field = google::protobuf::FieldDescriptor;
+using Fields = std::vector<const Field*>;
+
+const Setting& RulesOf(const Field& field);
+
 // The name that users know a field by: `batch_size`, or `step` for `step_seconds`.
-std::string SettingKey(const google::protobuf::FieldDescriptor& field);
+std::string SettingKey(const Field& field);
 
-bool IsSettingOf(std::string_view command, std::string_view key,
-                 const google::protobuf::Message& message);
+// `--batch-size`.
+std::string OptionName(const Field& field);
 
-// Whether `command` takes a list of values for it, separated by commas, and measures each.
-bool TakesList(std::string_view command, const google::protobuf::FieldDescriptor& field);
-bool TakesList(std::string_view command, std::string_view key,
-               const google::protobuf::Message& message);
+// A message's own settings, and those of its groups.
+Fields SettingsOf(const google::protobuf::Descriptor& message);
+
+// `key` is as an Assignment has it. For a part of a setting, this gives the whole.
+StatusOr<const Field*> FindSetting(std::string_view key, const Fields& among);
+
+// The message that has `field`: `message` itself, or one of its groups.
+const google::protobuf::Message& GroupOf(const google::protobuf::Message& message,
+                                         const Field& field);
 
 // Whether any of them sets `key`, or a part of it.
 bool Gives(std::span<const Assignment> assignments, std::string_view key);
 
-// Whether `command` has an option for `field`.
-bool CommandTakes(std::string_view command, const google::protobuf::FieldDescriptor& field);
-
-// Gives the fields their defaults, except those that the command `sparing` takes.
-void ApplyPresets(google::protobuf::Message& message, std::string_view sparing = "");
-
-// Gives the fields the defaults that are `command`'s own.
-void ApplyOwnPresets(std::string_view command, google::protobuf::Message& message);
-
-// The default of `field` under `command`, as a user would type it. Empty if there is none.
-std::string PresetFor(std::string_view command, const google::protobuf::FieldDescriptor& field);
+// Gives the settings their defaults.
+void ApplyPresets(google::protobuf::Message& message);
 
 // The defaults, overridden by what `given` holds.
 template <typename Options>
@@ -62,6 +64,9 @@ Options WithPresets(const Options& given) {
 
 // Overrides what `message` holds. The assignments must not contradict one another.
 Status ApplySettings(std::span<const Assignment> assignments, google::protobuf::Message& message);
+
+// Refuses a setting that is given without one that it `needs`. The message must have no groups.
+Status CheckNeeds(const google::protobuf::Message& message);
 
 // Replaces a leading `~` with the user's home folder.
 std::string ExpandHome(std::string_view path);

@@ -5,6 +5,9 @@
 #include <cstdlib>
 #include <numeric>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 namespace feedbench {
@@ -41,58 +44,34 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Moves the 26 ASCII letters that start at `from` to `to`, whatever the locale.
-std::string ShiftLetters(std::string_view text, char from, char to) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= from && c < from + 26) c = static_cast<char>(c - from + to);
-  }
-  return result;
+// Debian's Abseil has a string_view of its own. One without data would split into no parts.
+absl::string_view ForAbseil(std::string_view text) {
+  return {text.empty() ? "" : text.data(), text.size()};
 }
+std::string_view FromAbseil(absl::string_view text) { return {text.data(), text.size()}; }
 
 }  // namespace
 
-std::string Lowercase(std::string_view text) { return ShiftLetters(text, 'A', 'a'); }
+std::string Lowercase(std::string_view text) { return absl::AsciiStrToLower(ForAbseil(text)); }
 
-std::string Uppercase(std::string_view text) { return ShiftLetters(text, 'a', 'A'); }
+std::string Uppercase(std::string_view text) { return absl::AsciiStrToUpper(ForAbseil(text)); }
 
 std::string Capitalized(std::string text) {
   return text.replace(0, 1, Uppercase(text.substr(0, 1)));
 }
 
 std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+  return FromAbseil(absl::StripAsciiWhitespace(ForAbseil(text)));
 }
 
 std::vector<std::string_view> Split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
-    parts.push_back(text.substr(0, end));
-    text.remove_prefix(end + 1);
-  }
-  parts.push_back(text);
+  for (const absl::string_view part : absl::StrSplit(ForAbseil(text), separator))
+    parts.push_back(FromAbseil(part));
   return parts;
 }
 
 std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }
-
-std::string Join(std::span<const std::string> parts, std::string_view separator) {
-  std::string result;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) result += separator;
-    result += parts[i];
-  }
-  return result;
-}
-
-std::string JoinWords(std::span<const std::string> words, std::string_view conjunction) {
-  if (words.size() < 2) return Join(words, "");
-  return fmt::format("{} {} {}", Join(words.first(words.size() - 1), ", "), conjunction,
-                     words.back());
-}
 
 std::string Printable(std::string_view name) {
   std::string text;
@@ -141,10 +120,7 @@ Status Unknown(std::string_view what, std::string_view word, std::span<const std
 }
 
 std::string NormalKey(std::string_view key) {
-  std::string normal = Lowercase(Trim(key));
-  std::ranges::replace(normal, '-', '_');
-  std::ranges::replace(normal, ' ', '_');
-  return normal;
+  return absl::StrReplaceAll(Lowercase(Trim(key)), {{"-", "_"}, {" ", "_"}});
 }
 
 std::string_view WithoutByteOrderMark(std::string_view text) {

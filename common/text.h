@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "common/status.h"
 
 namespace feedbench {
@@ -32,10 +34,19 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 // Without its newline. Of a failure's message, that leaves out the remedy.
 std::string_view FirstLine(std::string_view text);
 
-std::string Join(std::span<const std::string> parts, std::string_view separator);
+// Of any range of texts.
+template <typename Texts>
+std::string Join(const Texts& texts, std::string_view separator) {
+  return fmt::to_string(fmt::join(texts, separator));
+}
 
 // "a", "a or b", "a, b or c", with `conjunction` for "or".
-std::string JoinWords(std::span<const std::string> words, std::string_view conjunction);
+template <typename Texts>
+std::string JoinWords(const Texts& words, std::string_view conjunction) {
+  if (words.size() < 2) return Join(words, "");
+  const auto last = std::prev(words.end());
+  return fmt::format("{} {} {}", fmt::join(words.begin(), last, ", "), conjunction, *last);
+}
 
 // Makes a name from users' data safe for a terminal or a proto string: control characters and
 // bytes that are not UTF-8 become \xNN.

@@ -11,6 +11,6 @@ inline constexpr int kWarmUpRoundTrips = 30;
 inline constexpr int kWarmUpStoreDelays = 30;
 
 // A window that has had too few batches may go on for so many more of each.
-inline constexpr int kWindowRoundTrips = 10;
+inline constexpr int kPeriodRoundTrips = 10;
 
 }  // namespace feedbench

@@ -1,7 +1,7 @@
 add_library(feedbench_server
-  door.cc
+  port_config.cc
   grpc_encoding.cc
-  grpc_front.cc
+  grpc_listener.cc
   grpc_stream.cc
   log.cc
   metrics.cc
@@ -10,7 +10,7 @@ add_library(feedbench_server
   service.cc
   session.cc
   stream.cc
-  tcp_front.cc
+  tcp_listener.cc
   tls_files.cc)
 target_link_libraries(feedbench_server
   PUBLIC feedbench_pipeline

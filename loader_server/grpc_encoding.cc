@@ -8,7 +8,7 @@
 #include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 grpc::ByteBuffer EncodeUncopied(const LoadReply& reply, std::span<uint8_t> chunk,
                                 const Buffer& owner) {
@@ -36,4 +36,4 @@ grpc::ByteBuffer Encode(const LoadReply& reply) {
   return message;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

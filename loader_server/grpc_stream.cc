@@ -9,7 +9,7 @@
 #include "common/units.h"
 #include "loader_server/grpc_encoding.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 constexpr size_t kDefaultChunkBytes = 2 << 20;
@@ -58,7 +58,7 @@ void GrpcStream::OnAccepted(bool ok) {
     port_.service.NoteRefusal(PeerOf(call_), status);
     return Finish(status);
   }
-  stream_.emplace(port_.service, PeerOf(call_), port_.door.blank_only);
+  stream_.emplace(port_.service, PeerOf(call_), port_.config.blank_only);
   AwaitClient();
   messages_.Read(&request_, Begin(received_));
 }
@@ -92,7 +92,7 @@ void GrpcStream::OnSent(bool ok) {
     return Finish(Cause());
   }
   if (!rest_.empty()) return SendChunk({});
-  if (shipment_) stream_->Sent(*std::exchange(shipment_, std::nullopt));
+  if (outgoing_) stream_->Sent(*std::exchange(outgoing_, std::nullopt));
   SendNext();
 }
 
@@ -105,20 +105,20 @@ void GrpcStream::SendNext() {
     return;
   }
   if (!next->ok() || !**next) return Finish(next->status());
-  const Batch& batch = shipment_.emplace(***std::move(next)).batch();
+  const pipeline::Batch& batch = outgoing_.emplace(***std::move(next)).batch();
   LoadReply first;
-  if (shipment_->offset == 0) *first.mutable_header() = batch.header;
-  if (shipment_->size < batch.header.payload_bytes()) {
+  if (outgoing_->offset == 0) *first.mutable_header() = batch.header;
+  if (outgoing_->size < batch.header.payload_bytes()) {
     Part& part = *first.mutable_part();
     part.set_step(batch.header.step());
-    part.set_offset(shipment_->offset);
+    part.set_offset(outgoing_->offset);
     part.set_payload_bytes(batch.header.payload_bytes());
   }
   if (stream_->open().plain() || batch.bytes().empty()) {
     first.set_chunk(std::string(AsText(batch.bytes())));
     return Send(Encode(first));
   }
-  rest_ = shipment_->bytes();
+  rest_ = outgoing_->bytes();
   SendChunk(std::move(first));
 }
 
@@ -128,7 +128,7 @@ void GrpcStream::SendChunk(LoadReply reply) {
   const std::span<uint8_t> chunk = rest_.first(std::min(limit, rest_.size()));
   rest_ = rest_.subspan(chunk.size());
   if (open.stamp_messages()) reply.set_sent_ns(ToNanos(Now()));
-  Send(EncodeUncopied(reply, chunk, shipment_->batch().payload));
+  Send(EncodeUncopied(reply, chunk, outgoing_->batch().payload));
 }
 
 void GrpcStream::Send(const grpc::ByteBuffer& message) {
@@ -158,7 +158,7 @@ void GrpcStream::AwaitClient() {
 void GrpcStream::OnTimer(bool /*ok*/) {
   timer_set_ = false;
   if (over_ || !awaiting_since_) return;
-  const Duration left = *awaiting_since_ + port_.door.patience - Now();
+  const Duration left = *awaiting_since_ + port_.config.patience - Now();
   if (left <= Duration()) {
     dropped_ = true;
     return call_.TryCancel();
@@ -170,7 +170,7 @@ void GrpcStream::OnTimer(bool /*ok*/) {
 Status GrpcStream::Cause() const {
   if (!dropped_) return ClientGone();
   return Error(StatusCode::kDeadlineExceeded, "the client took no data for {}",
-               FormatSeconds(ToSeconds(port_.door.patience)));
+               FormatSeconds(ToSeconds(port_.config.patience)));
 }
 
 // From "ipv4:HOST:PORT" or "ipv6:[HOST]:PORT", whose brackets newer releases escape.
@@ -181,4 +181,4 @@ std::string PeerOf(const grpc::ServerContext& call) {
   return host.substr(bracket, host.size() - 2 * bracket);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -8,10 +8,10 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_stream.h>
 
-#include "loader_server/door.h"
+#include "loader_server/port_config.h"
 #include "loader_server/stream.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // The server's end of one Load call. It has no thread and no lock: the thread that polls its
 // completion queue does all that is quick, and a pool does the rest. It destroys itself.
@@ -21,7 +21,7 @@ class GrpcStream {
 
   // What the streams of one completion queue share. It must outlive them.
   struct Port {
-    const Door& door;
+    const PortConfig& config;
     LoaderService& service;
     // They open and close sessions.
     WorkerPool::Queue& openers;
@@ -65,7 +65,7 @@ class GrpcStream {
   void SendChunk(LoadReply reply);
   void Send(const grpc::ByteBuffer& message);
   void Finish(const Status& status);
-  // The client has until the door's patience runs out to move the operation that begins now.
+  // The client has until the config's patience runs out to move the operation that begins now.
   void AwaitClient();
   Status Cause() const;
 
@@ -98,7 +98,7 @@ class GrpcStream {
   StatusOr<LoadReply> greeting_;
   bool serving_ = false;
   // The one being sent, and what is left of it.
-  std::optional<Shipment> shipment_;
+  std::optional<OutgoingPart> outgoing_;
   std::span<uint8_t> rest_;
 };
 
@@ -109,4 +109,4 @@ inline grpc::Status ToGrpc(const Status& status) {
 // The client's IP address.
 std::string PeerOf(const grpc::ServerContext& call);
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

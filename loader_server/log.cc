@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 constexpr size_t kQueuedLines = 4096;
@@ -52,4 +52,4 @@ void Log::Warn(std::string_view event, std::initializer_list<Field> fields) cons
   logger_->warn(Members(event, fields));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -12,7 +12,7 @@ class thread_pool;
 }
 }  // namespace spdlog
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // Events as lines of JSON on standard error, written by a thread of their own. If nobody reads
 // them, the oldest are dropped and the server goes on. Any number of threads may share one.
@@ -36,4 +36,4 @@ class Log {
   std::shared_ptr<spdlog::logger> logger_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -3,7 +3,7 @@
 #include "common/program.h"
 #include "loader_server/server.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 Status Serve(const std::vector<std::string>& words) {
@@ -11,11 +11,14 @@ Status Serve(const std::vector<std::string>& words) {
       .command = "serve",
       .summary = "Runs a loader server until it is interrupted.",
       .example = "feedbench serve --data train=/data/imagenet/train --listen 127.0.0.1:50051",
-      .settings = {ServeOptions::descriptor(), Scenario::descriptor()}};
+      .options = AllOf<ServeOptions>() + AllBut<DataSettings>({"data"}),
+      .common = {"data", "listen", "workers", "memory_bytes", "tls_cert", "tls_key", "token_file",
+                 "insecure", "metrics", "raw_tcp_port"},
+      .takes_scenario = false};
   ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, words));
   if (arguments.help()) return Print(*arguments.help());
   ASSIGN_OR_RETURN(const ServeOptions options, arguments.Get<ServeOptions>());
-  ASSIGN_OR_RETURN(const Scenario reading, arguments.Get<Scenario>());
+  ASSIGN_OR_RETURN(const DataSettings reading, arguments.Get<DataSettings>());
   ASSIGN_OR_RETURN(const std::unique_ptr<LoaderServer> server,
                    StartingThreads([&] { return LoaderServer::Start(options, reading); }));
 
@@ -32,6 +35,8 @@ Status Serve(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::loader_server
 
-int main(int argc, char** argv) { return feedbench::RunProgram(argc, argv, feedbench::Serve); }
+int main(int argc, char** argv) {
+  return feedbench::RunProgram(argc, argv, feedbench::loader_server::Serve);
+}

@@ -11,7 +11,7 @@
 #include "common/machine.h"
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 using prometheus::MetricFamily;
@@ -35,8 +35,9 @@ class Metrics::Families {
                         .Register(registry);
     const prometheus::Histogram::BucketBoundaries bounds = {0.001, 0.003, 0.01, 0.03, 0.1,
                                                             0.3,   1,     3,    10};
-    for (const Visit::Stage stage : {Visit::STORAGE, Visit::DECODE, Visit::NETWORK}) {
-      stages.push_back(&seconds.Add({{"stage", Lowercase(Visit::Stage_Name(stage))}}, bounds));
+    for (const StageSpan::Stage stage :
+         {StageSpan::STORAGE, StageSpan::DECODE, StageSpan::NETWORK}) {
+      stages.push_back(&seconds.Add({{"stage", Lowercase(StageSpan::Stage_Name(stage))}}, bounds));
     }
   }
 
@@ -75,7 +76,7 @@ class Metrics::Families {
   prometheus::Counter& read = Counters("feedbench_read_bytes_total", "Read from stores").Add({});
   prometheus::Counter& retries =
       Counters("feedbench_store_retries_total", "S3 requests made again").Add({});
-  // By Visit::Stage.
+  // By StageSpan::Stage.
   std::vector<prometheus::Histogram*> stages;
 };
 
@@ -108,10 +109,10 @@ void Metrics::CountBatch(const BatchHeader& header) {
   families_->sent.Increment(static_cast<double>(header.payload_bytes()));
   families_->read.Increment(static_cast<double>(header.traffic().read_bytes()));
   families_->retries.Increment(static_cast<double>(header.traffic().retries()));
-  for (const Visit& visit : header.visits()) {
-    const Instant ended = visit.stage() == Visit::NETWORK ? Now() : FromNanos(visit.ended_ns());
-    families_->stages[visit.stage()]->Observe(ToSeconds(ended - FromNanos(visit.began_ns())));
+  for (const StageSpan& span : header.stage_spans()) {
+    const Instant ended = span.stage() == StageSpan::NETWORK ? Now() : FromNanos(span.ended_ns());
+    families_->stages[span.stage()]->Observe(ToSeconds(ended - FromNanos(span.began_ns())));
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -9,7 +9,7 @@
 #include "loader_server/metrics_endpoint.h"
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // What a server has done, for Prometheus. Any number of threads may share one.
 class Metrics {
@@ -42,4 +42,4 @@ class Metrics {
   std::unique_ptr<MetricsEndpoint> endpoint_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

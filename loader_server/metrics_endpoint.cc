@@ -12,7 +12,7 @@
 #include "common/text.h"
 #include "common/thread_set.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 constexpr size_t kMostScrapes = 64;
@@ -159,4 +159,4 @@ void MetricsEndpoint::Answer(const Socket& socket) const {
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

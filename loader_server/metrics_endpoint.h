@@ -8,7 +8,7 @@
 #include "common/secrets.h"
 #include "common/socket.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // What a scrape needs. Each is empty if it is not required.
 struct ScrapeAccess {
@@ -41,4 +41,4 @@ class MetricsEndpoint {
   std::jthread acceptor_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -10,12 +10,12 @@
 #include "common/machine.h"
 #include "common/settings.h"
 #include "common/text.h"
-#include "loader_server/grpc_front.h"
-#include "loader_server/tcp_front.h"
+#include "loader_server/grpc_listener.h"
+#include "loader_server/tcp_listener.h"
 #include "pipeline/dataset/cache_control.h"
 #include "pipeline/dataset/open.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 // For what the last writes left in socket buffers.
@@ -48,15 +48,15 @@ StatusOr<std::vector<Offer>> ParseOffers(const ServeOptions& options) {
   return offers;
 }
 
-std::string AccessWords(const Door& door) {
-  const char* transport = !door.tls ? "plain" : door.tls->mutual() ? "mutual TLS" : "TLS";
-  return fmt::format("{}{}", transport, door.token.empty() ? "" : " with a token");
+std::string AccessWords(const PortConfig& config) {
+  const char* transport = !config.tls ? "plain" : config.tls->mutual() ? "mutual TLS" : "TLS";
+  return fmt::format("{}{}", transport, config.token.empty() ? "" : " with a token");
 }
 
 // As they are now.
-ScrapeAccess ScrapeAccessOf(const Door& door) {
-  const TlsFiles::Contents tls = door.tls ? door.tls->contents() : TlsFiles::Contents();
-  return {tls.identity, tls.authorities, door.token};
+ScrapeAccess ScrapeAccessOf(const PortConfig& config) {
+  const TlsFiles::Contents tls = config.tls ? config.tls->contents() : TlsFiles::Contents();
+  return {tls.identity, tls.authorities, config.token};
 }
 
 Limits LimitsOf(const ServeOptions& options) {
@@ -69,28 +69,29 @@ Limits LimitsOf(const ServeOptions& options) {
 }  // namespace
 
 StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& options,
-                                                            Scenario reading) {
+                                                            DataSettings reading) {
   std::unique_ptr<LoaderServer> server(new LoaderServer(options));
   // Before indexing, which can take minutes.
-  ASSIGN_OR_RETURN(const Door door, Door::Main(options, server->log_));
-  RETURN_IF_ERROR(Socket::Listen(door.address).status());
+  ASSIGN_OR_RETURN(const PortConfig config, PortConfig::Main(options, server->log_));
+  RETURN_IF_ERROR(Socket::Listen(config.address).status());
   if (!options.metrics().empty()) {
     const StatusOr<Address> address = Address::Parse(options.metrics());
     RETURN_IF_ERROR(Annotate(address.status(), "--metrics"));
     server->metrics_address_ = *address;
     const StatusOr<ScrapeAccess> access =
-        ScrapeAccess::At(*address, ScrapeAccessOf(door), options.insecure());
+        ScrapeAccess::At(*address, ScrapeAccessOf(config), options.insecure());
     RETURN_IF_ERROR(Annotate(access.status(), "--metrics"));
     server->metrics_use_tls_ = !access->identity.key.empty();
   }
 
-  ASSIGN_OR_RETURN(std::vector<Dataset> datasets, server->OpenDatasets(std::move(reading)));
+  ASSIGN_OR_RETURN(std::vector<pipeline::Dataset> datasets,
+                   server->OpenDatasets(std::move(reading)));
   server->service_ = std::make_unique<LoaderService>(std::move(datasets), LimitsOf(options),
                                                      server->log_, server->storage_link_.get());
-  RETURN_IF_ERROR(server->OpenPorts(door));
+  RETURN_IF_ERROR(server->OpenPorts(config));
   if (server->storage_link_) server->storage_link_->ScheduleFaults(Now());
   server->log_.Info("listening", {{"address", server->address_.ToString()},
-                                  {"access", AccessWords(door)},
+                                  {"access", AccessWords(config)},
                                   {"version", Version()}});
   return server;
 }
@@ -98,15 +99,15 @@ StatusOr<std::unique_ptr<LoaderServer>> LoaderServer::Start(const ServeOptions& 
 void LoaderServer::Drain() {
   const Instant deadline = Now() + FromSeconds(options_.drain_seconds());
   log_.Info("draining");
-  for (const std::unique_ptr<Front>& front : fronts_) front->ReportUnhealthy();
+  for (const std::unique_ptr<Listener>& listener : listeners_) listener->ReportUnhealthy();
   const size_t cut_off = service_->Drain(deadline);
-  for (const std::unique_ptr<Front>& front : fronts_) {
-    front->Close(std::clamp<Duration>(deadline - Now(), {}, kLastBytesTime));
+  for (const std::unique_ptr<Listener>& listener : listeners_) {
+    listener->Close(std::clamp<Duration>(deadline - Now(), {}, kLastBytesTime));
   }
   log_.Info("stopped", {{"sessions_cut_off", static_cast<double>(cut_off)}});
 }
 
-StatusOr<std::vector<Dataset>> LoaderServer::OpenDatasets(Scenario reading) {
+StatusOr<std::vector<pipeline::Dataset>> LoaderServer::OpenDatasets(DataSettings reading) {
   ASSIGN_OR_RETURN(const std::vector<Offer> offers, ParseOffers(options_));
   if (reading.has_index() && offers.size() != 1)
     return UsageError("--index needs exactly one --data");
@@ -114,13 +115,14 @@ StatusOr<std::vector<Dataset>> LoaderServer::OpenDatasets(Scenario reading) {
     RETURN_IF_ERROR(Annotate(ResolveLink(*reading.mutable_storage_link()), "--storage-link"));
     ASSIGN_OR_RETURN(storage_link_, LinkEmulator::Start(reading.storage_link()));
   }
-  std::vector<Dataset> datasets;
+  std::vector<pipeline::Dataset> datasets;
   for (const Offer& offer : offers) {
     reading.set_data(offer.url);
-    ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(reading, Progress()));
-    if (storage_link_) RETURN_IF_ERROR(ReadThrough(*storage_link_, reading, dataset).status());
+    ASSIGN_OR_RETURN(pipeline::Dataset dataset, pipeline::OpenDataset(reading, Progress()));
+    if (storage_link_)
+      RETURN_IF_ERROR(pipeline::ReadThrough(*storage_link_, reading, dataset).status());
     // So that the first client does not wait for it.
-    RETURN_IF_ERROR(PrepareCache(dataset).status());
+    RETURN_IF_ERROR(pipeline::PrepareCache(dataset).status());
     dataset.summary.set_name(offer.name);
     datasets.push_back(std::move(dataset));
   }
@@ -128,33 +130,34 @@ StatusOr<std::vector<Dataset>> LoaderServer::OpenDatasets(Scenario reading) {
 }
 
 // The main one last, so that the first client learns of the others.
-Status LoaderServer::OpenPorts(const Door& door) {
+Status LoaderServer::OpenPorts(const PortConfig& config) {
   ServerDescription ports;
   const std::string ticket = fmt::format("{:016x}{:016x}", RandomId(), RandomId());
   if (options_.has_raw_tcp_port() || options_.has_plain_port()) ports.set_ticket(ticket);
   if (options_.has_raw_tcp_port()) {
     ASSIGN_OR_RETURN(
-        auto front,
-        StartTcpFront(door.ForBlankBatches(options_.raw_tcp_port(), ticket), *service_));
-    ports.set_raw_tcp_port(fronts_.emplace_back(std::move(front))->port());
+        auto listener,
+        StartTcpListener(config.ForBlankBatches(options_.raw_tcp_port(), ticket), *service_));
+    ports.set_raw_tcp_port(listeners_.emplace_back(std::move(listener))->port());
   }
   if (options_.has_plain_port()) {
     ASSIGN_OR_RETURN(
-        auto front, StartGrpcFront(door.ForBlankBatches(options_.plain_port(), ticket), *service_));
-    ports.set_plain_port(fronts_.emplace_back(std::move(front))->port());
+        auto listener,
+        StartGrpcListener(config.ForBlankBatches(options_.plain_port(), ticket), *service_));
+    ports.set_plain_port(listeners_.emplace_back(std::move(listener))->port());
   }
   service_->Advertise(ports);
   if (metrics_address_) {
     const StatusOr<uint16_t> port =
-        service_->metrics().Expose(*metrics_address_, [door, guarded = metrics_use_tls_] {
-          return guarded ? ScrapeAccessOf(door) : ScrapeAccess();
+        service_->metrics().Expose(*metrics_address_, [config, guarded = metrics_use_tls_] {
+          return guarded ? ScrapeAccessOf(config) : ScrapeAccess();
         });
     RETURN_IF_ERROR(Annotate(port.status(), "--metrics"));
     metrics_address_->port = *port;
   }
-  ASSIGN_OR_RETURN(auto front, StartGrpcFront(door, *service_));
-  address_ = {door.address.host, fronts_.emplace_back(std::move(front))->port()};
+  ASSIGN_OR_RETURN(auto listener, StartGrpcListener(config, *service_));
+  address_ = {config.address.host, listeners_.emplace_back(std::move(listener))->port()};
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -4,13 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "loader_server/door.h"
-#include "loader_server/front.h"
+#include "loader_server/listener.h"
+#include "loader_server/port_config.h"
 #include "loader_server/service.h"
+#include "protos/data_settings.pb.h"
 #include "protos/options.pb.h"
-#include "protos/scenario.pb.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // A running loader server. Destroying it ends every stream.
 class LoaderServer {
@@ -18,7 +18,7 @@ class LoaderServer {
   // Returns once the datasets are indexed and the ports are open.
   // Each dataset is opened as `reading` says, with its own URL.
   static StatusOr<std::unique_ptr<LoaderServer>> Start(const ServeOptions& options,
-                                                       Scenario reading = {});
+                                                       DataSettings reading = {});
 
   // With the ports that were picked, if the options left that open.
   const Address& address() const { return address_; }
@@ -34,8 +34,8 @@ class LoaderServer {
   explicit LoaderServer(const ServeOptions& options)
       : options_(options), log_(options.log_level()) {}
 
-  StatusOr<std::vector<Dataset>> OpenDatasets(Scenario reading);
-  Status OpenPorts(const Door& door);
+  StatusOr<std::vector<pipeline::Dataset>> OpenDatasets(DataSettings reading);
+  Status OpenPorts(const PortConfig& config);
 
   const ServeOptions options_;
   const Log log_;
@@ -44,7 +44,7 @@ class LoaderServer {
   bool metrics_use_tls_ = false;
   std::unique_ptr<LinkEmulator> storage_link_;
   std::unique_ptr<LoaderService> service_;
-  std::vector<std::unique_ptr<Front>> fronts_;
+  std::vector<std::unique_ptr<Listener>> listeners_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -10,7 +10,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 // So that whoever overhears a ticket cannot crowd trainers out, the ports for blank batches have
@@ -25,8 +25,8 @@ uint64_t RandomId() {
   return uint64_t{entropy()} << 32 | entropy();
 }
 
-LoaderService::LoaderService(std::vector<Dataset> datasets, const Limits& limits, const Log& log,
-                             const LinkEmulator* storage_link)
+LoaderService::LoaderService(std::vector<pipeline::Dataset> datasets, const Limits& limits,
+                             const Log& log, const LinkEmulator* storage_link)
     : datasets_(std::move(datasets)),
       max_clients_(limits.clients),
       instance_(RandomId()),
@@ -35,8 +35,8 @@ LoaderService::LoaderService(std::vector<Dataset> datasets, const Limits& limits
       memory_(limits.memory_bytes),
       threads_(limits.workers) {
   *description_.mutable_host() = DescribeHost("server");
-  for (const Dataset& dataset : datasets_) *description_.add_datasets() = dataset.summary;
-  description_.set_pipeline_version(kPipelineVersion);
+  for (const pipeline::Dataset& dataset : datasets_) *description_.add_datasets() = dataset.summary;
+  description_.set_pipeline_version(pipeline::kPipelineVersion);
   description_.set_workers(limits.workers);
   description_.set_memory_budget_bytes(limits.memory_bytes);
   description_.set_instance(instance_);
@@ -67,7 +67,8 @@ ServerDescription LoaderService::Describe(const DescribeRequest& request, const 
 }
 
 StatusOr<DatasetSummary> LoaderService::Describe(const SelectRequest& request) const {
-  ASSIGN_OR_RETURN(const Dataset dataset, Selected(request.dataset(), request.selection()));
+  ASSIGN_OR_RETURN(const pipeline::Dataset dataset,
+                   Selected(request.dataset(), request.selection()));
   return dataset.summary;
 }
 
@@ -97,7 +98,7 @@ StatusOr<LoaderService::Membership> LoaderService::OpenSession(const Open& open,
   std::unique_lock lock(mutex_);
   RETURN_IF_ERROR(CheckRoom(guest));
   lock.unlock();
-  ASSIGN_OR_RETURN(std::optional<Dataset> dataset, DatasetOf(open));
+  ASSIGN_OR_RETURN(std::optional<pipeline::Dataset> dataset, DatasetOf(open));
   ASSIGN_OR_RETURN(std::shared_ptr<Session> session, StartingThreads([&] {
                      return Session::Create(open, std::move(dataset), threads_, memory_,
                                             guest && !datasets_.empty() ? kGuestShare : 1);
@@ -129,13 +130,14 @@ StatusOr<LoaderService::Membership> LoaderService::JoinSession(uint64_t id) {
                "If a load balancer spreads connections over servers, pass --connections 1.");
 }
 
-StatusOr<std::optional<Dataset>> LoaderService::DatasetOf(const Open& open) const {
-  if (open.pipeline_version() != 0 && open.pipeline_version() != kPipelineVersion) {
+StatusOr<std::optional<pipeline::Dataset>> LoaderService::DatasetOf(const Open& open) const {
+  if (open.pipeline_version() != 0 && open.pipeline_version() != pipeline::kPipelineVersion) {
     return Error(StatusCode::kFailedPrecondition,
                  "it runs feedbench {}, whose batches differ from the client's", Version());
   }
-  if (open.order().scope() == Order::BLANK) return std::nullopt;
-  ASSIGN_OR_RETURN(Dataset dataset, Selected(open.dataset(), open.order().recipe().selection()));
+  if (open.order().scope() == BatchSpec::BLANK) return std::nullopt;
+  ASSIGN_OR_RETURN(pipeline::Dataset dataset,
+                   Selected(open.dataset(), open.order().recipe().selection()));
   if (open.fingerprint().empty() || open.fingerprint() == dataset.summary.fingerprint()) {
     return dataset;
   }
@@ -143,11 +145,11 @@ StatusOr<std::optional<Dataset>> LoaderService::DatasetOf(const Open& open) cons
                "its dataset '{}' is not the one that the run began with", dataset.summary.name());
 }
 
-StatusOr<Dataset> LoaderService::Selected(const std::string& name,
-                                          const Selection& selection) const {
-  for (const Dataset& dataset : datasets_) {
+StatusOr<pipeline::Dataset> LoaderService::Selected(const std::string& name,
+                                                    const Selection& selection) const {
+  for (const pipeline::Dataset& dataset : datasets_) {
     if (dataset.summary.name() == name || (name.empty() && datasets_.size() == 1))
-      return Select(dataset, selection);
+      return pipeline::Select(dataset, selection);
   }
   return Error(StatusCode::kNotFound, "the server offers no dataset named '{}'",
                Printable(name.substr(0, 100)));
@@ -173,4 +175,4 @@ Status LoaderService::CheckRoom(bool guest) {
                Counted(static_cast<double>(limit), "client"));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

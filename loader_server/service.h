@@ -16,7 +16,7 @@
 #include "loader_server/session.h"
 #include "protos/loader.pb.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 struct Limits {
   size_t workers = 1;
@@ -29,7 +29,7 @@ class LoaderService {
  public:
   // Each dataset's summary has a name of its own. The log, and the storage link if there is one,
   // must outlive the service.
-  LoaderService(std::vector<Dataset> datasets, const Limits& limits, const Log& log,
+  LoaderService(std::vector<pipeline::Dataset> datasets, const Limits& limits, const Log& log,
                 const LinkEmulator* storage_link);
 
   // Adds to its description.
@@ -56,21 +56,21 @@ class LoaderService {
 
   StatusOr<Membership> OpenSession(const Open& open, bool guest);
   StatusOr<Membership> JoinSession(uint64_t id);
-  StatusOr<std::optional<Dataset>> DatasetOf(const Open& open) const;
-  StatusOr<Dataset> Selected(const std::string& name, const Selection& selection) const;
+  StatusOr<std::optional<pipeline::Dataset>> DatasetOf(const Open& open) const;
+  StatusOr<pipeline::Dataset> Selected(const std::string& name, const Selection& selection) const;
   Metrics::Levels Levels();
 
   // These need `mutex_`.
   void ForgetEnded();
   Status CheckRoom(bool guest);
 
-  const std::vector<Dataset> datasets_;
+  const std::vector<pipeline::Dataset> datasets_;
   const size_t max_clients_;
   const uint64_t instance_;
   const Log& log_;
   const LinkEmulator* const storage_link_;
   MemoryBudget memory_;
-  LoaderThreads threads_;
+  pipeline::LoaderThreads threads_;
   EnergyMeter energy_;
   std::atomic<uint64_t> sessions_opened_ = 0;
   std::atomic<uint32_t> streams_ = 0;
@@ -92,4 +92,4 @@ inline Status BlankOnly() {
   return Error(StatusCode::kPermissionDenied, "this port sends only blank batches");
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

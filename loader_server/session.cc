@@ -7,7 +7,7 @@
 #include "common/units.h"
 #include "pipeline/read_sizes.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 constexpr uint64_t kMaxOutstandingBatches = 1 << 16;
@@ -15,31 +15,33 @@ constexpr uint32_t kMaxChunkBytes = 64 << 20;
 constexpr uint32_t kLeastPartBytes = 1024;
 constexpr uint64_t kMaxPlainBatchBytes = 2'000'000'000;
 
-bool IsCut(const Dataset& dataset, const Order& order) {
-  return dataset.summary.opaque() && order.recipe().cut_bytes() > 0;
+bool IsCut(const pipeline::Dataset& dataset, const BatchSpec& spec) {
+  return dataset.summary.opaque() && spec.recipe().cut_bytes() > 0;
 }
 
 // A decoded batch has the stored bytes that it is made from, and a plain one is copied twice.
-uint64_t OverheadBytes(const Open& open, const Dataset* dataset) {
-  const Order& order = open.order();
-  if (dataset == nullptr) return open.plain() ? 2 * order.blank_bytes() : 0;
-  if (IsCut(*dataset, order)) return 0;
-  const bool as_stored = dataset->summary.opaque() || order.recipe().payload() == Recipe::ENCODED;
-  const uint64_t stored = UsualBufferBytes(dataset->summary, order.recipe());
-  return as_stored ? stored - std::min(stored, ExpectedBatchBytes(&dataset->summary, order))
-                   : stored;
+uint64_t OverheadBytes(const Open& open, const pipeline::Dataset* dataset) {
+  const BatchSpec& spec = open.order();
+  if (dataset == nullptr) return open.plain() ? 2 * spec.blank_bytes() : 0;
+  if (IsCut(*dataset, spec)) return 0;
+  const bool as_stored = dataset->summary.opaque() || spec.recipe().payload() == Recipe::ENCODED;
+  const uint64_t stored = pipeline::UsualBufferBytes(dataset->summary, spec.recipe());
+  return as_stored
+             ? stored - std::min(stored, pipeline::ExpectedBatchBytes(&dataset->summary, spec))
+             : stored;
 }
 
 }  // namespace
 
-Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory,
+Session::Session(const Open& open, std::optional<pipeline::Dataset> dataset, MemoryBudget& memory,
                  double memory_share)
     : open_(open),
       dataset_(std::move(dataset)),
-      reading_bytes_(dataset_ ? LeastReadingMemory(*dataset_, open.order()) : 0),
+      reading_bytes_(dataset_ ? pipeline::LeastReadingMemory(*dataset_, open.order()) : 0),
       claim_(memory, memory_share),
       overhead_bytes_(OverheadBytes(open, this->dataset())),
-      payload_bytes_(ExpectedBatchBytes(dataset_ ? &dataset_->summary : nullptr, open.order())),
+      payload_bytes_(
+          pipeline::ExpectedBatchBytes(dataset_ ? &dataset_->summary : nullptr, open.order())),
       buffers_([this](size_t bytes) -> Buffer {
         // Untransformed images can be far larger than expected.
         std::unique_lock lock(mutex_);
@@ -51,24 +53,26 @@ Session::Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget&
         return dataset_ ? AllocateUntouched(bytes) : AllocateResident(bytes);
       }) {}
 
-StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open, std::optional<Dataset> dataset,
-                                                   LoaderThreads& threads, MemoryBudget& memory,
-                                                   double memory_share) {
-  RETURN_IF_ERROR(CheckOrder(open.order()));
+StatusOr<std::shared_ptr<Session>> Session::Create(const Open& open,
+                                                   std::optional<pipeline::Dataset> dataset,
+                                                   pipeline::LoaderThreads& threads,
+                                                   MemoryBudget& memory, double memory_share) {
+  RETURN_IF_ERROR(pipeline::CheckBatchSpec(open.order()));
   if (open.chunk_bytes() > kMaxChunkBytes) return UsageError("a chunk may be at most 64 MiB");
   if (open.part_bytes() > 0 && (open.part_bytes() < kLeastPartBytes || open.plain()))
     return UsageError("a part must be at least 1 KiB, and plain messages have none");
-  if (open.plain() &&
-      (open.order().scope() != Order::BLANK || open.order().blank_bytes() > kMaxPlainBatchBytes)) {
+  if (open.plain() && (open.order().scope() != BatchSpec::BLANK ||
+                       open.order().blank_bytes() > kMaxPlainBatchBytes)) {
     return UsageError("plain messages carry only blank batches of at most 2 GB");
   }
   std::shared_ptr<Session> session(new Session(open, std::move(dataset), memory, memory_share));
   RETURN_IF_ERROR(session->ClaimMemory(1));
   ASSIGN_OR_RETURN(
       session->pipeline_,
-      StartPipeline(
-          session->dataset(), open.order(), {session->credit_, threads, memory, session->buffers_},
-          Throttled(open.order().network_limit(), std::bind_front(&Session::Take, session.get()))));
+      pipeline::StartPipeline(session->dataset(), open.order(),
+                              {session->credit_, threads, memory, session->buffers_},
+                              pipeline::Throttled(open.order().network_limit(),
+                                                  std::bind_front(&Session::Take, session.get()))));
   return session;
 }
 
@@ -92,16 +96,16 @@ void Session::Drain() {
   if (released_ == granted_) credit_.Close();
 }
 
-void Session::Take(NextBatch made) {
+void Session::Take(pipeline::NextBatch made) {
   const std::scoped_lock lock(mutex_);
   if (end_) return;
-  const NextBatch& next = made_.emplace_back(std::move(made));
-  Wake(IsBatch(next) ? PartsIn(**next) : SIZE_MAX);
+  const pipeline::NextBatch& next = made_.emplace_back(std::move(made));
+  Wake(pipeline::IsBatch(next) ? PartsIn(**next) : SIZE_MAX);
 }
 
 std::optional<NextShipment> Session::TryNext(const std::function<void()>& wake) {
   const std::scoped_lock lock(mutex_);
-  if (!end_ && !leaving_ && !made_.empty() && !IsBatch(made_.front()))
+  if (!end_ && !leaving_ && !made_.empty() && !pipeline::IsBatch(made_.front()))
     end_ = EndOf(made_.front().status());
   if (end_) return {end_->ok() ? NextShipment(std::nullopt) : *end_};
   if (leaving_ || !made_.empty()) return {TakePart()};
@@ -109,28 +113,30 @@ std::optional<NextShipment> Session::TryNext(const std::function<void()>& wake) 
   return std::nullopt;
 }
 
-uint64_t Session::PartsIn(const Batch& batch) const {
+uint64_t Session::PartsIn(const pipeline::Batch& batch) const {
   return open_.part_bytes() > 0 ? batch.header.payload_bytes() / open_.part_bytes() + 1 : 1;
 }
 
-Shipment Session::TakePart() {
+OutgoingPart Session::TakePart() {
   if (!leaving_) {
-    leaving_ = std::make_shared<Shipment::Whole>(Shipment::Whole{**std::move(made_.front())});
+    leaving_ =
+        std::make_shared<OutgoingPart::Whole>(OutgoingPart::Whole{**std::move(made_.front())});
     made_.pop_front();
     Stamp(leaving_->batch);
   }
   const uint64_t left = leaving_->batch.header.payload_bytes() - leaving_->taken_bytes;
-  Shipment shipment{leaving_, leaving_->taken_bytes,
-                    open_.part_bytes() > 0 ? std::min<uint64_t>(left, open_.part_bytes()) : left};
-  leaving_->taken_bytes += shipment.size;
-  if (shipment.size == left) {
+  OutgoingPart outgoing{
+      leaving_, leaving_->taken_bytes,
+      open_.part_bytes() > 0 ? std::min<uint64_t>(left, open_.part_bytes()) : left};
+  leaving_->taken_bytes += outgoing.size;
+  if (outgoing.size == left) {
     leaving_.reset();
     ++shipped_;
   }
-  return shipment;
+  return outgoing;
 }
 
-void Session::Stamp(Batch& batch) {
+void Session::Stamp(pipeline::Batch& batch) {
   batch.header.set_server_cpu_seconds(usage_.Get().cpu_seconds());
   if (Now() >= resident_due_) {
     resident_bytes_ = ResidentBytes();
@@ -138,7 +144,7 @@ void Session::Stamp(Batch& batch) {
   }
   batch.header.set_server_resident_bytes(resident_bytes_);
   batch.header.set_credit_held_back(released_ < granted_);
-  batch.Leave(Visit::NETWORK, Now());
+  batch.Leave(StageSpan::NETWORK, Now());
 }
 
 void Session::Wake(size_t streams) {
@@ -148,10 +154,10 @@ void Session::Wake(size_t streams) {
   }
 }
 
-bool Session::Sent(const Shipment& shipment) {
+bool Session::Sent(const OutgoingPart& outgoing) {
   std::unique_lock lock(mutex_);
-  Shipment::Whole& whole = *shipment.whole;
-  whole.sent_bytes += shipment.size;
+  OutgoingPart::Whole& whole = *outgoing.whole;
+  whole.sent_bytes += outgoing.size;
   if (whole.sent_bytes < whole.batch.header.payload_bytes()) return false;
   // Its buffer is free for the batch that this makes room for.
   whole.batch.payload.reset();
@@ -189,7 +195,7 @@ Status Session::Assign(const LoadRequest& request) {
   if (closing_) return {};
   const Steps& steps = open_.order().steps();
   for (const uint64_t step : request.steps()) {
-    if (!steps.assigned() || !PositionOf(steps, step)) {
+    if (!steps.assigned() || !pipeline::PositionOf(steps, step)) {
       return UsageError("step {} is not one that the order leaves to be assigned", step);
     }
   }
@@ -240,4 +246,4 @@ Status Session::ClaimMemory(uint64_t outstanding, double share) {
                FormatBytes(static_cast<double>(bytes)));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -10,22 +10,22 @@
 #include "pipeline/pipeline.h"
 #include "protos/loader.pb.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // To a client, UNAVAILABLE means that it may ask again, here or elsewhere.
 inline Status ClientGone() { return absl::UnavailableError("a stream of the session was lost"); }
 inline Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
 // What one stream sends in one go: a batch, or a part of one.
-struct Shipment {
+struct OutgoingPart {
   struct Whole {
-    Batch batch;
+    pipeline::Batch batch;
     // These need the session's mutex.
     uint64_t taken_bytes = 0;
     uint64_t sent_bytes = 0;
   };
 
-  const Batch& batch() const { return whole->batch; }
+  const pipeline::Batch& batch() const { return whole->batch; }
   std::span<uint8_t> bytes() const { return batch().bytes().subspan(offset, size); }
 
   std::shared_ptr<Whole> whole;
@@ -34,15 +34,16 @@ struct Shipment {
 };
 
 // Nothing at the end of the session.
-using NextShipment = StatusOr<std::optional<Shipment>>;
+using NextShipment = StatusOr<std::optional<OutgoingPart>>;
 
 // One trainer's pipeline, shared by the streams that carry its batches. Any number of threads may
 // share one.
 class Session {
  public:
-  static StatusOr<std::shared_ptr<Session>> Create(const Open& open, std::optional<Dataset> dataset,
-                                                   LoaderThreads& threads, MemoryBudget& memory,
-                                                   double memory_share);
+  static StatusOr<std::shared_ptr<Session>> Create(const Open& open,
+                                                   std::optional<pipeline::Dataset> dataset,
+                                                   pipeline::LoaderThreads& threads,
+                                                   MemoryBudget& memory, double memory_share);
 
   const Open& open() const { return open_; }
 
@@ -62,7 +63,7 @@ class Session {
   // must neither wait nor use the session.
   std::optional<NextShipment> TryNext(const std::function<void()>& wake);
   // One of those has left the server. True if its whole batch now has, and is without its payload.
-  bool Sent(const Shipment& shipment);
+  bool Sent(const OutgoingPart& outgoing);
 
   // No effect on a session that has ended.
   void Fail(const Status& reason);
@@ -72,26 +73,26 @@ class Session {
   Status end();
 
  private:
-  Session(const Open& open, std::optional<Dataset> dataset, MemoryBudget& memory,
+  Session(const Open& open, std::optional<pipeline::Dataset> dataset, MemoryBudget& memory,
           double memory_share);
 
-  const Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
+  const pipeline::Dataset* dataset() const { return dataset_ ? &*dataset_ : nullptr; }
 
-  void Take(NextBatch made);
+  void Take(pipeline::NextBatch made);
 
   // These need `mutex_`.
-  void Stamp(Batch& batch);
+  void Stamp(pipeline::Batch& batch);
   void Wake(size_t streams);
   Status Assign(const LoadRequest& request);
   Status ReleaseCredit();
   Status ClaimMemory(uint64_t outstanding, double share = 1);
   Status EndOf(const Status& source) const;
-  uint64_t PartsIn(const Batch& batch) const;
-  Shipment TakePart();
+  uint64_t PartsIn(const pipeline::Batch& batch) const;
+  OutgoingPart TakePart();
 
   const Open open_;
   // Empty for blank batches.
-  const std::optional<Dataset> dataset_;
+  const std::optional<pipeline::Dataset> dataset_;
   const uint64_t reading_bytes_;
 
   std::mutex mutex_;
@@ -110,17 +111,17 @@ class Session {
   bool draining_ = false;
   std::optional<Status> end_;
   // What the pipeline has made, and the streams that wait for it.
-  std::deque<NextBatch> made_;
-  std::shared_ptr<Shipment::Whole> leaving_;
+  std::deque<pipeline::NextBatch> made_;
+  std::shared_ptr<OutgoingPart::Whole> leaving_;
   std::deque<const std::function<void()>*> waiting_;
 
-  Credit credit_;
+  pipeline::Credit credit_;
   BufferPool buffers_;
   // The process's, which are too slow to look up for every batch.
   RecentUsage usage_;
   uint64_t resident_bytes_ = 0;
   Instant resident_due_;
-  std::unique_ptr<Producer> pipeline_;
+  std::unique_ptr<pipeline::Producer> pipeline_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

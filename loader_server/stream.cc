@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 Stream::Stream(LoaderService& service, std::string peer, bool blank_only)
     : service_(service), peer_(std::move(peer)), blank_only_(blank_only) {
@@ -37,7 +37,7 @@ Status Stream::Enter(const NextRequest& first, LoadReply& greeting) {
   RETURN_IF_ERROR(first.status());
   const LoadRequest request = first->value_or(LoadRequest());
   const auto allowed = [this](const Open& open) {
-    return !blank_only_ || open.order().scope() == Order::BLANK ? Status() : BlankOnly();
+    return !blank_only_ || open.order().scope() == BatchSpec::BLANK ? Status() : BlankOnly();
   };
   if (!request.has_open() && !request.has_join())
     return UsageError("a stream's first request must open or join a session");
@@ -62,8 +62,8 @@ bool Stream::Receive(const NextRequest& request) {
   return false;
 }
 
-void Stream::Sent(const Shipment& shipment) {
-  if (session_->Sent(shipment)) service_.metrics_.CountBatch(shipment.batch().header);
+void Stream::Sent(const OutgoingPart& outgoing) {
+  if (session_->Sent(outgoing)) service_.metrics_.CountBatch(outgoing.batch().header);
 }
 
 void Stream::LogEnd() {
@@ -85,4 +85,4 @@ void Stream::LogEnd() {
                                         {"reason", Message(end)}});
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

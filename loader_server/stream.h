@@ -7,7 +7,7 @@
 
 #include "loader_server/service.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // Empty once the client has closed its side or the stream has ended.
 using NextRequest = StatusOr<std::optional<LoadRequest>>;
@@ -32,7 +32,7 @@ class Stream {
   std::optional<NextShipment> TryNext(const std::function<void()>& wake) {
     return session_->TryNext(wake);
   }
-  void Sent(const Shipment& shipment);
+  void Sent(const OutgoingPart& outgoing);
   void Fail(const Status& reason) { session_->Fail(reason); }
 
  private:
@@ -48,4 +48,4 @@ class Stream {
   const Instant began_ = Now();
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 StatusOr<std::shared_ptr<TlsFiles>> TlsFiles::Open(const ServeOptions& options, const Log& log) {
   if (options.tls_cert().empty() && options.tls_key().empty()) {
@@ -60,4 +60,4 @@ void TlsFiles::Watch(const Log& log, const std::stop_token& stop) {
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

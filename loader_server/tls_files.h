@@ -10,7 +10,7 @@
 #include "loader_server/log.h"
 #include "protos/options.pb.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // A server's certificate, key and client authorities, as they were last found whole and matching.
 // It looks at the user's files every second, so a renewal needs no restart, and one that is half
@@ -50,4 +50,4 @@ class TlsFiles {
   std::jthread watcher_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -12,7 +12,7 @@
 #include "common/units.h"
 #include "pipeline/random.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint64_t kAlignment = 64;
@@ -88,11 +88,11 @@ void Batch::ClearGaps() const {
   }
 }
 
-void Batch::Leave(Visit::Stage stage, Instant began) {
-  Visit& visit = *header.add_visits();
-  visit.set_stage(stage);
-  visit.set_began_ns(ToNanos(began));
-  visit.set_ended_ns(ToNanos(Now()));
+void Batch::Leave(StageSpan::Stage stage, Instant began) {
+  StageSpan& span = *header.add_stage_spans();
+  span.set_stage(stage);
+  span.set_began_ns(ToNanos(began));
+  span.set_ended_ns(ToNanos(Now()));
 }
 
 void AddBoxTensors(const BoxLists& lists, Batch& batch) {
@@ -154,8 +154,8 @@ Status CheckHeader(const BatchHeader& header) {
                    Printable(tensor.name()));
     }
   }
-  for (const Visit& visit : header.visits()) {
-    if (!Visit::Stage_IsValid(visit.stage())) {
+  for (const StageSpan& span : header.stage_spans()) {
+    if (!StageSpan::Stage_IsValid(span.stage())) {
       return Error(StatusCode::kDataLoss, "a batch's timeline has an unknown stage");
     }
   }
@@ -172,4 +172,4 @@ uint64_t HashBatch(const Batch& batch, const Schedule& schedule, uint64_t rank) 
   return hash;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

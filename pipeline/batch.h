@@ -13,7 +13,7 @@
 #include "pipeline/image/box.h"
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 inline constexpr uint64_t kMaxBatchBytes = uint64_t{4} << 30;
 
@@ -59,7 +59,7 @@ struct Batch {
   void ClearGaps() const;
 
   // Records that `stage` began on the batch then, and has just finished.
-  void Leave(Visit::Stage stage, Instant began);
+  void Leave(StageSpan::Stage stage, Instant began);
 
   BatchHeader header;
   Buffer payload;
@@ -88,4 +88,4 @@ Status CheckHeader(const BatchHeader& header);
 // Of the tensors' bytes, keyed by the batch's place in the run: its epoch, rank and index.
 uint64_t HashBatch(const Batch& batch, const Schedule& schedule, uint64_t rank);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

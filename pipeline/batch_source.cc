@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 void Credit::Grant(uint32_t batches) {
   const std::scoped_lock lock(mutex_);
@@ -76,4 +76,4 @@ std::optional<uint64_t> PositionOf(const Steps& steps, uint64_t step) {
   return position;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

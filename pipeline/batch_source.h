@@ -14,7 +14,7 @@
 #include "common/status.h"
 #include "pipeline/batch.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A batch, nothing at the end of the stream, or a failure.
 using NextBatch = StatusOr<std::optional<Batch>>;
@@ -63,7 +63,7 @@ class Credit {
   std::optional<uint64_t> StepFor(const Steps& steps, uint64_t position);
 
  private:
-  struct Lot {
+  struct Granted {
     Instant granted;
     uint32_t batches;
   };
@@ -74,7 +74,7 @@ class Credit {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::function<void()> listener_;
-  std::deque<Lot> lots_;
+  std::deque<Granted> lots_;
   std::deque<uint64_t> assigned_;
   uint64_t available_ = 0;
   bool closed_ = false;
@@ -86,4 +86,4 @@ std::optional<uint64_t> StepAt(const Steps& steps, uint64_t position);
 // The reverse.
 std::optional<uint64_t> PositionOf(const Steps& steps, uint64_t step);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -12,7 +12,7 @@
 #include "pipeline/fetcher.h"
 #include "pipeline/storage/decompressor.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 struct Totals {
@@ -252,4 +252,4 @@ std::unique_ptr<Fetcher> NewBlockFetcher(const Dataset& dataset, const Recipe& r
   return std::make_unique<BlockFetcher>(dataset, recipe, std::move(reader), unpackers);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,14 +4,14 @@
 #include <cstring>
 #include <utility>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
-Collation::Collation(Batch encoded, const Dataset* dataset, const Order& order,
+Collation::Collation(Batch encoded, const Dataset* dataset, const BatchSpec& spec,
                      const Transform& transform)
     : dataset_(dataset),
-      order_(order),
+      spec_(spec),
       fixed_size_(transform.fixed_size),
-      type_(PixelType(order.recipe())),
+      type_(PixelType(spec.recipe())),
       encoded_(std::move(encoded)) {
   const BatchHeader& header = encoded_.header;
   const int count = header.sample_ids_size();
@@ -71,7 +71,7 @@ StatusOr<Batch> Collation::Finish() {
     const Slot& slot = slots_[i];
     if (!slot.status.ok()) {
       const std::string reason = fmt::format("{}: {}", Key(i), Message(slot.status));
-      if (!order_.recipe().skip_bad_samples()) {
+      if (!spec_.recipe().skip_bad_samples()) {
         return Error(slot.status.code(),
                      "decoding {}\nTo go on without such samples, pass --on-bad-sample skip.",
                      reason);
@@ -85,7 +85,7 @@ StatusOr<Batch> Collation::Finish() {
     if (filled != slot.offset) std::memmove(images + filled, images + slot.offset, SlotBytes(slot));
     filled += SlotBytes(slot);
     to.add_sample_ids(from.sample_ids(i));
-    if (order_.keep_keys()) to.mutable_keys()->append(Key(i)).push_back('\n');
+    if (spec_.keep_keys()) to.mutable_keys()->append(Key(i)).push_back('\n');
     labels.push_back(stored_labels[i]);
     sizes.insert(sizes.end(), {slot.size.height, slot.size.width});
   }
@@ -101,12 +101,12 @@ StatusOr<Batch> Collation::Finish() {
   to.set_stored_bytes(from.stored_bytes());
   if (from.has_traffic()) *to.mutable_traffic() = from.traffic();
   to.set_credited_ns(from.credited_ns());
-  *to.mutable_visits() = from.visits();
+  *to.mutable_stage_spans() = from.stage_spans();
   to.set_server_cpu_seconds(from.server_cpu_seconds());
   to.set_server_resident_bytes(from.server_resident_bytes());
   to.set_credit_held_back(from.credit_held_back());
   encoded_ = {};
-  decoded_.Leave(Visit::DECODE, began_);
+  decoded_.Leave(StageSpan::DECODE, began_);
   return std::move(decoded_);
 }
 
@@ -143,4 +143,4 @@ BoxLists Collation::LayOut() {
   return boxes;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -10,7 +10,7 @@
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/transform/transformer.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // One batch on its way from encoded to decoded. Each sample is decoded straight into its place.
 // Call Begin, then Decode for every sample, from any threads, then Finish.
@@ -18,7 +18,8 @@ class Collation {
  public:
   // `dataset` names a bad sample, and may be null if the batch has keys. It and the order must
   // outlive the collation.
-  Collation(Batch encoded, const Dataset* dataset, const Order& order, const Transform& transform);
+  Collation(Batch encoded, const Dataset* dataset, const BatchSpec& spec,
+            const Transform& transform);
 
   Collation(Collation&&) = default;
 
@@ -48,7 +49,7 @@ class Collation {
   BoxLists LayOut();
 
   const Dataset* const dataset_;
-  const Order& order_;
+  const BatchSpec& spec_;
   const std::optional<Size> fixed_size_;
   const Tensor::Type type_;
   Batch encoded_;
@@ -59,4 +60,4 @@ class Collation {
   Status status_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 
 #include "common/bytes.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 StatusOr<Batch> Cut(Batch whole, uint64_t bytes, BufferPool& buffers) {
@@ -33,7 +33,7 @@ StatusOr<Batch> Cut(Batch whole, uint64_t bytes, BufferPool& buffers) {
                       cut.payload.get() + splits[i]);
   }
   std::ranges::copy(labels, cut.Bytes(*cut.Find(kLabels)).begin());
-  Visit& storage = *cut.header.mutable_visits(0);
+  StageSpan& storage = *cut.header.mutable_stage_spans(0);
   storage.set_ended_ns(storage.ended_ns() + Duration(Now() - began).count());
   return cut;
 }
@@ -49,4 +49,4 @@ Sink CuttingRecords(uint32_t bytes, BufferPool& buffers, Sink next) {
   };
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,26 +5,26 @@
 
 #include "pipeline/collation.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class DecodeStage {
  public:
-  DecodeStage(const Dataset* dataset, const Order& order, Transform transform, WorkerPool& workers,
-              BufferPool& buffers, Sink next)
+  DecodeStage(const Dataset* dataset, const BatchSpec& spec, Transform transform,
+              WorkerPool& workers, BufferPool& buffers, Sink next)
       : dataset_(dataset),
-        order_(order),
+        spec_(spec),
         transform_(std::move(transform)),
-        transformer_(transform_, order.recipe()),
+        transformer_(transform_, spec.recipe()),
         buffers_(buffers),
         next_(std::move(next)),
-        queue_(workers, order.workers() > 0 ? order.workers() : workers.size()) {}
+        queue_(workers, spec.workers() > 0 ? spec.workers() : workers.size()) {}
 
   void Take(NextBatch encoded) {
     const uint64_t position = taken_++;
     if (!IsBatch(encoded)) return Finish(position, std::move(encoded));
     const auto job =
-        std::make_shared<Job>(Collation(**std::move(encoded), dataset_, order_, transform_));
+        std::make_shared<Job>(Collation(**std::move(encoded), dataset_, spec_, transform_));
     queue_.Push({
         .items = job->collation.samples(),
         .each =
@@ -51,7 +51,7 @@ class DecodeStage {
   }
 
   const Dataset* const dataset_;
-  const Order order_;
+  const BatchSpec spec_;
   const Transform transform_;
   const Transformer transformer_;
   BufferPool& buffers_;
@@ -63,12 +63,12 @@ class DecodeStage {
 
 }  // namespace
 
-StatusOr<Sink> Decoding(const Dataset* dataset, const Order& order, WorkerPool& workers,
+StatusOr<Sink> Decoding(const Dataset* dataset, const BatchSpec& spec, WorkerPool& workers,
                         BufferPool& buffers, Sink next) {
-  ASSIGN_OR_RETURN(Transform transform, Transform::Parse(order.recipe().transform()));
-  const auto stage = std::make_shared<DecodeStage>(dataset, order, std::move(transform), workers,
+  ASSIGN_OR_RETURN(Transform transform, Transform::Parse(spec.recipe().transform()));
+  const auto stage = std::make_shared<DecodeStage>(dataset, spec, std::move(transform), workers,
                                                    buffers, std::move(next));
-  return Throttled(order.decode_limit(), std::bind_front(&DecodeStage::Take, stage));
+  return Throttled(spec.decode_limit(), std::bind_front(&DecodeStage::Take, stage));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,12 +5,12 @@
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/stage.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // The decode stage. Many workers share one batch's samples, which keeps the latency low and few
 // buffers in use. The pools must outlive it, and so must `dataset`, which may be null if the
 // batches have keys.
-StatusOr<Sink> Decoding(const Dataset* dataset, const Order& order, WorkerPool& workers,
+StatusOr<Sink> Decoding(const Dataset* dataset, const BatchSpec& spec, WorkerPool& workers,
                         BufferPool& buffers, Sink next);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -11,7 +11,7 @@
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/dataset/schedule.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // One batch's reading, decided but not begun.
 struct Fetch {
@@ -45,4 +45,4 @@ std::unique_ptr<Fetcher> NewSampleFetcher(const Dataset& dataset, const Recipe& 
 std::unique_ptr<Fetcher> NewBlockFetcher(const Dataset& dataset, const Recipe& recipe,
                                          std::unique_ptr<Reader> reader, WorkerPool& unpackers);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -11,7 +11,7 @@
 #include "pipeline/transform/transform.h"
 #include "pipeline/trivial_stages.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint32_t kMaxBatchSize = 65536;
@@ -24,15 +24,15 @@ constexpr double kLeastLimit = 0.01;
 constexpr size_t kReplaySamples = 512;
 constexpr uint64_t kReplayBytes = 64 << 20;
 
-StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, Order order) {
-  order.set_scope(Order::WHOLE);
-  order.mutable_steps()->clear_assigned();
-  order.clear_storage_limit();
-  order.clear_network_limit();
-  const uint32_t batch_size = order.recipe().batch_size();
-  order.mutable_steps()->set_count((kReplaySamples + batch_size - 1) / batch_size);
+StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, BatchSpec spec) {
+  spec.set_scope(BatchSpec::WHOLE);
+  spec.mutable_steps()->clear_assigned();
+  spec.clear_storage_limit();
+  spec.clear_network_limit();
+  const uint32_t batch_size = spec.recipe().batch_size();
+  spec.mutable_steps()->set_count((kReplaySamples + batch_size - 1) / batch_size);
   Credit credit;
-  ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source, open_encoded(order, credit));
+  ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source, open_encoded(spec, credit));
   std::vector<Batch> batches;
   for (uint64_t bytes = 0; bytes < kReplayBytes; bytes += batches.back().header.stored_bytes()) {
     // Two for each one received, so that distance costs few round trips.
@@ -45,25 +45,25 @@ StatusOr<std::vector<Batch>> GatherForReplay(const SourceOpener& open_encoded, O
 }
 
 Started StartDecodingAlone(const SourceOpener& open_encoded, const Dataset* dataset,
-                           const Order& order, const Resources& resources, Sink sink) {
-  ASSIGN_OR_RETURN(std::vector<Batch> batches, GatherForReplay(open_encoded, order));
-  ASSIGN_OR_RETURN(Sink decode, Decoding(dataset, order, resources.threads.decode,
-                                         resources.buffers, WithoutTensors(std::move(sink))));
-  return StartReplay(std::move(batches), order.steps(), resources.credit, resources.threads.plan,
+                           const BatchSpec& spec, const Resources& resources, Sink sink) {
+  ASSIGN_OR_RETURN(std::vector<Batch> batches, GatherForReplay(open_encoded, spec));
+  ASSIGN_OR_RETURN(Sink decode, Decoding(dataset, spec, resources.threads.decode, resources.buffers,
+                                         WithoutTensors(std::move(sink))));
+  return StartReplay(std::move(batches), spec.steps(), resources.credit, resources.threads.plan,
                      std::move(decode));
 }
 
-StatusOr<std::unique_ptr<BatchSource>> OpenReadStage(const Dataset& dataset, const Order& order,
+StatusOr<std::unique_ptr<BatchSource>> OpenReadStage(const Dataset& dataset, const BatchSpec& spec,
                                                      const Resources& resources) {
   return AsSource(
-      [&](Sink sink) { return StartReading(dataset, order, resources, false, std::move(sink)); },
+      [&](Sink sink) { return StartReading(dataset, spec, resources, false, std::move(sink)); },
       resources.credit);
 }
 
 class OwnReadSource final : public BatchSource {
  public:
-  Status Open(const Dataset& dataset, const Order& order, Credit& credit) {
-    ASSIGN_OR_RETURN(source_, OpenReadStage(dataset, order, {credit, threads_, memory_, buffers_}));
+  Status Open(const Dataset& dataset, const BatchSpec& spec, Credit& credit) {
+    ASSIGN_OR_RETURN(source_, OpenReadStage(dataset, spec, {credit, threads_, memory_, buffers_}));
     return {};
   }
 
@@ -79,9 +79,9 @@ class OwnReadSource final : public BatchSource {
 
 }  // namespace
 
-Status CheckOrder(const Order& order) {
-  const Recipe& recipe = order.recipe();
-  if (!Recipe::Payload_IsValid(recipe.payload()) || !Order::Scope_IsValid(order.scope())) {
+Status CheckBatchSpec(const BatchSpec& spec) {
+  const Recipe& recipe = spec.recipe();
+  if (!Recipe::Payload_IsValid(recipe.payload()) || !BatchSpec::Scope_IsValid(spec.scope())) {
     return UsageError("the payload or scope is unknown to this version");
   }
   RETURN_IF_ERROR(Annotate(Transform::Parse(recipe.transform()).status(), "the transform"));
@@ -92,26 +92,26 @@ Status CheckOrder(const Order& order) {
   if (recipe.rank() >= std::max(recipe.ranks(), 1U)) {
     return UsageError("there is no rank {} among {}", recipe.rank(), recipe.ranks());
   }
-  if (order.reads_in_flight() > kMostReadsInFlight ||
-      std::max(order.read_ahead_bytes(), order.initial_read_ahead_bytes()) > kMaxReadAheadBytes) {
+  if (spec.reads_in_flight() > kMostReadsInFlight ||
+      std::max(spec.read_ahead_bytes(), spec.initial_read_ahead_bytes()) > kMaxReadAheadBytes) {
     return UsageError("the limits are {} reads in flight and 16 TiB of read-ahead",
                       kMostReadsInFlight);
   }
-  for (const double limit : {order.storage_limit(), order.decode_limit(), order.network_limit()}) {
+  for (const double limit : {spec.storage_limit(), spec.decode_limit(), spec.network_limit()}) {
     if (limit != 0 && (std::isnan(limit) || limit < kLeastLimit)) {
       return UsageError("a stage's limit must be at least {} samples a second", kLeastLimit);
     }
   }
-  if (ExpectedBatchBytes(nullptr, order) > kMaxBatchBytes) {
+  if (ExpectedBatchBytes(nullptr, spec) > kMaxBatchBytes) {
     return UsageError("a batch would be over the limit of 4 GiB\nLower --batch-size.");
   }
   return {};
 }
 
-uint64_t ExpectedBatchBytes(const DatasetSummary* dataset, const Order& order) {
-  const Recipe& recipe = order.recipe();
-  if (order.scope() == Order::BLANK) return order.blank_bytes();
-  if (order.scope() == Order::STORAGE_ALONE) return 0;
+uint64_t ExpectedBatchBytes(const DatasetSummary* dataset, const BatchSpec& spec) {
+  const Recipe& recipe = spec.recipe();
+  if (spec.scope() == BatchSpec::BLANK) return spec.blank_bytes();
+  if (spec.scope() == BatchSpec::STORAGE_ALONE) return 0;
   const std::optional<Size> size =
       Transform::Parse(recipe.transform()).value_or(Transform()).fixed_size;
   if (size && recipe.payload() != Recipe::ENCODED && (dataset == nullptr || !dataset->opaque())) {
@@ -123,60 +123,61 @@ uint64_t ExpectedBatchBytes(const DatasetSummary* dataset, const Order& order) {
   return (cut ? std::min<uint64_t>(mean, recipe.cut_bytes()) : mean) * recipe.batch_size();
 }
 
-Started StartPipeline(const Dataset* dataset, const Order& order, const Resources& resources,
+Started StartPipeline(const Dataset* dataset, const BatchSpec& spec, const Resources& resources,
                       Sink sink) {
-  RETURN_IF_ERROR(CheckOrder(order));
-  if (order.scope() == Order::BLANK) {
-    return StartBlanks(order, resources.credit, resources.threads.plan, resources.buffers,
+  RETURN_IF_ERROR(CheckBatchSpec(spec));
+  if (spec.scope() == BatchSpec::BLANK) {
+    return StartBlanks(spec, resources.credit, resources.threads.plan, resources.buffers,
                        std::move(sink));
   }
   const auto read_into = [&](Sink next, bool finished = false) {
-    return StartReading(*dataset, order, resources, finished, std::move(next));
+    return StartReading(*dataset, spec, resources, finished, std::move(next));
   };
-  if (order.scope() == Order::STORAGE_ALONE) return read_into(WithoutTensors(std::move(sink)));
+  if (spec.scope() == BatchSpec::STORAGE_ALONE) return read_into(WithoutTensors(std::move(sink)));
   if (dataset->summary.opaque()) {
-    const uint32_t cut = order.recipe().cut_bytes();
+    const uint32_t cut = spec.recipe().cut_bytes();
     return cut == 0 ? read_into(std::move(sink), /*finished=*/true)
                     : read_into(CuttingRecords(cut, resources.buffers, std::move(sink)));
   }
-  if (order.recipe().payload() == Recipe::ENCODED) return read_into(std::move(sink));
-  if (order.scope() == Order::DECODE_ALONE) {
-    const auto open = [&](const Order& encoded, Credit& credit) {
+  if (spec.recipe().payload() == Recipe::ENCODED) return read_into(std::move(sink));
+  if (spec.scope() == BatchSpec::DECODE_ALONE) {
+    const auto open = [&](const BatchSpec& encoded, Credit& credit) {
       return OpenReadStage(*dataset, encoded,
                            {credit, resources.threads, resources.memory, resources.buffers});
     };
-    return StartDecodingAlone(open, dataset, order, resources, std::move(sink));
+    return StartDecodingAlone(open, dataset, spec, resources, std::move(sink));
   }
-  ASSIGN_OR_RETURN(Sink decode, Decoding(dataset, order, resources.threads.decode,
-                                         resources.buffers, std::move(sink)));
+  ASSIGN_OR_RETURN(Sink decode, Decoding(dataset, spec, resources.threads.decode, resources.buffers,
+                                         std::move(sink)));
   return read_into(std::move(decode));
 }
 
-StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, const Order& order,
+StatusOr<std::unique_ptr<BatchSource>> OpenPipeline(const Dataset* dataset, const BatchSpec& spec,
                                                     const Resources& resources) {
   return AsSource(
-      [&](Sink sink) { return StartPipeline(dataset, order, resources, std::move(sink)); },
+      [&](Sink sink) { return StartPipeline(dataset, spec, resources, std::move(sink)); },
       resources.credit);
 }
 
-StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const Order& order,
+StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, const BatchSpec& spec,
                                                       Credit& credit) {
   auto source = std::make_unique<OwnReadSource>();
-  RETURN_IF_ERROR(source->Open(dataset, order, credit));
+  RETURN_IF_ERROR(source->Open(dataset, spec, credit));
   return source;
 }
 
 StatusOr<std::unique_ptr<BatchSource>> OpenDecoder(const SourceOpener& open_encoded,
-                                                   const Order& order, const Resources& resources) {
+                                                   const BatchSpec& spec,
+                                                   const Resources& resources) {
   const auto start = [&](Sink sink) -> Started {
-    if (order.scope() == Order::DECODE_ALONE)
-      return StartDecodingAlone(open_encoded, nullptr, order, resources, std::move(sink));
-    ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> encoded, open_encoded(order, resources.credit));
-    ASSIGN_OR_RETURN(Sink decode, Decoding(nullptr, order, resources.threads.decode,
+    if (spec.scope() == BatchSpec::DECODE_ALONE)
+      return StartDecodingAlone(open_encoded, nullptr, spec, resources, std::move(sink));
+    ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> encoded, open_encoded(spec, resources.credit));
+    ASSIGN_OR_RETURN(Sink decode, Decoding(nullptr, spec, resources.threads.decode,
                                            resources.buffers, std::move(sink)));
     return AsProducer(std::move(encoded), std::move(decode));
   };
   return AsSource(start, resources.credit);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

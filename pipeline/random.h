@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <string_view>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // SplitMix64's finaliser: a bijection in which every bit affects every other.
 constexpr uint64_t Scramble(uint64_t x) {
@@ -55,4 +55,4 @@ constexpr uint64_t HashText(std::string_view text) {
   return hash;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "common/capacity.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr Duration kShortestRoundOfBatches = std::chrono::milliseconds(10);
@@ -78,4 +78,4 @@ std::optional<uint64_t> ReadAhead::Wanted() const {
   return static_cast<uint64_t>(wanted);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/memory_budget.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Bounds the bytes of the batches that are being read, or are read and wait for credit.
 //
@@ -69,4 +69,4 @@ class ReadAhead {
   Round round_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

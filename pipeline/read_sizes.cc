@@ -6,7 +6,7 @@
 #include "pipeline/batch.h"
 #include "pipeline/dataset/block_shuffle.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Reads share the path to the store, so with more at the start, a slow one would keep the first
@@ -52,36 +52,35 @@ uint32_t FirstReadsInFlight(const DatasetSummary& dataset, const Recipe& recipe)
                             kFirstBytesInFlight / UsualReadBytes(dataset, recipe));
 }
 
-uint64_t FirstReadAheadBytes(const DatasetSummary& dataset, const Order& order) {
-  if (order.read_ahead_bytes() > 0) return order.read_ahead_bytes();
-  const Recipe& recipe = order.recipe();
+uint64_t FirstReadAheadBytes(const DatasetSummary& dataset, const BatchSpec& spec) {
+  if (spec.read_ahead_bytes() > 0) return spec.read_ahead_bytes();
+  const Recipe& recipe = spec.recipe();
   const uint64_t batch = UsualBufferBytes(dataset, recipe);
   const uint64_t reads =
-      order.reads_in_flight() > 0 ? order.reads_in_flight() : FirstReadsInFlight(dataset, recipe);
+      spec.reads_in_flight() > 0 ? spec.reads_in_flight() : FirstReadsInFlight(dataset, recipe);
   const uint64_t ample = 4 * std::max(batch, reads * UsualReadBytes(dataset, recipe));
   return std::max(
-      {std::min(ample, kFirstBytesInFlight), 2 * batch, order.initial_read_ahead_bytes()});
+      {std::min(ample, kFirstBytesInFlight), 2 * batch, spec.initial_read_ahead_bytes()});
 }
 
 uint32_t BatchesAhead(uint64_t read_ahead_bytes, uint64_t usual_buffer_bytes) {
   return std::min<uint64_t>(2 * (1 + read_ahead_bytes / usual_buffer_bytes), kMostPrefetch / 2);
 }
 
-uint64_t LeastReadAheadBytes(const Dataset& dataset, const Order& order) {
-  return std::max(order.read_ahead_bytes() > 0 ? order.read_ahead_bytes()
-                                               : UsualBufferBytes(dataset.summary, order.recipe()),
+uint64_t LeastReadAheadBytes(const Dataset& dataset, const BatchSpec& spec) {
+  return std::max(spec.read_ahead_bytes() > 0 ? spec.read_ahead_bytes()
+                                              : UsualBufferBytes(dataset.summary, spec.recipe()),
                   2 * LargestCompressedShard(dataset));
 }
 
-uint64_t LeastReadingMemory(const Dataset& dataset, const Order& order) {
-  const auto ahead =
-      static_cast<uint64_t>(MemoryPerByteAhead(dataset.summary) *
-                            static_cast<double>(LeastReadAheadBytes(dataset, order)));
+uint64_t LeastReadingMemory(const Dataset& dataset, const BatchSpec& spec) {
+  const auto ahead = static_cast<uint64_t>(MemoryPerByteAhead(dataset.summary) *
+                                           static_cast<double>(LeastReadAheadBytes(dataset, spec)));
   if (!dataset.index->sharded) return ahead;
-  const BlockSettings settings(order.recipe());
+  const BlockSettings settings(spec.recipe());
   const auto window = std::min(std::max(settings.window_bytes, settings.block_bytes),
                                static_cast<uint64_t>(2 * dataset.summary.bytes()));
   return ahead + settings.lanes * std::max(window, LargestCompressedShard(dataset));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 
 #include "pipeline/dataset/dataset.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A buffer for stored bytes that nearly every batch fits, so that memory is the same in every
 // epoch.
@@ -22,7 +22,7 @@ inline double MemoryPerByteAhead(const DatasetSummary& dataset) {
 
 // Where those that size themselves start.
 uint32_t FirstReadsInFlight(const DatasetSummary& dataset, const Recipe& recipe);
-uint64_t FirstReadAheadBytes(const DatasetSummary& dataset, const Order& order);
+uint64_t FirstReadAheadBytes(const DatasetSummary& dataset, const BatchSpec& spec);
 
 // The read-ahead that keeps so many bytes of reads busy while one batch waits to leave.
 inline uint64_t ReadAheadToFill(uint64_t bytes_in_flight, uint64_t usual_buffer_bytes) {
@@ -34,9 +34,9 @@ uint32_t BatchesAhead(uint64_t read_ahead_bytes, uint64_t usual_buffer_bytes);
 
 // What the order gives, or else one batch. With compressed shards it is at least two of them, so
 // that one can be fetched while another is used.
-uint64_t LeastReadAheadBytes(const Dataset& dataset, const Order& order);
+uint64_t LeastReadAheadBytes(const Dataset& dataset, const BatchSpec& spec);
 
 // What the storage stage cannot do without: that read-ahead, and its shuffle windows.
-uint64_t LeastReadingMemory(const Dataset& dataset, const Order& order);
+uint64_t LeastReadingMemory(const Dataset& dataset, const BatchSpec& spec);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,48 +4,48 @@
 #include <utility>
 
 #include "common/capacity.h"
-#include "common/pacer.h"
+#include "common/rate_limiter.h"
 #include "pipeline/dataset/cache_control.h"
 #include "pipeline/fetcher.h"
 #include "pipeline/read_ahead.h"
 #include "pipeline/read_sizes.h"
 #include "pipeline/storage/reader_pool.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
-std::shared_ptr<ReaderPool> PoolFor(const Dataset& dataset, const Order& order) {
-  return order.reads_in_flight() > 0
-             ? dataset.store->NewReaderPool(order.reads_in_flight())
-             : dataset.store->SharedReaderPool(FirstReadsInFlight(dataset.summary, order.recipe()));
+std::shared_ptr<ReaderPool> PoolFor(const Dataset& dataset, const BatchSpec& spec) {
+  return spec.reads_in_flight() > 0
+             ? dataset.store->NewReaderPool(spec.reads_in_flight())
+             : dataset.store->SharedReaderPool(FirstReadsInFlight(dataset.summary, spec.recipe()));
 }
 
 class ReadStage final : public Producer {
  public:
-  ReadStage(const Dataset& dataset, const Order& order, const Resources& resources, bool finished,
-            std::optional<double> resident_share, Sink sink)
+  ReadStage(const Dataset& dataset, const BatchSpec& spec, const Resources& resources,
+            bool finished, std::optional<double> resident_share, Sink sink)
       : dataset_(dataset),
-        steps_(order.steps()),
-        usual_bytes_(UsualBufferBytes(dataset.summary, order.recipe())),
-        read_bytes_(UsualReadBytes(dataset.summary, order.recipe())),
-        named_(order.keep_keys() ||
-               (order.recipe().payload() == Recipe::ENCODED && !dataset.summary.opaque())),
+        steps_(spec.steps()),
+        usual_bytes_(UsualBufferBytes(dataset.summary, spec.recipe())),
+        read_bytes_(UsualReadBytes(dataset.summary, spec.recipe())),
+        named_(spec.keep_keys() ||
+               (spec.recipe().payload() == Recipe::ENCODED && !dataset.summary.opaque())),
         credit_(resources.credit),
         unpackers_(resources.threads.unpack),
         buffers_(finished ? resources.buffers : own_buffers_),
         sink_(std::move(sink)),
-        pool_(PoolFor(dataset, order)),
-        ahead_(LeastReadAheadBytes(dataset, order),
-               order.read_ahead_bytes() > 0 ? nullptr : &resources.memory,
+        pool_(PoolFor(dataset, spec)),
+        ahead_(LeastReadAheadBytes(dataset, spec),
+               spec.read_ahead_bytes() > 0 ? nullptr : &resources.memory,
                MemoryPerByteAhead(dataset.summary)),
         task_(resources.threads.plan, [this] { Advance(); }),
         fetcher_(dataset.index->sharded
-                     ? NewBlockFetcher(dataset, order.recipe(), pool_->NewReader(), unpackers_)
-                     : NewSampleFetcher(dataset, order.recipe(), pool_->NewReader())),
-        pacer_(order.storage_limit()) {
-    if (order.storage_limit() > 0) throttled_.emplace(throttle_.emplace(1, "throttle"));
+                     ? NewBlockFetcher(dataset, spec.recipe(), pool_->NewReader(), unpackers_)
+                     : NewSampleFetcher(dataset, spec.recipe(), pool_->NewReader())),
+        limiter_(spec.storage_limit()) {
+    if (spec.storage_limit() > 0) throttled_.emplace(throttle_.emplace(1, "throttle"));
     if (resident_share) traffic_.set_resident_share(*resident_share);
-    ahead_.GrowTo(FirstReadAheadBytes(dataset.summary, order));
+    ahead_.GrowTo(FirstReadAheadBytes(dataset.summary, spec));
     upcoming_ = Plan();
     credit_.Listen([this] { task_.Schedule(); });
     task_.Schedule();
@@ -54,7 +54,7 @@ class ReadStage final : public Producer {
   ~ReadStage() override {
     credit_.Listen(nullptr);
     task_.Stop();
-    pacer_.Cancel();
+    limiter_.Cancel();
     SetLate(false);
   }
 
@@ -112,7 +112,7 @@ class ReadStage final : public Producer {
     ++taken_;
     BatchHeader& header = (**next)->header;
     header.set_credited_ns(ToNanos(*std::exchange(credited_, std::nullopt)));
-    ahead_.Remove(Duration(header.visits(0).ended_ns() - header.visits(0).began_ns()));
+    ahead_.Remove(Duration(header.stage_spans(0).ended_ns() - header.stage_spans(0).began_ns()));
     Account(*header.mutable_traffic());
     sink_(*std::move(next));
     return true;
@@ -153,7 +153,7 @@ class ReadStage final : public Producer {
       return true;
     }
     throttled_->Push([this, position, planned, arrived = Now()] {
-      pacer_.Admit(planned->batch.samples(), arrived);
+      limiter_.Admit(planned->batch.samples(), arrived);
       Submit(position, planned);
     });
     return true;
@@ -200,7 +200,7 @@ class ReadStage final : public Producer {
                 [this, position, planned](const Status& status, Instant began) {
                   if (!status.ok()) return Finish(position, status);
                   WriteAnnotations(*planned);
-                  planned->batch.Leave(Visit::STORAGE, began);
+                  planned->batch.Leave(StageSpan::STORAGE, began);
                   Finish(position, std::move(planned->batch));
                 });
   }
@@ -253,19 +253,19 @@ class ReadStage final : public Producer {
   const std::unique_ptr<Fetcher> fetcher_;
   std::shared_ptr<Planned> upcoming_;
 
-  Pacer pacer_;
+  RateLimiter limiter_;
   std::optional<WorkerPool> throttle_;
   std::optional<WorkerPool::Queue> throttled_;
 };
 
 }  // namespace
 
-Started StartReading(const Dataset& dataset, const Order& order, const Resources& resources,
+Started StartReading(const Dataset& dataset, const BatchSpec& spec, const Resources& resources,
                      bool finished, Sink sink) {
   ASSIGN_OR_RETURN(const std::optional<double> resident_share,
-                   order.resumed() ? std::optional<double>() : PrepareCache(dataset));
-  return std::make_unique<ReadStage>(dataset, order, resources, finished, resident_share,
+                   spec.resumed() ? std::optional<double>() : PrepareCache(dataset));
+  return std::make_unique<ReadStage>(dataset, spec, resources, finished, resident_share,
                                      std::move(sink));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/stage.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // What a pipeline borrows for as long as it lives.
 struct Resources {
@@ -21,7 +21,7 @@ struct Resources {
 // records the batches themselves. It reads ahead, and needs credit only to hand a batch on. It
 // first prepares the page cache as the dataset says, which must outlive it. Its batches take the
 // resources' buffers only if they are `finished`, and otherwise its own.
-Started StartReading(const Dataset& dataset, const Order& order, const Resources& resources,
+Started StartReading(const Dataset& dataset, const BatchSpec& spec, const Resources& resources,
                      bool finished, Sink sink);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

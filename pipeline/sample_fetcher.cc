@@ -1,6 +1,6 @@
 #include "pipeline/fetcher.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class SampleFetcher final : public Fetcher {
@@ -45,4 +45,4 @@ std::unique_ptr<Fetcher> NewSampleFetcher(const Dataset& dataset, const Recipe& 
   return std::make_unique<SampleFetcher>(dataset, recipe, std::move(reader));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,25 +4,25 @@
 #include <utility>
 
 #include "common/bounded_queue.h"
-#include "common/pacer.h"
+#include "common/rate_limiter.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class ThrottleStage {
  public:
   ThrottleStage(double samples_per_second, Sink next)
-      : pacer_(samples_per_second), thread_([this, next = std::move(next)] {
+      : limiter_(samples_per_second), thread_([this, next = std::move(next)] {
           while (std::optional<Arrival> arrival = waiting_.Pop()) {
             auto& [outcome, arrived] = *arrival;
-            if (IsBatch(outcome)) pacer_.Admit((*outcome)->samples(), arrived);
+            if (IsBatch(outcome)) limiter_.Admit((*outcome)->samples(), arrived);
             next(std::move(outcome));
           }
         }) {}
 
   ~ThrottleStage() {
     waiting_.Close();
-    pacer_.Cancel();
+    limiter_.Cancel();
   }
 
   void Take(NextBatch outcome) { waiting_.Push({std::move(outcome), Now()}); }
@@ -31,7 +31,7 @@ class ThrottleStage {
   using Arrival = std::pair<NextBatch, Instant>;
 
   BoundedQueue<Arrival> waiting_{SIZE_MAX};
-  Pacer pacer_;
+  RateLimiter limiter_;
   std::jthread thread_;
 };
 
@@ -128,4 +128,4 @@ std::unique_ptr<Producer> AsProducer(std::unique_ptr<BatchSource> source, Sink s
   return std::make_unique<SourceProducer>(std::move(source), std::move(sink));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -12,7 +12,7 @@
 #include "common/worker_pool.h"
 #include "pipeline/batch_source.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Takes batches in step order, one call at a time, and last of all the end or a failure. It must
 // not wait. A stage is a Sink that owns the next one.
@@ -76,4 +76,4 @@ StatusOr<std::unique_ptr<BatchSource>> AsSource(const std::function<Started(Sink
 // The reverse, on a thread of its own.
 std::unique_ptr<Producer> AsProducer(std::unique_ptr<BatchSource> source, Sink sink);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "pipeline/image/image.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Calls `make` for each step that has credit.
@@ -58,30 +58,30 @@ class MadeOnDemand final : public Producer {
 
 }  // namespace
 
-std::unique_ptr<Producer> StartBlanks(const Order& order, Credit& credit, WorkerPool& threads,
+std::unique_ptr<Producer> StartBlanks(const BatchSpec& spec, Credit& credit, WorkerPool& threads,
                                       BufferPool& buffers, Sink sink) {
-  const Tensor::Type type = PixelType(order.recipe());
+  const Tensor::Type type = PixelType(spec.recipe());
   Batch model;
-  model.header.mutable_sample_ids()->Resize(static_cast<int>(order.recipe().batch_size()), 0);
-  if (order.blank_records()) {
-    model.AddTensor(kRecords, Tensor::UINT8, {order.blank_bytes()});
+  model.header.mutable_sample_ids()->Resize(static_cast<int>(spec.recipe().batch_size()), 0);
+  if (spec.blank_records()) {
+    model.AddTensor(kRecords, Tensor::UINT8, {spec.blank_bytes()});
   } else {
     model.AddTensor(kImages, type,
-                    {order.blank_bytes() / ElementBytes(type) / kChannels, kChannels});
+                    {spec.blank_bytes() / ElementBytes(type) / kChannels, kChannels});
   }
-  model.header.set_payload_bytes(order.blank_bytes());
+  model.header.set_payload_bytes(spec.blank_bytes());
   const auto make = [model, &buffers](uint64_t) -> StatusOr<Batch> {
     Batch batch = model;
     RETURN_IF_ERROR(batch.Allocate(buffers));
     return batch;
   };
-  return std::make_unique<MadeOnDemand>(order.steps(), credit, threads, make, std::move(sink));
+  return std::make_unique<MadeOnDemand>(spec.steps(), credit, threads, make, std::move(sink));
 }
 
 std::unique_ptr<Producer> StartReplay(std::vector<Batch> batches, const Steps& steps,
                                       Credit& credit, WorkerPool& threads, Sink sink) {
   for (Batch& batch : batches) {
-    batch.header.clear_visits();
+    batch.header.clear_stage_spans();
     batch.header.clear_traffic();
     batch.header.clear_server_cpu_seconds();
   }
@@ -105,4 +105,4 @@ Sink WithoutTensors(Sink next) {
   };
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,10 +7,10 @@
 
 #include "pipeline/stage.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Batches of the order's `blank_bytes`, whose contents are whatever their buffer held.
-std::unique_ptr<Producer> StartBlanks(const Order& order, Credit& credit, WorkerPool& threads,
+std::unique_ptr<Producer> StartBlanks(const BatchSpec& spec, Credit& credit, WorkerPool& threads,
                                       BufferPool& buffers, Sink sink);
 
 // The same batches over and over, sharing their memory, as the given steps.
@@ -20,4 +20,4 @@ std::unique_ptr<Producer> StartReplay(std::vector<Batch> batches, const Steps& s
 // Keeps each batch's counts and timeline, and drops its tensors.
 Sink WithoutTensors(Sink next);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

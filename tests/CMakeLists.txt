@@ -37,7 +37,7 @@ add_fake(nccl libnccl.so.2)
 add_fake(nvml libnvidia-ml.so.1)
 target_compile_definitions(feedbench_fixtures PUBLIC FEEDBENCH_FAKE_NVIDIA="${fakes}")
 
-add_library(feedbench_fuzz_targets fuzz/seeds.cc fuzz/targets.cc ../bench/generate/layouts.cc)
+add_library(feedbench_fuzz_targets fuzz/seeds.cc fuzz/targets.cc)
 target_link_libraries(feedbench_fuzz_targets
   PUBLIC feedbench_pipeline PRIVATE PkgConfig::xxhash ZLIB::ZLIB)
 add_tests(fuzz feedbench_fuzz_targets)

@@ -21,9 +21,9 @@ TempFolder::TempFolder(const Files& files) {
   }
 }
 
-std::vector<uint8_t> Noise(Size size, uint64_t seed) {
-  Random random(seed);
-  std::vector<uint8_t> rgb(size.pixels() * kChannels + kSlackBytes);
+std::vector<uint8_t> Noise(pipeline::Size size, uint64_t seed) {
+  pipeline::Random random(seed);
+  std::vector<uint8_t> rgb(size.pixels() * pipeline::kChannels + pipeline::kSlackBytes);
   for (uint8_t& value : rgb) value = static_cast<uint8_t>(random.Next());
   return rgb;
 }
@@ -31,33 +31,35 @@ std::vector<uint8_t> Noise(Size size, uint64_t seed) {
 Files SmallJpegs(int count) {
   Files files;
   for (int i = 0; i < count; ++i) {
-    const Size size{20 + i % 7 * 9, 16 + i % 5 * 11};
-    files[fmt::format("class{}/{:04}.jpg", i % 3, i)] = EncodeJpeg(Noise(size, i), size, {});
+    const pipeline::Size size{20 + i % 7 * 9, 16 + i % 5 * 11};
+    files[fmt::format("class{}/{:04}.jpg", i % 3, i)] =
+        pipeline::EncodeJpeg(Noise(size, i), size, {});
   }
   return files;
 }
 
-StatusOr<Dataset> InMemory(const Files& files, const std::string& scenario) {
-  const auto settings = FromText<Scenario>(scenario);
-  const Location location(NewMemoryStore(files));
+StatusOr<pipeline::Dataset> InMemory(const Files& files, const std::string& text) {
+  const auto settings = FromText<DataSettings>(text);
+  const pipeline::Location location(pipeline::NewMemoryStore(files));
   const Progress progress;
-  ASSIGN_OR_RETURN(Survey survey, SurveyData(location, settings, progress));
-  ASSIGN_OR_RETURN(Index index, IndexData(std::move(survey)));
-  return Select(WholeDataset(location.store(), std::move(index)), SelectionOf(settings));
+  ASSIGN_OR_RETURN(pipeline::Survey survey, pipeline::SurveyData(location, settings, progress));
+  ASSIGN_OR_RETURN(pipeline::Index index, pipeline::IndexData(std::move(survey)));
+  return pipeline::Select(pipeline::WholeDataset(location.store(), std::move(index)),
+                          pipeline::SelectionOf(settings));
 }
 
-StatusOr<std::vector<Batch>> Drain(BatchSource& source) {
-  std::vector<Batch> batches;
+StatusOr<std::vector<pipeline::Batch>> Drain(pipeline::BatchSource& source) {
+  std::vector<pipeline::Batch> batches;
   while (true) {
-    ASSIGN_OR_RETURN(std::optional<Batch> batch, source.Next());
+    ASSIGN_OR_RETURN(std::optional<pipeline::Batch> batch, source.Next());
     if (!batch) return batches;
     batches.push_back(*std::move(batch));
   }
 }
 
-std::vector<std::string> Contents(const std::vector<Batch>& batches) {
+std::vector<std::string> Contents(const std::vector<pipeline::Batch>& batches) {
   std::vector<std::string> contents;
-  for (const Batch& batch : batches) {
+  for (const pipeline::Batch& batch : batches) {
     std::string text = fmt::format("step {}, samples", batch.header.step());
     for (const uint64_t id : batch.header.sample_ids()) text += fmt::format(" {}", id);
     for (const Tensor& tensor : batch.header.tensors()) text += ", " + tensor.ShortDebugString();

@@ -12,6 +12,7 @@
 #include <gtest/gtest.h>
 
 #include "common/status.h"
+#include "common/time_source.h"
 #include "pipeline/batch_source.h"
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/image/image.h"
@@ -35,19 +36,19 @@ class TempFolder {
 };
 
 // Packed RGB noise, followed by kSlackBytes.
-std::vector<uint8_t> Noise(Size size, uint64_t seed);
+std::vector<uint8_t> Noise(pipeline::Size size, uint64_t seed);
 
 // An image folder of small JPEGs of varied sizes, in three classes.
 Files SmallJpegs(int count);
 
-// A dataset of these files, opened as the text of a Scenario says.
-StatusOr<Dataset> InMemory(const Files& files, const std::string& scenario = "");
+// A dataset of these files, opened as the text of a DataSettings says.
+StatusOr<pipeline::Dataset> InMemory(const Files& files, const std::string& settings = "");
 
 // All of a source's batches. It must have the credit for them.
-StatusOr<std::vector<Batch>> Drain(BatchSource& source);
+StatusOr<std::vector<pipeline::Batch>> Drain(pipeline::BatchSource& source);
 
 // The batches' steps, sample ids and tensors, in a form that can be compared.
-std::vector<std::string> Contents(const std::vector<Batch>& batches);
+std::vector<std::string> Contents(const std::vector<pipeline::Batch>& batches);
 
 inline const Status& StatusOf(const Status& status) { return status; }
 template <typename T>
@@ -75,5 +76,22 @@ inline auto FailsWith(const std::string& words) {
       "failure", [](const auto& outcome) { return std::string(Message(StatusOf(outcome))); },
       testing::HasSubstr(words));
 }
+
+// Time that passes only when it is slept through or advanced. It is for one thread.
+class SimulatedTime final : public TimeSource {
+ public:
+  // Every sleep that begins before its deadline ends so much after it.
+  explicit SimulatedTime(Duration overshoot = {}) : overshoot_(overshoot) {}
+
+  Instant Now() const override { return now_; }
+  void SleepUntil(Instant deadline, const std::stop_token& /*stop*/) override {
+    if (deadline > now_) now_ = deadline + overshoot_;
+  }
+  void Advance(Duration time) { now_ += time; }
+
+ private:
+  const Duration overshoot_;
+  Instant now_ = Instant(std::chrono::hours(1));
+};
 
 }  // namespace feedbench

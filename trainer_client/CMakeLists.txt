@@ -17,22 +17,22 @@ target_link_libraries(feedbench_source
 compile_by_folder(feedbench_source)
 
 add_library(feedbench_trainer
-  chronicle.cc
+  timeline_recorder.cc
   emulated_step.cc
   feed_stage.cc
   flow_sizer.cc
   inquiry.cc
-  liaison.cc
+  agent.cc
   libtorch.cc
-  pace.cc
+  rank_sync.cc
   real_step.cc
   recorder.cc
   rendezvous.cc
-  stall_ledger.cc
+  stall_attribution.cc
   trainer.cc
   training_loop.cc
   warm_up.cc
-  window_length.cc)
+  period_length.cc)
 target_link_libraries(feedbench_trainer PUBLIC feedbench_source PRIVATE OpenSSL::Crypto
   ${CMAKE_DL_LIBS})
 compile_by_folder(feedbench_trainer)

@@ -3,17 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <thread>
 
 #include "pipeline/random.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 Duration DrawStep(const StepTimes& times, uint64_t seed) {
   const double mean = times.mean_seconds();
   const double deviation = times.deviation_seconds();
   if (deviation == 0) return FromSeconds(mean);
-  Random random(seed);
+  pipeline::Random random(seed);
   if (times.distribution() == "lognormal") {
     const double variance = std::log1p(std::pow(deviation / mean, 2));
     return FromSeconds(mean * std::exp(std::sqrt(variance) * random.Normal() - variance / 2));
@@ -24,18 +23,20 @@ Duration DrawStep(const StepTimes& times, uint64_t seed) {
   return FromSeconds(std::max(mean + deviation * unit, 0.0));
 }
 
-EmulatedStep::EmulatedStep(const Trial& trial)
-    : times_(trial.step()),
-      seed_(DeriveSeed(
+EmulatedStep::EmulatedStep(const Trial& trial, TimeSource& time)
+    : time_(time),
+      times_(trial.step()),
+      seed_(pipeline::DeriveSeed(
           {trial.open().order().recipe().seed(), trial.open().order().recipe().rank()})) {}
 
 StatusOr<Duration> EmulatedStep::Compute(const UsableBatch& usable, Instant began) {
   if (times_.mean_seconds() == 0) return Duration();
-  const Duration length = DrawStep(times_, DeriveSeed({seed_, usable.batch.header.step()}));
+  const Duration length =
+      DrawStep(times_, pipeline::DeriveSeed({seed_, usable.batch.header.step()}));
   const Instant deadline = began + length - overshoot_;
-  std::this_thread::sleep_until(deadline);
-  overshoot_ = std::min<Duration>(Now() - deadline, FromSeconds(times_.mean_seconds()));
+  time_.SleepUntil(deadline, {});
+  overshoot_ = std::min<Duration>(time_.Now() - deadline, FromSeconds(times_.mean_seconds()));
   return length;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -2,10 +2,11 @@
 
 #include <cstdint>
 
+#include "common/time_source.h"
 #include "protos/trial.pb.h"
 #include "trainer_client/step.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // One draw, which `seed` decides. What would be negative is 0.
 Duration DrawStep(const StepTimes& times, uint64_t seed);
@@ -15,7 +16,7 @@ Duration DrawStep(const StepTimes& times, uint64_t seed);
 class EmulatedStep final : public Step {
  public:
   // Without `step`, its steps take no time.
-  explicit EmulatedStep(const Trial& trial);
+  explicit EmulatedStep(const Trial& trial, TimeSource& time = TimeSource::Real());
 
   // Each sleep is shortened by the last one's overshoot, so that steps take their nominal time on
   // average. Only that time is work.
@@ -23,9 +24,10 @@ class EmulatedStep final : public Step {
   StatusOr<Duration> Update() override { return Duration(); }
 
  private:
+  TimeSource& time_;
   const StepTimes times_;
   const uint64_t seed_;
   Duration overshoot_{};
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -8,17 +8,17 @@
 #include "pipeline/transform/transform.h"
 #include "trainer_client/guarded.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // A GPU draws less power for zeros, and then runs faster than it would in training.
-void FillWithNoise(const Batch& batch) {
-  Random random(batch.header.step());
+void FillWithNoise(const pipeline::Batch& batch) {
+  pipeline::Random random(batch.header.step());
   for (uint64_t& word : batch.Values<uint64_t>(batch.header.tensors(0))) word = random.Next();
 }
 
-HostBatch HostBatchOf(const Batch& batch) {
-  const Tensor* images = batch.Find(kImages);
+HostBatch HostBatchOf(const pipeline::Batch& batch) {
+  const Tensor* images = batch.Find(pipeline::kImages);
   if (images == nullptr) return {batch.bytes(), batch.bytes().first(0)};
   return {batch.bytes(), batch.Bytes(*images), images->type() == Tensor::FLOAT32};
 }
@@ -27,13 +27,13 @@ HostBatch HostBatchOf(const Batch& batch) {
 
 StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* libtorch) {
   if (trial.device() == "none") return nullptr;
-  ASSIGN_OR_RETURN(const Transform transform,
-                   Transform::Parse(trial.open().order().recipe().transform()));
+  ASSIGN_OR_RETURN(const pipeline::Transform transform,
+                   pipeline::Transform::Parse(trial.open().order().recipe().transform()));
   const FeedOptions options{.device = trial.device(),
                             .gpu = static_cast<int>(trial.placement().gpu()),
                             .pinned = trial.feed() != "pageable",
                             .own_stream = trial.feed() != "synchronous",
-                            .blank = trial.open().order().scope() == Order::BLANK,
+                            .blank = trial.open().order().scope() == BatchSpec::BLANK,
                             .emulated_bytes_per_second = trial.copy_bytes_per_second(),
                             .normalization = transform.normalization.value_or(Normalization()),
                             .bind_near_gpu = [cpus = trial.placement().feed_cpus()] {
@@ -48,15 +48,16 @@ StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* lib
                Message(feed.status()));
 }
 
-FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const Schedule* schedule)
+FeedStage::FeedStage(pipeline::BatchSource& source, Feed* feed, const Trial& trial,
+                     const pipeline::Schedule* schedule)
     : source_(source),
       feed_(feed),
       schedule_(schedule),
       rank_(trial.open().order().recipe().rank()),
       synchronous_(trial.feed() == "synchronous"),
-      keeps_first_(trial.has_model() && trial.open().order().scope() == Order::BLANK),
+      keeps_first_(trial.has_model() && trial.open().order().scope() == BatchSpec::BLANK),
       copy_bytes_per_second_(trial.copy_bytes_per_second()),
-      pacer_(trial.feed_limit()),
+      limiter_(trial.feed_limit()),
       thread_([this, cpus = trial.placement().feed_cpus()] {
         pthread_setname_np(pthread_self(), "feed");
         const Binding near_gpu(cpus);
@@ -71,7 +72,7 @@ FeedStage::FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const 
 
 FeedStage::~FeedStage() {
   usable_.Close();
-  pacer_.Cancel();
+  limiter_.Cancel();
   source_.Cancel();
 }
 
@@ -83,7 +84,7 @@ FeedStage::Outcome FeedStage::Next() {
 }
 
 FeedStage::Outcome FeedStage::FeedNext() {
-  ASSIGN_OR_RETURN(std::optional<Batch> batch, source_.Next());
+  ASSIGN_OR_RETURN(std::optional<pipeline::Batch> batch, source_.Next());
   if (!batch) return std::nullopt;
   UsableBatch usable{*std::move(batch)};
   if (!synchronous_) RETURN_IF_ERROR(Push(usable, resumed_));
@@ -92,15 +93,16 @@ FeedStage::Outcome FeedStage::FeedNext() {
   return usable;
 }
 
-std::future<uint64_t> FeedStage::Hash(const Batch& batch) {
+std::future<uint64_t> FeedStage::Hash(const pipeline::Batch& batch) {
   // A smaller one takes less time than waking a thread does.
   constexpr size_t kLeastBytesElsewhere = 256 << 10;
   const auto hash = std::make_shared<std::promise<uint64_t>>();
   if (batch.bytes().size() < kLeastBytesElsewhere) {
-    hash->set_value(HashBatch(batch, *schedule_, rank_));
+    hash->set_value(pipeline::HashBatch(batch, *schedule_, rank_));
   } else {
     if (!hashing_) hashing_.emplace(hashers_.emplace(UsableCores(), "hash"));
-    hashing_->Push([this, hash, batch] { hash->set_value(HashBatch(batch, *schedule_, rank_)); });
+    hashing_->Push(
+        [this, hash, batch] { hash->set_value(pipeline::HashBatch(batch, *schedule_, rank_)); });
   }
   return hash->get_future();
 }
@@ -111,11 +113,11 @@ Status FeedStage::Push(UsableBatch& usable, Instant free_since) {
     usable.fed = {resident_->payload, resident_->images};
     return {};
   }
-  Batch& batch = usable.batch;
+  pipeline::Batch& batch = usable.batch;
   if (keeps_first_) FillWithNoise(batch);
-  const auto& visits = batch.header.visits();
-  const Instant arrived = visits.empty() ? Now() : FromNanos(visits.rbegin()->ended_ns());
-  pacer_.Admit(batch.samples(), std::max(arrived, free_since));
+  const auto& stage_spans = batch.header.stage_spans();
+  const Instant arrived = stage_spans.empty() ? Now() : FromNanos(stage_spans.rbegin()->ended_ns());
+  limiter_.Admit(batch.samples(), std::max(arrived, free_since));
   const Instant began = Now();
   if (feed_ != nullptr) {
     ASSIGN_OR_RETURN(usable.fed, Guarded(StatusCode::kInternal, "feeding the device",
@@ -125,9 +127,9 @@ Status FeedStage::Push(UsableBatch& usable, Instant free_since) {
         FromSeconds(static_cast<double>(batch.bytes().size()) / copy_bytes_per_second_));
     usable.fed.copy = Now() - began;
   }
-  batch.Leave(Visit::FEED, began);
+  batch.Leave(StageSpan::FEED, began);
   if (keeps_first_) resident_ = usable.fed;
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -7,14 +7,14 @@
 #include <thread>
 
 #include "common/bounded_queue.h"
-#include "common/pacer.h"
+#include "common/rate_limiter.h"
 #include "common/worker_pool.h"
 #include "pipeline/batch_source.h"
 #include "pipeline/dataset/schedule.h"
 #include "protos/trial.pb.h"
 #include "trainer_client/module.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Null for the device "none", which needs no `libtorch`.
 StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* libtorch);
@@ -22,7 +22,7 @@ StatusOr<std::unique_ptr<Feed>> OpenFeed(const Trial& trial, const Libtorch* lib
 // A batch that a step can use.
 struct UsableBatch {
   // Its host buffer may have gone back to the ring, if the device has a copy.
-  Batch batch;
+  pipeline::Batch batch;
   DeviceBatch fed;
   // Valid if it is hashed. Its host buffer is held until that is done.
   std::future<uint64_t> hash;
@@ -36,26 +36,27 @@ class FeedStage {
 
   // `feed` may be null. With a `schedule`, each batch's host bytes are hashed, on other threads.
   // All three must outlive the stage, whose destructor cancels the source.
-  FeedStage(BatchSource& source, Feed* feed, const Trial& trial, const Schedule* schedule);
+  FeedStage(pipeline::BatchSource& source, Feed* feed, const Trial& trial,
+            const pipeline::Schedule* schedule);
   ~FeedStage();
 
   Outcome Next();
 
  private:
   Outcome FeedNext();
-  std::future<uint64_t> Hash(const Batch& batch);
+  std::future<uint64_t> Hash(const pipeline::Batch& batch);
   Status Push(UsableBatch& usable, Instant free_since);
 
-  BatchSource& source_;
+  pipeline::BatchSource& source_;
   Feed* const feed_;
-  const Schedule* const schedule_;
+  const pipeline::Schedule* const schedule_;
   const uint32_t rank_;
   const bool synchronous_;
   // A model is timed alone, on one batch of noise that stays on the device.
   const bool keeps_first_;
   const double copy_bytes_per_second_;
   std::optional<DeviceBatch> resident_;
-  Pacer pacer_;
+  RateLimiter limiter_;
   // When the thread last had to wait for a step. A throttle must not make up for that time.
   Instant resumed_;
   std::optional<WorkerPool> hashers_;
@@ -64,4 +65,4 @@ class FeedStage {
   std::jthread thread_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -6,7 +6,7 @@
 
 #include "pipeline/pipeline.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // Shorter cycles would measure the scheduler.
@@ -16,17 +16,17 @@ constexpr int kTripsToConnect = 5;
 // So much of the model's headroom will do, since growing takes several round trips.
 constexpr double kEnough = 0.7;
 // Connections that are this full say little of how many it takes, so they grow faster.
-constexpr double kFullWindows = 0.75;
+constexpr double kFullTcpWindows = 0.75;
 // The first batch shows only what one window carries. A link that can do no more is not to be
 // swamped on the strength of that.
-constexpr double kWindowsAtFirst = 4;
+constexpr double kTcpWindowsAtFirst = 4;
 // A trainer takes no batch in less, however small it is and however near its server.
 constexpr double kLeastBatchSeconds = 20e-6;
 constexpr double kNotableStall = 0.15;
 
-Duration TimeIn(const BatchHeader& batch, Visit::Stage stage) {
-  const auto visit = std::ranges::find(batch.visits(), stage, &Visit::stage);
-  return Duration(visit == batch.visits().end() ? 0 : visit->ended_ns() - visit->began_ns());
+Duration TimeIn(const BatchHeader& batch, StageSpan::Stage stage) {
+  const auto span = std::ranges::find(batch.stage_spans(), stage, &StageSpan::stage);
+  return Duration(span == batch.stage_spans().end() ? 0 : span->ended_ns() - span->began_ns());
 }
 
 // The size that the search wants next, if there is cause to search.
@@ -44,7 +44,7 @@ FlowSizer::FlowSizer(const Trial& trial, Duration round_trip, MemoryBudget& memo
       round_trip_(round_trip),
       servers_(std::max(trial.route().servers_size(), 1)),
       claim_(memory, kPrefetchShare),
-      wire_bytes_(static_cast<double>(ExpectedBatchBytes(
+      wire_bytes_(static_cast<double>(pipeline::ExpectedBatchBytes(
           trial.dataset().samples() > 0 ? &trial.dataset() : nullptr, trial.open().order()))),
       memory_bytes_(wire_bytes_),
       connections_(std::max(trial.route().connections(), 1U)),
@@ -54,11 +54,11 @@ FlowSizer::FlowSizer(const Trial& trial, Duration round_trip, MemoryBudget& memo
                                                     LeastPrefetch(OccupancyWith(connections_))))) {}
 
 uint32_t FlowSizer::Take(Instant now, const BatchHeader& batch, const Stall& stall) {
-  const Order& order = trial_.open().order();
-  const bool whole = order.scope() == Order::WHOLE;
+  const BatchSpec& spec = trial_.open().order();
+  const bool whole = spec.scope() == BatchSpec::WHOLE;
   const auto payload = static_cast<double>(batch.payload_bytes());
   const auto stored = static_cast<double>(batch.stored_bytes());
-  const bool encoded = whole && order.recipe().payload() == Recipe::ENCODED;
+  const bool encoded = whole && spec.recipe().payload() == Recipe::ENCODED;
   const bool decoded_here = whole && !trial_.dataset().opaque() && (encoded || !trial_.has_route());
   wire_bytes_ = std::max(cycle_ ? wire_bytes_ : 0, encoded ? stored : payload);
   memory_bytes_ = std::max(memory_bytes_, payload + (decoded_here ? stored : 0));
@@ -76,7 +76,7 @@ uint32_t FlowSizer::Take(Instant now, const BatchHeader& batch, const Stall& sta
 
 void FlowSizer::AddToCycle(Instant now, const Stall& stall) {
   ++cycle_->batches;
-  if (stall.stage == Visit::NETWORK) cycle_->for_network += stall.length;
+  if (stall.stage == StageSpan::NETWORK) cycle_->for_network += stall.length;
   if (!stall.stage) cycle_->for_credit += stall.length;
   if (cycle_->batches >= prefetch_ && now - cycle_->began >= kShortestCycle) {
     Judge(*std::exchange(cycle_, Cycle{now}), now);
@@ -88,17 +88,17 @@ void FlowSizer::AddToCycle(Instant now, const Stall& stall) {
 // Doubling from a few batches would take dozens of round trips. The first batch's own times show a
 // rate that the stages can keep up.
 void FlowSizer::JudgeFirst(const BatchHeader& batch) {
-  const double window = trial_.route().window_bytes() * std::min<double>(connections_, parts());
+  const double window = trial_.route().tcp_window_bytes() * std::min<double>(connections_, parts());
   if (window == 0 || trial_.initial_prefetch() > 0) return;
   const double trip = ToSeconds(round_trip_);
-  const double sending = ToSeconds(TimeIn(batch, Visit::NETWORK));
+  const double sending = ToSeconds(TimeIn(batch, StageSpan::NETWORK));
   const double delay = (std::floor(wire_bytes_ / window) + 0.5) * trip;
-  const double busy = std::max({ToSeconds(TimeIn(batch, Visit::DECODE)) / servers_,
-                                ToSeconds(TimeIn(batch, Visit::FEED)), trial_.step().mean_seconds(),
-                                sending - delay - (wire_bytes_ > window ? trip : 0), trip / 1000,
-                                kLeastBatchSeconds});
-  const double rate =
-      std::min(1 / busy, RateThrough(kWindowsAtFirst * window, trip) / std::max(wire_bytes_, 1.0));
+  const double busy = std::max(
+      {ToSeconds(TimeIn(batch, StageSpan::DECODE)) / servers_,
+       ToSeconds(TimeIn(batch, StageSpan::FEED)), trial_.step().mean_seconds(),
+       sending - delay - (wire_bytes_ > window ? trip : 0), trip / 1000, kLeastBatchSeconds});
+  const double rate = std::min(
+      1 / busy, RateThrough(kTcpWindowsAtFirst * window, trip) / std::max(wire_bytes_, 1.0));
   if (sending < 2 * delay + trip) GrowTo(ConnectionsAt(rate * wire_bytes_), rate);
 }
 
@@ -108,7 +108,8 @@ void FlowSizer::Judge(const Cycle& cycle, Instant now) {
                                   ToSeconds(round_trip_) * std::floor(batches / prefetch_));
   const double rate = batches / seconds;
   double connections = ConnectionsAt(rate * wire_bytes_);
-  if (connections > kHeadroom * kFullWindows * connections_ && connections_ > 1) connections *= 1.5;
+  if (connections > kHeadroom * kFullTcpWindows * connections_ && connections_ > 1)
+    connections *= 1.5;
   if (kEnough * connections <= connections_) connections = 0;
   const bool short_of_credit =
       kEnough * PrefetchFor(OccupancyWith(connections_), rate, SecondsUnderWay()) > prefetch_ ||
@@ -162,9 +163,9 @@ uint32_t FlowSizer::WithinMemory(double prefetch) {
 }
 
 Occupancy FlowSizer::OccupancyWith(double connections) const {
-  const Order& order = trial_.open().order();
-  const double workers = std::max<double>(servers_ * order.workers(), trial_.trainer_workers());
-  return {.batch_size = std::max<double>(order.recipe().batch_size(), 1),
+  const BatchSpec& spec = trial_.open().order();
+  const double workers = std::max<double>(servers_ * spec.workers(), trial_.trainer_workers());
+  return {.batch_size = std::max<double>(spec.recipe().batch_size(), 1),
           .workers = trial_.dataset().opaque() ? 0 : workers,
           .in_transit = servers_ * connections / parts(),
           .servers = servers_};
@@ -174,12 +175,12 @@ Occupancy FlowSizer::OccupancyWith(double connections) const {
 // connection counts as free.
 double FlowSizer::SecondsUnderWay() const {
   const double part = parts() > 1 ? kPartBytes : wire_bytes_;
-  const double window = trial_.route().window_bytes();
+  const double window = trial_.route().tcp_window_bytes();
   return (window > 0 && part >= window ? 2 : 1) * ToSeconds(round_trip_);
 }
 
 double FlowSizer::ConnectionsAt(double bytes_per_second) const {
-  const double window = trial_.route().window_bytes();
+  const double window = trial_.route().tcp_window_bytes();
   return window > 0 ? ConnectionsFor(bytes_per_second / servers_, ToSeconds(round_trip_), window)
                     : 0;
 }
@@ -190,4 +191,4 @@ bool FlowSizer::ConnectionsSuffice(double bytes_per_second) const {
           (connection_search_ && connection_search_->settled()));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -8,9 +8,9 @@
 #include "common/memory_budget.h"
 #include "common/size_search.h"
 #include "protos/trial.pb.h"
-#include "trainer_client/stall_ledger.h"
+#include "trainer_client/stall_attribution.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Sizes the prefetch and the connections, if the trial leaves them open. Neither ever shrinks.
 //
@@ -77,4 +77,4 @@ class FlowSizer {
   bool growing_ = false;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // libtorch's messages go on with a stack trace, and TorchScript's begin with one.
 inline std::string_view Gist(const std::exception& error) {
@@ -44,4 +44,4 @@ auto WithRanks(const Call& call) {
   return Guarded(kRankLost, "lost contact with the other ranks", call);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -6,13 +6,14 @@
 #include "trainer_client/feed_stage.h"
 #include "trainer_client/source/trial_source.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // One pass over a rank's held-out samples, through a loader and a feed of their own.
 class HeldOutBatches {
  public:
   // `dataset` is null if they come from servers. It and the feed must outlive the pass.
-  static StatusOr<std::unique_ptr<HeldOutBatches>> Open(const Trial& trial, const Dataset* dataset,
+  static StatusOr<std::unique_ptr<HeldOutBatches>> Open(const Trial& trial,
+                                                        const pipeline::Dataset* dataset,
                                                         Feed& feed) {
     ASSIGN_OR_RETURN(std::unique_ptr<TrialSource> source,
                      TrialSource::Create(trial, dataset, feed.ring()));
@@ -38,9 +39,9 @@ class HeldOutBatches {
     source_->Grant(trial.prefetch() - 1);
   }
 
-  const Schedule schedule_;
+  const pipeline::Schedule schedule_;
   const std::unique_ptr<TrialSource> source_;
   FeedStage batches_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -2,7 +2,7 @@
 
 #include "trainer_client/guarded.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 void DescribeTorch(const LibtorchFacts& facts, TorchReport& report) {
@@ -35,4 +35,4 @@ StatusOr<Measurement> AnswerInquiry(const Trial& trial, const Libtorch& libtorch
   return answer;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

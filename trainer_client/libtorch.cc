@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "trainer_client/rendezvous.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 StatusOr<const Libtorch*> LoadLibtorch() {
   const std::string libraries = Environment(kTorchLibrariesVariable)
@@ -41,4 +41,4 @@ StatusOr<JobStoreOptions> StoreAt(const Rendezvous& at) {
   return options;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

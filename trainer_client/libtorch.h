@@ -7,7 +7,7 @@
 #include "protos/job.pb.h"
 #include "trainer_client/module.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // It stays loaded until the process ends.
 StatusOr<const Libtorch*> LoadLibtorch();
@@ -15,4 +15,4 @@ StatusOr<const Libtorch*> LoadLibtorch();
 // Under a launcher, it connects to rank 0.
 StatusOr<JobStoreOptions> StoreAt(const Rendezvous& at);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -1,5 +1,5 @@
 // Runs the trials that `feedbench` sends over the socket on standard input, and reports on it. With
-// the argument `liaison`, it connects `feedbench` to a launched job instead.
+// the argument `agent`, it connects `feedbench` to a launched job instead.
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -11,10 +11,10 @@
 #include "common/failure.h"
 #include "common/program.h"
 #include "common/socket.h"
-#include "trainer_client/liaison.h"
+#include "trainer_client/agent.h"
 #include "trainer_client/trainer.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr std::chrono::milliseconds kReportInterval(250);
@@ -60,15 +60,15 @@ Status RunAndReport(const Trial& trial, Trainer& trainer, Reporter& reporter) {
   return reporter.Send(report);
 }
 
-Status Obey(const std::vector<std::string>& words) {
-  const bool liaison = words == std::vector<std::string>{"liaison"};
-  if ((!words.empty() && !liaison) || isfdtype(STDIN_FILENO, S_IFSOCK) != 1) {
+Status RunTrainer(const std::vector<std::string>& words) {
+  const bool agent = words == std::vector<std::string>{"agent"};
+  if ((!words.empty() && !agent) || isfdtype(STDIN_FILENO, S_IFSOCK) != 1) {
     return UsageError("feedbench-trainer is started by `feedbench run` and `feedbench net`");
   }
   const Socket control{Descriptor(STDIN_FILENO)};
   // Gloo and TorchScript may print, and standard output is for the result.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  if (liaison) return Liaise(control);
+  if (agent) return RunAgent(control);
   Reporter reporter(control);
   Trainer trainer([&reporter](Report::Event event, Instant at) { reporter.Announce(event, at); });
   for (Trial trial; control.ReceiveMessage(trial).ok();) {
@@ -78,6 +78,8 @@ Status Obey(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client
 
-int main(int argc, char** argv) { return feedbench::RunProgram(argc, argv, feedbench::Obey); }
+int main(int argc, char** argv) {
+  return feedbench::RunProgram(argc, argv, feedbench::trainer_client::RunTrainer);
+}

@@ -6,7 +6,7 @@
 #include "trainer_client/learning/model.h"
 #include "trainer_client/learning/rank_group.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // The ways into feed/ and learning/, for a program that does not link them.
 struct Libtorch {
@@ -19,4 +19,4 @@ struct Libtorch {
   decltype(&NewRankGroup) new_rank_group;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -7,31 +7,31 @@
 #include "trainer_client/guarded.h"
 #include "trainer_client/learning/rank_group.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr int kMostLosses = 4096;
 
 ModelOptions OptionsOf(const Trial& trial, const std::string& device) {
   const Training& training = trial.model();
-  const Order& order = trial.open().order();
+  const BatchSpec& spec = trial.open().order();
 
   return {.network = training.model(),
           .device = device,
           .classes =
               std::max(trial.dataset().label_limit(), training.held_out().dataset().label_limit()),
-          .seed = order.recipe().seed(),
+          .seed = spec.recipe().seed(),
           .forward_only = training.forward_only(),
           .precision = training.precision(),
           .learning_rate = training.learning_rate(),
           .threads = std::max(trial.placement().reserved_cpus_size(), 1),
-          .reproducible = order.steps().count() > 0};
+          .reproducible = spec.steps().count() > 0};
 }
 
 // Blank batches are of the transform's `size`, and have no labels.
-Examples ExamplesOf(const UsableBatch& usable, Size size) {
-  const Tensor& images = *usable.batch.Find(kImages);
-  const Tensor* labels = usable.batch.Find(kLabels);
+Examples ExamplesOf(const UsableBatch& usable, pipeline::Size size) {
+  const Tensor& images = *usable.batch.Find(pipeline::kImages);
+  const Tensor* labels = usable.batch.Find(pipeline::kLabels);
   const bool shaped = images.shape_size() == 4;
   return {usable.fed.images,
           labels != nullptr
@@ -46,11 +46,11 @@ Examples ExamplesOf(const UsableBatch& usable, Size size) {
 StatusOr<std::unique_ptr<RealStep>> RealStep::Create(const Trial& trial, const Libtorch& libtorch,
                                                      const std::string& device, RankGroup* ranks) {
   const ModelOptions options = OptionsOf(trial, device);
-  ASSIGN_OR_RETURN(const Transform transform,
-                   Transform::Parse(trial.open().order().recipe().transform()));
+  ASSIGN_OR_RETURN(const pipeline::Transform transform,
+                   pipeline::Transform::Parse(trial.open().order().recipe().transform()));
   std::unique_ptr<RealStep> step(new RealStep);
   step->name_ = "the model " + Printable(options.network);
-  step->size_ = transform.fixed_size.value_or(Size());
+  step->size_ = transform.fixed_size.value_or(pipeline::Size());
   step->ranks_ = ranks;
   ASSIGN_OR_RETURN(step->model_, Guarded(StatusCode::kFailedPrecondition, "opening " + step->name_,
                                          [&] { return libtorch.new_model(options); }));
@@ -108,4 +108,4 @@ StatusOr<ModelReport> RealStep::Report() const {
   return report;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -9,7 +9,7 @@
 #include "trainer_client/module.h"
 #include "trainer_client/step.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // A model's step. All that it computes is work, and averaging its gradients is not.
 class RealStep final : public Step {
@@ -31,10 +31,10 @@ class RealStep final : public Step {
   RealStep() = default;
 
   std::string name_;
-  Size size_;
+  pipeline::Size size_;
   RankGroup* ranks_ = nullptr;
   std::unique_ptr<Model> model_;
   ModelReport report_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -5,7 +5,7 @@
 
 #include "common/histogram.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr double kFirstIntervalSeconds = 0.25;
@@ -21,18 +21,18 @@ void HalveResolution(Series& series) {
 
 }  // namespace
 
-Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start,
-                   double cpu_seconds)
+Recorder::Recorder(const Trial& trial, const pipeline::Schedule* schedule, Duration transit,
+                   Instant start, double cpu_seconds)
     : encoded_(trial.open().order().recipe().payload() == Recipe::ENCODED &&
-               trial.open().order().scope() == Order::WHOLE),
+               trial.open().order().scope() == BatchSpec::WHOLE),
       stepping_(trial.has_step() || trial.has_model()),
-      lockstep_(trial.peers().lockstep()),
+      lockstep_(trial.rank_group().lockstep()),
       has_end_(trial.open().order().steps().count() > 0),
       storage_throttled_(trial.open().order().storage_limit() > 0),
       schedule_(schedule),
       start_(start),
       start_cpu_seconds_(cpu_seconds),
-      ledger_(transit),
+      attribution_(transit),
       faults_(trial),
       latest_{.stepped = start, .delivered = start} {
   measurement_.mutable_series()->set_interval_seconds(kFirstIntervalSeconds);
@@ -40,8 +40,8 @@ Recorder::Recorder(const Trial& trial, const Schedule* schedule, Duration transi
 
 Stall Recorder::Add(const BatchHeader& header, const Turn& turn) {
   const Stall stall =
-      ledger_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr,
-                  faults_.Struck(turn.asked, turn.usable));
+      attribution_.Add(header, turn.asked, turn.usable, opened_ ? &measurement_ : nullptr,
+                       faults_.Struck(turn.asked, turn.usable));
   if (opened_) {
     faults_.Add(turn.asked, turn.usable, header.sample_ids_size());
     for (const int64_t nanos : header.message_ns())
@@ -71,17 +71,17 @@ Stall Recorder::Add(const BatchHeader& header, const Turn& turn) {
   return stall;
 }
 
-void Recorder::OpenWindow(double cpu_seconds) {
+void Recorder::BeginPeriod(double cpu_seconds) {
   opened_ = latest_;
   opened_->cpu_seconds = cpu_seconds;
   faults_.Begin(opened_at());
 }
 
-// The longer of the time to use the window's batches and the time to deliver them. They differ
-// when the trainer lived off batches that were queued before the window opened.
+// The longer of the time to use the period's batches and the time to deliver them. They differ
+// when the trainer lived off batches that were queued before the period opened.
 Duration Recorder::elapsed() const {
   if (!opened_) return {};
-  // The loader may have waited out a slow step before the window, such as a model's first.
+  // The loader may have waited out a slow step before the period, such as a model's first.
   const Duration delivering =
       latest_.delivered - opened_->delivered - (latest_.without_credit - opened_->without_credit);
   return std::max(latest_.stepped - opened_->stepped, delivering);
@@ -98,14 +98,14 @@ double Recorder::OverdrawnReading() const {
   return std::max(static_cast<double>(traffic().needed_bytes()) / std::max(read, 1.0), 1.0);
 }
 
-bool Recorder::WaitsFor(Visit::Stage stage) const {
+bool Recorder::WaitsFor(StageSpan::Stage stage) const {
   const auto found = std::ranges::find(measurement_.stages(), stage, &StageMeasurement::stage);
   return found != measurement_.stages().end() && found->stall_seconds() > ToSeconds(elapsed()) / 4;
 }
 
 Measurement Recorder::Finish(double cpu_seconds) {
   latest_.cpu_seconds = cpu_seconds;
-  if (opened_ && latest_.samples > opened_->samples) CloseWindow();
+  if (opened_ && latest_.samples > opened_->samples) EndPeriod();
   for (const FaultEffect& effect : faults_.Effects()) *measurement_.add_faults() = effect;
   measurement_.set_stored_bytes(latest_.stored_bytes);
   const auto samples = static_cast<double>(std::max<uint64_t>(latest_.samples, 1));
@@ -123,23 +123,23 @@ Measurement Recorder::Finish(double cpu_seconds) {
   return std::move(measurement_);
 }
 
-void Recorder::CloseWindow() {
+void Recorder::EndPeriod() {
   double seconds = ToSeconds(elapsed());
-  // Where the store is the limit, bytes that it sent before the window would flatter it. They count
+  // Where the store is the limit, bytes that it sent before the period would flatter it. They count
   // with the time that they would have taken.
   if (!has_end_ && WaitsForStore() && traffic().read_bytes() > 0) seconds *= OverdrawnReading();
   measurement_.set_elapsed_seconds(seconds);
   if (!loaders_.empty()) {
     const auto stall = [](const auto& loader) { return loader.second.stall; };
     TakeReadingTimes(std::ranges::max_element(loaders_, {}, stall)->second.traffic,
-                     *measurement_.mutable_window_traffic());
+                     *measurement_.mutable_period_traffic());
   }
   measurement_.set_samples(latest_.samples - opened_->samples);
   measurement_.set_payload_bytes(PayloadBytes(latest_) - PayloadBytes(*opened_));
   measurement_.set_server_cpu_seconds_per_sample(
       (latest_.server_cpu_seconds - opened_->server_cpu_seconds) /
       static_cast<double>(measurement_.samples()));
-  // Work on the window's first batches precedes it. Work on those after its last makes up for that,
+  // Work on the period's first batches precedes it. Work on those after its last makes up for that,
   // unless there are none; then the whole trial is the only fair measure.
   const Mark from = has_end_ ? Mark{.cpu_seconds = start_cpu_seconds_} : *opened_;
   measurement_.set_trainer_cpu_seconds_per_sample(
@@ -153,9 +153,9 @@ void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
   latest_.stored_bytes += header.stored_bytes();
   latest_.host_bytes += header.payload_bytes();
   const Instant before = latest_.delivered;
-  for (const Visit& visit : header.visits()) {
-    if (visit.stage() == Visit::FEED) continue;
-    latest_.delivered = std::max(latest_.delivered, FromNanos(visit.ended_ns()));
+  for (const StageSpan& span : header.stage_spans()) {
+    if (span.stage() == StageSpan::FEED) continue;
+    latest_.delivered = std::max(latest_.delivered, FromNanos(span.ended_ns()));
   }
   if (const Instant credited = FromNanos(header.credited_ns());
       before < credited && credited <= latest_.delivered) {
@@ -165,10 +165,10 @@ void Recorder::Advance(const BatchHeader& header, const Turn& turn) {
 }
 
 void Recorder::AddReading(const BatchHeader& header, const Stall& stall) {
-  Merge(header.traffic(), *measurement_.mutable_window_traffic());
+  Merge(header.traffic(), *measurement_.mutable_period_traffic());
   Loader& loader = loaders_[header.server()];
   Merge(header.traffic(), loader.traffic);
-  if (stall.stage == Visit::STORAGE) loader.stall += stall.length;
+  if (stall.stage == StageSpan::STORAGE) loader.stall += stall.length;
 }
 
 void Recorder::AddStep(const Turn& turn) {
@@ -202,4 +202,4 @@ void Recorder::AddToSeries(Instant usable, int samples) {
   series.set_samples(interval, series.samples(interval) + samples);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

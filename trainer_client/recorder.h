@@ -8,9 +8,9 @@
 #include "pipeline/dataset/schedule.h"
 #include "protos/trial.pb.h"
 #include "trainer_client/source/fault_log.h"
-#include "trainer_client/stall_ledger.h"
+#include "trainer_client/stall_attribution.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // One turn of the trainer's loop.
 struct Turn {
@@ -33,7 +33,7 @@ class Recorder {
  public:
   // `start` is when credit was first granted. `schedule` is null if batches do not follow one.
   // Here and below, `cpu_seconds` is what this process has used so far.
-  Recorder(const Trial& trial, const Schedule* schedule, Duration transit, Instant start,
+  Recorder(const Trial& trial, const pipeline::Schedule* schedule, Duration transit, Instant start,
            double cpu_seconds);
 
   Stall Add(const BatchHeader& header, const Turn& turn);
@@ -44,23 +44,23 @@ class Recorder {
   }
 
   // Turns from now on are measured.
-  void OpenWindow(double cpu_seconds);
+  void BeginPeriod(double cpu_seconds);
   bool measuring() const { return opened_.has_value(); }
   Instant opened_at() const { return opened_->stepped; }
 
-  // Of the window so far.
+  // Of the period so far.
   uint64_t steps() const { return measurement_.steps(); }
   uint64_t stored_bytes() const {
     return opened_ ? latest_.stored_bytes - opened_->stored_bytes : 0;
   }
-  const Traffic& traffic() const { return measurement_.window_traffic(); }
+  const Traffic& traffic() const { return measurement_.period_traffic(); }
   Duration elapsed() const;
   // That stage stalls a quarter of it.
-  bool WaitsFor(Visit::Stage stage) const;
+  bool WaitsFor(StageSpan::Stage stage) const;
   // And not for a throttle, which lets batches through evenly whenever their bytes were read.
-  bool WaitsForStore() const { return !storage_throttled_ && WaitsFor(Visit::STORAGE); }
+  bool WaitsForStore() const { return !storage_throttled_ && WaitsFor(StageSpan::STORAGE); }
 
-  // By how much the window's samples outweigh the bytes that were read in it. The rest was read
+  // By how much the period's samples outweigh the bytes that were read in it. The rest was read
   // before it opened. It is at least 1.
   double OverdrawnReading() const;
 
@@ -81,7 +81,7 @@ class Recorder {
     double cpu_seconds = 0;
   };
 
-  // One server, or the local loader, over the window.
+  // One server, or the local loader, over the period.
   struct Loader {
     Traffic traffic;
     Duration stall{};
@@ -91,7 +91,7 @@ class Recorder {
   void AddStep(const Turn& turn);
   void AddFeed(const BatchHeader& header, const Turn& turn);
   void AddToSeries(Instant usable, int samples);
-  void CloseWindow();
+  void EndPeriod();
   void Advance(const BatchHeader& header, const Turn& turn);
   uint64_t PayloadBytes(const Mark& mark) const {
     return encoded_ ? mark.stored_bytes : mark.host_bytes;
@@ -102,10 +102,10 @@ class Recorder {
   const bool lockstep_;
   const bool has_end_;
   const bool storage_throttled_;
-  const Schedule* const schedule_;
+  const pipeline::Schedule* const schedule_;
   const Instant start_;
   const double start_cpu_seconds_;
-  StallLedger ledger_;
+  StallAttribution attribution_;
   FaultLog faults_;
   Measurement measurement_;
 
@@ -115,4 +115,4 @@ class Recorder {
   std::optional<Mark> opened_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -16,12 +16,12 @@
 #include "common/text.h"
 #include "common/thread_set.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr std::chrono::seconds kHandshakeTimeout(10);
 constexpr std::chrono::milliseconds kRetryPause(100);
-// A rank has a connection for its liaison and one for each of its trainers.
+// A rank has a connection for its agent and one for each of its trainers.
 constexpr size_t kConnectionsPerRank = 64;
 
 using Digest = std::array<uint8_t, SHA256_DIGEST_LENGTH>;
@@ -217,4 +217,4 @@ StatusOr<std::shared_ptr<JobStore>> JoinJobStore(const Rendezvous& at) {
   return std::make_shared<StoreClient>(*std::move(socket));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -4,7 +4,7 @@
 #include "common/status.h"
 #include "trainer_client/feed_stage.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // What the accelerator does with a batch, in two parts between which the ranks meet. Each returns
 // how much of its time counts as work.
@@ -19,4 +19,4 @@ class Step {
   virtual StatusOr<Duration> Update() = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -10,7 +10,7 @@
 #include "trainer_client/guarded.h"
 #include "trainer_client/inquiry.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // All at once, since each takes several round trips. Empty for a server that is down, does not
@@ -58,7 +58,7 @@ void AddServerFacts(const std::vector<ServerRecord>& servers,
 Status Trainer::Run(const Trial& trial, std::optional<Measurement>& measurement) {
   steps_done_ = 0;
   // Before the clock starts, and before the binding, by which it would size its pools of threads.
-  if (libtorch_ == nullptr && (trial.device() != "none" || trial.has_peers())) {
+  if (libtorch_ == nullptr && (trial.device() != "none" || trial.has_rank_group())) {
     ASSIGN_OR_RETURN(libtorch_, LoadLibtorch());
   }
   if (trial.inquiry() != Trial::NONE) {
@@ -78,8 +78,8 @@ Status Trainer::Measure(const Trial& trial, std::optional<Measurement>& measurem
   ASSIGN_OR_RETURN(const std::unique_ptr<Feed> feed, OpenFeed(trial, libtorch_));
   ASSIGN_OR_RETURN(const std::unique_ptr<RealStep> model, OpenModel(trial, feed.get()));
   ASSIGN_OR_RETURN(const auto test, PrepareTest(trial, model.get()));
-  ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(trial));
-  const bool blank = trial.open().order().scope() == Order::BLANK;
+  ASSIGN_OR_RETURN(const pipeline::Dataset* dataset, DatasetFor(trial));
+  const bool blank = trial.open().order().scope() == BatchSpec::BLANK;
   BufferPool host_buffers(blank ? AllocateResident : AllocateUntouched);
   ASSIGN_OR_RETURN(
       std::unique_ptr<TrialSource> source,
@@ -109,13 +109,13 @@ Status Trainer::Measure(const Trial& trial, std::optional<Measurement>& measurem
   return status;
 }
 
-StatusOr<const Dataset*> Trainer::DatasetFor(const Trial& trial) {
-  const Order& order = trial.open().order();
-  if (trial.has_route() || order.scope() == Order::BLANK) return nullptr;
+StatusOr<const pipeline::Dataset*> Trainer::DatasetFor(const Trial& trial) {
+  const BatchSpec& spec = trial.open().order();
+  if (trial.has_route() || spec.scope() == BatchSpec::BLANK) return nullptr;
   const std::string& fingerprint = trial.dataset().fingerprint();
   if (datasets_.contains(fingerprint)) return &datasets_.at(fingerprint);
-  ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(trial.data(), Progress()));
-  ASSIGN_OR_RETURN(dataset, Select(std::move(dataset), order.recipe().selection()));
+  ASSIGN_OR_RETURN(pipeline::Dataset dataset, pipeline::OpenDataset(trial.data(), Progress()));
+  ASSIGN_OR_RETURN(dataset, pipeline::Select(std::move(dataset), spec.recipe().selection()));
   if (dataset.summary.fingerprint() == fingerprint)
     return &(datasets_[fingerprint] = std::move(dataset));
   return Error(StatusCode::kAborted, "the dataset at {} changed after it was indexed",
@@ -123,16 +123,16 @@ StatusOr<const Dataset*> Trainer::DatasetFor(const Trial& trial) {
 }
 
 Status Trainer::JoinRanks(const Trial& trial) {
-  if (ranks_ || !trial.has_peers()) return {};
+  if (ranks_ || !trial.has_rank_group()) return {};
   // Gloo's threads should not have to wait for a core behind the decoders.
   const Binding on_models_cores(trial.placement().reserved_cpus());
-  const Peers& peers = trial.peers();
-  const Rendezvous& at = peers.rendezvous();
+  const RankGroupSpec& spec = trial.rank_group();
+  const Rendezvous& at = spec.rendezvous();
   ASSIGN_OR_RETURN(const JobStoreOptions store, StoreAt(at));
   return Guarded(kRankLost, "joining the other ranks", [&] {
     ranks_ = libtorch_->new_rank_group(
-        store, {peers.group(), static_cast<int>(at.rank()), static_cast<int>(at.ranks()),
-                peers.address(), peers.own_gpus()});
+        store, {spec.group(), static_cast<int>(at.rank()), static_cast<int>(at.ranks()),
+                spec.address(), spec.own_gpus()});
   });
 }
 
@@ -147,7 +147,7 @@ StatusOr<std::function<StatusOr<double>()>> Trainer::PrepareTest(const Trial& tr
                                                                  RealStep* model) {
   if (!trial.model().has_held_out()) return nullptr;
   const Trial& held_out = trial.model().held_out();
-  ASSIGN_OR_RETURN(const Dataset* dataset, DatasetFor(held_out));
+  ASSIGN_OR_RETURN(const pipeline::Dataset* dataset, DatasetFor(held_out));
   ASSIGN_OR_RETURN(const std::shared_ptr<Feed> feed, OpenFeed(held_out, libtorch_));
   return [&held_out, dataset, feed, model, cpus = AllowedCpus()]() -> StatusOr<double> {
     std::optional<Binding> on_loaders_cores(cpus);
@@ -158,4 +158,4 @@ StatusOr<std::function<StatusOr<double>()>> Trainer::PrepareTest(const Trial& tr
   };
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

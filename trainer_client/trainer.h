@@ -13,7 +13,7 @@
 #include "trainer_client/libtorch.h"
 #include "trainer_client/training_loop.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Runs trials one after another. It opens their data, and joins the other ranks, only once.
 class Trainer {
@@ -30,7 +30,7 @@ class Trainer {
  private:
   Status Measure(const Trial& trial, std::optional<Measurement>& measurement);
   // Null if the trial reads nothing here.
-  StatusOr<const Dataset*> DatasetFor(const Trial& trial);
+  StatusOr<const pipeline::Dataset*> DatasetFor(const Trial& trial);
   Status JoinRanks(const Trial& trial);
   // Null without a model.
   StatusOr<std::unique_ptr<RealStep>> OpenModel(const Trial& trial, const Feed* feed);
@@ -41,10 +41,10 @@ class Trainer {
   // Null until a trial needs it.
   const Libtorch* libtorch_ = nullptr;
   // By fingerprint.
-  std::map<std::string, Dataset> datasets_;
+  std::map<std::string, pipeline::Dataset> datasets_;
   KnownServers known_;
   std::unique_ptr<RankGroup> ranks_;
   std::atomic<uint64_t> steps_done_ = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

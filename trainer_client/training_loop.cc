@@ -8,7 +8,7 @@
 #include "trainer_client/guarded.h"
 #include "trainer_client/learning/rank_group.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr double kNotableOverdraft = 1.1;
@@ -22,20 +22,20 @@ Auditor::Unite UniteOver(RankGroup* ranks) {
 
 TrainingLoop::TrainingLoop(Parts parts)
     : parts_(std::move(parts)),
-      order_(parts_.trial.open().order()),
-      schedule_(std::max(parts_.trial.dataset().samples(), 1U), order_.recipe()),
-      audited_(order_.scope() == Order::WHOLE),
+      spec_(parts_.trial.open().order()),
+      schedule_(std::max(parts_.trial.dataset().samples(), 1U), spec_.recipe()),
+      audited_(spec_.scope() == BatchSpec::WHOLE),
       auditor_(schedule_, UniteOver(parts_.ranks)),
       emulated_(parts_.trial),
       step_(parts_.model != nullptr ? static_cast<Step&>(*parts_.model) : emulated_),
-      pace_(parts_.ranks, parts_.trial.peers().lockstep()),
+      sync_(parts_.ranks, parts_.trial.rank_group().lockstep()),
       sizer_(parts_.trial, parts_.source.round_trip(), parts_.source.memory()),
       warm_up_(parts_.trial, sizer_, parts_.source.round_trip(), start_),
       recorder_(parts_.trial, audited_ ? &schedule_ : nullptr, parts_.source.round_trip() / 2,
                 start_, ProcessUsage().cpu_seconds()),
       batches_(parts_.source, parts_.feed, parts_.trial,
-               audited_ && order_.steps().count() > 0 ? &schedule_ : nullptr) {
-  if (order_.steps().count() > 0) whole_.emplace(recorder_).OpenWindow(0);
+               audited_ && spec_.steps().count() > 0 ? &schedule_ : nullptr) {
+  if (spec_.steps().count() > 0) whole_.emplace(recorder_).BeginPeriod(0);
 }
 
 Status TrainingLoop::Run(Measurement& measurement) {
@@ -43,7 +43,7 @@ Status TrainingLoop::Run(Measurement& measurement) {
   parts_.source.Grant(sizer_.prefetch());
   StatusOr<bool> more = true;
   while (more.ok() && *more) more = TakeTurn();
-  if (recorder_.measuring()) parts_.announce(Report::WINDOW_CLOSED, Now());
+  if (recorder_.measuring()) parts_.announce(Report::PERIOD_ENDED, Now());
   Status status = more.status();
   status.Update(Finish(status.ok(), measurement));
   return status;
@@ -66,10 +66,10 @@ StatusOr<bool> TrainingLoop::TakeTurn() {
   ASSIGN_OR_RETURN(accurate_, AccurateEnough());
   if (accurate_) return false;
   if (!recorder_.measuring()) {
-    RETURN_IF_ERROR(OpenWindowIfWarm());
+    RETURN_IF_ERROR(BeginPeriodIfWarm());
     return true;
   }
-  ASSIGN_OR_RETURN(const bool over, pace_.AllReached(Pace::kMeasured, window_.MayClose()));
+  ASSIGN_OR_RETURN(const bool over, sync_.AllReached(RankSync::kMeasured, period_.MayClose()));
   return !over;
 }
 
@@ -86,43 +86,44 @@ void TrainingLoop::TakeHashes(size_t most_left) {
 void TrainingLoop::NoteTurn(const BatchHeader& header, const Turn& turn) {
   const Stall stall = recorder_.Add(header, turn);
   if (whole_) whole_->Add(header, turn);
-  chronicle_.Add(header, turn, recorder_.measuring());
+  timelines_.Add(header, turn, recorder_.measuring());
   if (!warm_) {
     parts_.source.Grant(sizer_.Take(turn.usable, header, stall));
     parts_.source.Widen(sizer_.connections());
     warm_up_.Take(turn.usable, header, stall);
   }
-  window_.Take(turn.usable, stall, warm_up_.store_delay());
+  period_.Take(turn.usable, stall, warm_up_.store_delay());
 }
 
 Status TrainingLoop::TakeStep(const UsableBatch& usable, Turn& turn) {
   turn.copy = usable.fed.copy;
   turn.conversion = usable.fed.conversion;
-  RETURN_IF_ERROR(pace_.PrepareToMeet());
+  RETURN_IF_ERROR(sync_.PrepareToMeet());
   ASSIGN_OR_RETURN(turn.work, step_.Compute(usable, turn.usable));
   const Instant computed = Now();
-  ASSIGN_OR_RETURN(const Pace::Meeting meeting,
-                   pace_.Meet(turn.usable - turn.asked, computed - turn.asked));
+  ASSIGN_OR_RETURN(const RankSync::Meeting meeting,
+                   sync_.Meet(turn.usable - turn.asked, computed - turn.asked));
   ASSIGN_OR_RETURN(const Duration updating, step_.Update());
   turn.work += updating;
   turn.stepped = Now();
-  if (!pace_.lockstep()) return {};
+  if (!sync_.lockstep()) return {};
   turn.longest_stall = meeting.longest_stall;
   turn.waited = meeting.waited;
   turn.communication = turn.stepped - computed - updating - meeting.waited;
   return {};
 }
 
-Status TrainingLoop::OpenWindowIfWarm() {
+Status TrainingLoop::BeginPeriodIfWarm() {
   const Instant now = Now();
   if (!warm_ && warm_up_.Over(now)) {
     warm_ = true;
     unsettled_ = warm_up_.Growing(now);
   }
-  ASSIGN_OR_RETURN(const bool warm, pace_.AllReached(Pace::kWarm, warm_ && window_.MayOpen(now)));
+  ASSIGN_OR_RETURN(const bool warm,
+                   sync_.AllReached(RankSync::kWarm, warm_ && period_.MayOpen(now)));
   if (!warm) return {};
-  recorder_.OpenWindow(ProcessUsage().cpu_seconds());
-  parts_.announce(Report::WINDOW_OPENED, recorder_.opened_at());
+  recorder_.BeginPeriod(ProcessUsage().cpu_seconds());
+  parts_.announce(Report::PERIOD_BEGAN, recorder_.opened_at());
   return {};
 }
 
@@ -130,7 +131,7 @@ StatusOr<bool> TrainingLoop::AccurateEnough() {
   const Training& training = parts_.trial.model();
   const uint64_t steps = parts_.steps_done;
   if (!training.has_held_out() ||
-      (steps % training.evaluate_every() != 0 && steps != order_.steps().count())) {
+      (steps % training.evaluate_every() != 0 && steps != spec_.steps().count())) {
     return false;
   }
   const Instant began = Now();
@@ -170,10 +171,10 @@ Status TrainingLoop::Finish(bool whole, Measurement& measurement) {
                                 std::max(measurement.elapsed_seconds(), 1e-9)));
   TakeHashes(0);
   measurement.set_all_steps(parts_.steps_done);
-  chronicle_.MoveInto(measurement);
+  timelines_.MoveInto(measurement);
   if (audited_) {
     // The steps that a failure, or the accuracy, kept from coming are not lost samples.
-    Steps owed = whole ? order_.steps() : Steps();
+    Steps owed = whole ? spec_.steps() : Steps();
     if (accurate_) owed.set_count(parts_.steps_done);
     *measurement.mutable_audit() = auditor_.Finish(owed);
   }
@@ -189,4 +190,4 @@ Status TrainingLoop::Finish(bool whole, Measurement& measurement) {
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -7,17 +7,17 @@
 #include <memory>
 #include <optional>
 
-#include "trainer_client/chronicle.h"
 #include "trainer_client/emulated_step.h"
-#include "trainer_client/pace.h"
+#include "trainer_client/period_length.h"
+#include "trainer_client/rank_sync.h"
 #include "trainer_client/real_step.h"
 #include "trainer_client/recorder.h"
 #include "trainer_client/source/auditor.h"
 #include "trainer_client/source/trial_source.h"
+#include "trainer_client/timeline_recorder.h"
 #include "trainer_client/warm_up.h"
-#include "trainer_client/window_length.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // One trial's turns: ask for a batch, take a step, and meet the other ranks.
 class TrainingLoop {
@@ -47,7 +47,7 @@ class TrainingLoop {
   // False once the trial is over.
   StatusOr<bool> TakeTurn();
   Status TakeStep(const UsableBatch& usable, Turn& turn);
-  Status OpenWindowIfWarm();
+  Status BeginPeriodIfWarm();
   StatusOr<bool> AccurateEnough();
   Status AuditBatch(UsableBatch& usable);
   void TakeHashes(size_t most_left);
@@ -56,14 +56,14 @@ class TrainingLoop {
   Status Finish(bool whole, Measurement& measurement);
 
   const Parts parts_;
-  const Order& order_;
-  const Schedule schedule_;
+  const BatchSpec& spec_;
+  const pipeline::Schedule schedule_;
   const bool audited_;
   Auditor auditor_;
   std::deque<std::future<uint64_t>> hashes_;
   EmulatedStep emulated_;
   Step& step_;
-  Pace pace_;
+  RankSync sync_;
   Accuracy accuracy_;
   bool accurate_ = false;
 
@@ -73,11 +73,11 @@ class TrainingLoop {
   bool warm_ = false;
   bool unsettled_ = false;
   Recorder recorder_;
-  // Only if the trial has an end. Its window opens at the start.
+  // Only if the trial has an end. Its period opens at the start.
   std::optional<Recorder> whole_;
-  WindowLength window_{parts_.trial, sizer_, recorder_};
-  Chronicle chronicle_{parts_.trial, start_};
+  PeriodLength period_{parts_.trial, sizer_, recorder_};
+  TimelineRecorder timelines_{parts_.trial, start_};
   FeedStage batches_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

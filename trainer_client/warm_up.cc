@@ -5,10 +5,10 @@
 #include "common/histogram.h"
 #include "common/trial_time.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
-// HTTP/2's window needs several to open.
+// HTTP/2's period needs several to open.
 constexpr int kRoundTrips = 5;
 constexpr double kLongestStoreDelaySeconds = 1;
 // A loader takes about this long to see that it should grow again, however fast its store.
@@ -30,10 +30,10 @@ void WarmUp::Take(Instant now, const BatchHeader& batch, const Stall& stall) {
         std::min(Quantiles(batch.traffic().first_byte())[2], kLongestStoreDelaySeconds));
   }
   Duration reading{};
-  for (const Visit& visit : batch.visits()) {
-    if (visit.stage() != Visit::STORAGE) continue;
-    read_ = std::max(read_, FromNanos(visit.ended_ns()));
-    reading = Duration(visit.ended_ns() - visit.began_ns());
+  for (const StageSpan& span : batch.stage_spans()) {
+    if (span.stage() != StageSpan::STORAGE) continue;
+    read_ = std::max(read_, FromNanos(span.ended_ns()));
+    reading = Duration(span.ended_ns() - span.began_ns());
   }
   // The batches that show what came of growing are only now being read.
   if (batch.traffic().growing() && stall.length > Duration())
@@ -61,4 +61,4 @@ bool WarmUp::DrainsReadAhead() const {
   return since(cycle_.front()) || since(cycle_[cycle_.size() - 2]);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

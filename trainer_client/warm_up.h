@@ -8,7 +8,7 @@
 #include "protos/trial.pb.h"
 #include "trainer_client/flow_sizer.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Decides when measuring may begin.
 //
@@ -54,4 +54,4 @@ class WarmUp {
   Instant read_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -9,15 +9,15 @@
 #include "pipeline/dataset/dataset.h"
 #include "protos/scenario.pb.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 
 // What the benchmarks work on.
 struct Corpus {
   // The defaults, with the data filled in.
   Scenario scenario;
-  Dataset dataset;
+  pipeline::Dataset dataset;
   // The first batches of an epoch, encoded.
-  std::vector<Batch> batches;
+  std::vector<pipeline::Batch> batches;
 };
 
 // Each file adds its own.
@@ -39,4 +39,4 @@ inline bool Failed(const Status& status, benchmark::State& state) {
   return !status.ok();
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

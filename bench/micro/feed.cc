@@ -4,11 +4,11 @@
 
 #include "bench/micro/corpus.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 void Push(benchmark::State& state, const std::string& device, bool floats) {
-  const std::unique_ptr<Feed> feed = NewFeed({.device = device});
+  const std::unique_ptr<trainer_client::Feed> feed = trainer_client::NewFeed({.device = device});
   const int64_t bytes = kBatchBytes * (floats ? 4 : 1);
   const Buffer buffer = feed->ring().Acquire(bytes);
   const std::span<uint8_t> payload(buffer.get(), bytes);
@@ -21,7 +21,7 @@ void Push(benchmark::State& state, const std::string& device, bool floats) {
 
 void AddFeedBenchmarks() {
   for (const std::string device : {"cpu", "cuda"}) {
-    if (device == "cuda" && CudaDevices() == 0) continue;
+    if (device == "cuda" && trainer_client::CudaDevices() == 0) continue;
     for (const bool floats : {false, true}) {
       const std::string name = fmt::format("Feed/{}/{}", device, floats ? "float32" : "uint8");
       benchmark::RegisterBenchmark(name.c_str(), Push, device, floats)
@@ -31,4 +31,4 @@ void AddFeedBenchmarks() {
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

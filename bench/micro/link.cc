@@ -4,11 +4,11 @@
 #include <cmath>
 #include <thread>
 
-#include "bench/analysis/range.h"
 #include "bench/micro/corpus.h"
+#include "bench/result/range.h"
 #include "common/link/emulator.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 constexpr double kMegabit = 125e3;
@@ -84,4 +84,4 @@ void AddLinkBenchmarks() {
       ->Unit(benchmark::kSecond);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

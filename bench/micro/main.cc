@@ -2,15 +2,15 @@
 
 #include <utility>
 
-#include "bench/experiment/trials.h"
-#include "bench/generate/generate.h"
 #include "bench/micro/corpus.h"
+#include "bench/scenario/batch_spec.h"
 #include "common/program.h"
 #include "common/settings.h"
 #include "pipeline/dataset/open.h"
 #include "pipeline/pipeline.h"
+#include "pipeline/synthetic/generate.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 constexpr uint32_t kCorpusBatches = 32;
@@ -18,18 +18,21 @@ constexpr uint32_t kCorpusBatches = 32;
 StatusOr<Corpus> LoadCorpus(const std::string& url) {
   Corpus corpus;
   ApplyPresets(corpus.scenario);
-  corpus.scenario.set_data(url);
-  if (url.empty()) RETURN_IF_ERROR(UseGeneratedData(corpus.scenario, Progress()));
-  ASSIGN_OR_RETURN(corpus.dataset, OpenDataset(corpus.scenario, Progress()));
+  corpus.scenario.mutable_input()->set_data(url);
+  if (url.empty()) {
+    ASSIGN_OR_RETURN(*corpus.scenario.mutable_input(),
+                     pipeline::GeneratedData({}, std::nullopt, Progress()));
+  }
+  ASSIGN_OR_RETURN(corpus.dataset, pipeline::OpenDataset(corpus.scenario.input(), Progress()));
   if (corpus.dataset.summary.opaque()) return UsageError("feedbench-micro needs images");
-  Order order = OrderOf(corpus.scenario);
-  order.set_keep_keys(true);
-  Credit credit;
+  BatchSpec spec = BatchSpecOf(corpus.scenario);
+  spec.set_keep_keys(true);
+  pipeline::Credit credit;
   credit.Grant(kCorpusBatches);
-  ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> source,
-                   OpenReadSource(corpus.dataset, order, credit));
+  ASSIGN_OR_RETURN(std::unique_ptr<pipeline::BatchSource> source,
+                   pipeline::OpenReadSource(corpus.dataset, spec, credit));
   while (corpus.batches.size() < kCorpusBatches) {
-    ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
+    ASSIGN_OR_RETURN(std::optional<pipeline::Batch> batch, source->Next());
     if (batch) corpus.batches.push_back(*std::move(batch));
   }
   // It is reading ahead in the dataset, which is about to move.
@@ -42,7 +45,7 @@ Status RunBenchmarks(const std::vector<std::string>& words) {
     return UsageError("feedbench-micro takes --data URL and Google Benchmark's options");
   }
   ASSIGN_OR_RETURN(const Corpus corpus, LoadCorpus(words.empty() ? "" : words.back()));
-  benchmark::AddCustomContext("data", corpus.scenario.data());
+  benchmark::AddCustomContext("data", corpus.scenario.input().data());
   AddPipelineBenchmarks(corpus);
   AddImageBenchmarks(corpus);
   AddTransportBenchmarks(corpus);
@@ -54,9 +57,9 @@ Status RunBenchmarks(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  return feedbench::RunProgram(argc, argv, feedbench::RunBenchmarks);
+  return feedbench::RunProgram(argc, argv, feedbench::bench::RunBenchmarks);
 }

@@ -2,24 +2,24 @@
 
 #include "pipeline/pipeline.h"
 
-#include "bench/experiment/trials.h"
 #include "bench/micro/corpus.h"
+#include "bench/scenario/batch_spec.h"
 #include "common/capacity.h"
 #include "common/machine.h"
 #include "pipeline/collation.h"
 #include "pipeline/storage/memory_store.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 constexpr uint32_t kPrefetch = 4;
 
-void Pull(benchmark::State& state, const Dataset& dataset, const Order& order) {
-  Credit credit;
-  LoaderThreads threads(UsableCores());
+void Pull(benchmark::State& state, const pipeline::Dataset& dataset, const BatchSpec& spec) {
+  pipeline::Credit credit;
+  pipeline::LoaderThreads threads(UsableCores());
   MemoryBudget memory(DefaultMemoryBudget(HostMemoryBytes()));
   BufferPool buffers;
-  const auto source = OpenPipeline(&dataset, order, {credit, threads, memory, buffers});
+  const auto source = pipeline::OpenPipeline(&dataset, spec, {credit, threads, memory, buffers});
   if (Failed(source.status(), state)) return;
   credit.Grant(kPrefetch);
   const auto next = [&] {
@@ -32,7 +32,7 @@ void Pull(benchmark::State& state, const Dataset& dataset, const Order& order) {
   int64_t samples = 0;
   int64_t bytes = 0;
   for ([[maybe_unused]] auto iteration : state) {
-    const NextBatch batch = next();
+    const pipeline::NextBatch batch = next();
     if (Failed(batch.status(), state) || !*batch) return;
     samples += (*batch)->header.sample_ids_size();
     bytes += static_cast<int64_t>((*batch)->header.stored_bytes());
@@ -41,16 +41,16 @@ void Pull(benchmark::State& state, const Dataset& dataset, const Order& order) {
   state.SetBytesProcessed(bytes);
 }
 
-Order ReadingOrder(const Corpus& corpus) {
-  Order order = OrderOf(corpus.scenario);
-  order.set_scope(Order::STORAGE_ALONE);
-  return order;
+BatchSpec ReadingOrder(const Corpus& corpus) {
+  BatchSpec spec = BatchSpecOf(corpus.scenario);
+  spec.set_scope(BatchSpec::STORAGE_ALONE);
+  return spec;
 }
 
 void ReadFromMemory(benchmark::State& state, const Corpus& corpus) {
   std::map<std::string, std::string> objects;
-  for (const Batch& batch : corpus.batches) {
-    const Tensor& encoded = *batch.Find(kEncoded);
+  for (const pipeline::Batch& batch : corpus.batches) {
+    const Tensor& encoded = *batch.Find(pipeline::kEncoded);
     const std::vector<std::string_view> keys = batch.Keys();
     for (int i = 0; i < std::ssize(keys); ++i) {
       const uint8_t* start = batch.Bytes(encoded).data();
@@ -58,25 +58,26 @@ void ReadFromMemory(benchmark::State& state, const Corpus& corpus) {
                                            start + encoded.row_splits(i + 1));
     }
   }
-  Index index;
+  pipeline::Index index;
   for (const auto& [key, contents] : objects) {
     index.samples.push_back(
         {.length = static_cast<uint32_t>(contents.size()), .object = index.objects.size()});
     index.objects.Add({key, contents.size()});
   }
-  Pull(state, WholeDataset(NewMemoryStore(std::move(objects)), std::move(index)),
+  Pull(state,
+       pipeline::WholeDataset(pipeline::NewMemoryStore(std::move(objects)), std::move(index)),
        ReadingOrder(corpus));
 }
 
 // Everything but the decoding: the layout, the buffer, the labels and the header.
 void Collate(benchmark::State& state, const Corpus& corpus) {
-  const Order order = OrderOf(corpus.scenario);
-  const Transform transform = *Transform::Parse("train");
-  const Transformer transformer(transform, order.recipe());
-  const Batch& encoded = corpus.batches.front();
+  const BatchSpec spec = BatchSpecOf(corpus.scenario);
+  const pipeline::Transform transform = *pipeline::Transform::Parse("train");
+  const pipeline::Transformer transformer(transform, spec.recipe());
+  const pipeline::Batch& encoded = corpus.batches.front();
   BufferPool buffers;
   for ([[maybe_unused]] auto iteration : state) {
-    Collation collation(encoded, &corpus.dataset, order, transform);
+    pipeline::Collation collation(encoded, &corpus.dataset, spec, transform);
     collation.Begin(transformer, buffers);
     benchmark::DoNotOptimize(collation.Finish());
   }
@@ -95,7 +96,7 @@ void AddPipelineBenchmarks(const Corpus& corpus) {
   add("Read/memory", [&](benchmark::State& state) { ReadFromMemory(state, corpus); });
   add("Collate", [&](benchmark::State& state) { Collate(state, corpus); });
   add("LocalLoader",
-      [&](benchmark::State& state) { Pull(state, corpus.dataset, OrderOf(corpus.scenario)); });
+      [&](benchmark::State& state) { Pull(state, corpus.dataset, BatchSpecOf(corpus.scenario)); });
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

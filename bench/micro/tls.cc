@@ -6,12 +6,12 @@
 #include <openssl/evp.h>
 #include <openssl/ssl.h>
 
-#include "bench/certificates.h"
+#include "bench/harness/certificates.h"
 #include "bench/micro/corpus.h"
 #include "common/openssl.h"
 #include "common/socket.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 constexpr int kTlsRecordBytes = 16 << 10;
@@ -106,4 +106,4 @@ void AddTlsBenchmarks() {
   add("Cipher/chacha20-poly1305", Encrypt, EVP_chacha20_poly1305());
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -1,14 +1,15 @@
 // Serialising, and the gRPC stream within one process.
 
-#include "bench/certificates.h"
-#include "bench/experiment/trials.h"
+#include "bench/commands/net/net.h"
+#include "bench/harness/certificates.h"
+#include "bench/harness/trials.h"
 #include "bench/micro/corpus.h"
 #include "common/settings.h"
 #include "loader_server/grpc_encoding.h"
 #include "loader_server/server.h"
 #include "trainer_client/source/trial_source.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 void Serialize(benchmark::State& state, const Corpus& corpus, bool uncopied) {
@@ -18,7 +19,8 @@ void Serialize(benchmark::State& state, const Corpus& corpus, bool uncopied) {
     LoadReply reply;
     *reply.mutable_header() = corpus.batches.front().header;
     if (!uncopied) reply.set_chunk(std::string(AsText(bytes)));
-    benchmark::DoNotOptimize(uncopied ? EncodeUncopied(reply, bytes, payload) : Encode(reply));
+    benchmark::DoNotOptimize(uncopied ? loader_server::EncodeUncopied(reply, bytes, payload)
+                                      : loader_server::Encode(reply));
   }
   state.SetBytesProcessed(state.iterations() * kBatchBytes);
 }
@@ -37,14 +39,15 @@ void StreamBatches(benchmark::State& state, const Corpus& corpus, std::string_vi
     options.set_tls_cert(identity->path());
     options.set_tls_key(identity->path());
   }
-  const StatusOr<std::unique_ptr<LoaderServer>> server = LoaderServer::Start(options);
+  const StatusOr<std::unique_ptr<loader_server::LoaderServer>> server =
+      loader_server::LoaderServer::Start(options);
   if (Failed(server.status(), state)) return;
   Target& target = *site.route.add_servers();
   target.set_address((*server)->address().ToString());
   target.set_tls_name((*server)->address().host);
   BufferPool buffers;
-  const auto source =
-      TrialSource::Create(TransportTrial(corpus.scenario, site, transport), nullptr, buffers);
+  const auto source = trainer_client::TrialSource::Create(
+      net::TransportTrial(corpus.scenario, site, transport), nullptr, buffers);
   if (Failed(source.status(), state)) return;
   const auto next = [&] {
     (*source)->Grant(1);
@@ -76,4 +79,4 @@ void AddTransportBenchmarks(const Corpus& corpus) {
   add("Stream/grpc-plain", StreamBatches, std::cref(corpus), "grpc-plain", false);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -227,7 +227,7 @@ class LinkEmulator::Relay {
     connections_.clear();
   }
 
-  // A parcel for each connection. Those that were sending go to the back of the line.
+  // A segment for each connection. Those that were sending go to the back of the line.
   void Move() {
     Connections served;
     const Instant now = Now();

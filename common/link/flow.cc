@@ -23,8 +23,8 @@ Duration::rep HalfOf(double seconds) { return FromSeconds(seconds / 2).count(); 
 Wire::Wire(const Link& link)
     : delay_(HalfOf(link.rtt_seconds())),
       bytes_per_second_(link.rate_bytes_per_second()),
-      window_bytes_(link.has_window_bytes() ? link.window_bytes() : kUsualWindowBytes),
-      parcel_bytes_(static_cast<size_t>(
+      window_bytes_(link.has_window_bytes() ? link.window_bytes() : kUsualTcpWindowBytes),
+      segment_bytes_(static_cast<size_t>(
           bytes_per_second_ > 0 ? std::min(bytes_per_second_ * kParcelSeconds, kLargestParcelBytes)
                                 : kLargestParcelBytes)),
       jitter_(-HalfOf(link.jitter_seconds()), HalfOf(link.jitter_seconds())) {}
@@ -42,8 +42,8 @@ Duration Wire::NextDelay() { return delay_ + Duration(jitter_(random_)); }
 
 bool Flow::Send(Instant now) {
   if (sent_end_ || now < held_until_ || now < wire_.open_at() || !LookAtSender(now)) return false;
-  // Only as many as are needed, because the parcel could not have left before the last of them.
-  const size_t wanted = std::min({waiting_bytes_, wire_.parcel_bytes(), wire_.window_bytes()});
+  // Only as many as are needed, because the segment could not have left before the last of them.
+  const size_t wanted = std::min({waiting_bytes_, wire_.segment_bytes(), wire_.window_bytes()});
   while (unacknowledged_bytes_ + wanted > wire_.window_bytes() && !acknowledgements_.empty() &&
          acknowledgements_.front().due <= now) {
     ready_at_ = std::max(ready_at_, acknowledgements_.front().due);
@@ -59,7 +59,7 @@ bool Flow::Send(Instant now) {
   waiting_bytes_ -= size;
   unacknowledged_bytes_ += size;
   const Instant departed = wire_.Depart(size, std::max(ready_at_, held_until_));
-  parcels_.push_back({departed, departed + wire_.NextDelay(), size, std::move(bytes)});
+  segments_.push_back({departed, departed + wire_.NextDelay(), size, std::move(bytes)});
   return true;
 }
 
@@ -81,37 +81,37 @@ bool Flow::LookAtSender(Instant now) {
 
 size_t Flow::Deliver(Instant now, LinkCounters& counters) {
   size_t delivered = 0;
-  while (writable_ && now >= held_until_ && !parcels_.empty() && parcels_.front().due <= now) {
-    Parcel& parcel = parcels_.front();
-    const bool first_try = !std::exchange(parcel.tried, true);
-    const ssize_t sent = send(to_.fd(), parcel.bytes.get() + parcel.delivered,
-                              parcel.size - parcel.delivered, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (parcel.size == 0 || (sent < 0 && errno != EAGAIN)) {
+  while (writable_ && now >= held_until_ && !segments_.empty() && segments_.front().due <= now) {
+    Segment& segment = segments_.front();
+    const bool first_try = !std::exchange(segment.tried, true);
+    const ssize_t sent = send(to_.fd(), segment.bytes.get() + segment.delivered,
+                              segment.size - segment.delivered, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (segment.size == 0 || (sent < 0 && errno != EAGAIN)) {
       Finish();
       break;
     }
-    if (first_try && parcel.due > held_until_) {
-      counters.set_parcels(counters.parcels() + 1);
-      counters.set_delay_seconds(counters.delay_seconds() + ToSeconds(now - parcel.departed));
+    if (first_try && segment.due > held_until_) {
+      counters.set_segments(counters.segments() + 1);
+      counters.set_delay_seconds(counters.delay_seconds() + ToSeconds(now - segment.departed));
     }
     delivered += std::max<ssize_t>(sent, 0);
-    parcel.delivered += std::max<ssize_t>(sent, 0);
-    writable_ = parcel.delivered == parcel.size;
+    segment.delivered += std::max<ssize_t>(sent, 0);
+    writable_ = segment.delivered == segment.size;
     if (!writable_) {
       // From here on it is the receiver that holds them up, and not the link.
-      for (Parcel& blocked : parcels_) blocked.tried |= blocked.due <= now;
+      for (Segment& blocked : segments_) blocked.tried |= blocked.due <= now;
       break;
     }
-    const Instant arrived = first_try ? std::max(parcel.due, held_until_) : now;
-    acknowledgements_.push_back({arrived + wire_.delay(), parcel.size});
-    parcels_.pop_front();
+    const Instant arrived = first_try ? std::max(segment.due, held_until_) : now;
+    acknowledgements_.push_back({arrived + wire_.delay(), segment.size});
+    segments_.pop_front();
   }
   return delivered;
 }
 
 Instant Flow::NextEvent() const {
   Instant next = Instant::max();
-  if (writable_ && !parcels_.empty()) next = parcels_.front().due;
+  if (writable_ && !segments_.empty()) next = segments_.front().due;
   if (!sent_end_ && (readable_ || waiting_bytes_ > 0)) {
     if (unacknowledged_bytes_ < wire_.window_bytes()) {
       next = std::min(next, wire_.open_at());
@@ -124,7 +124,7 @@ Instant Flow::NextEvent() const {
 
 void Flow::Finish() {
   to_.FinishSending();
-  parcels_.clear();
+  segments_.clear();
   done_ = sent_end_ = true;
 }
 

@@ -23,12 +23,12 @@ class Wire {
   Duration delay() const { return delay_; }
   size_t window_bytes() const { return window_bytes_; }
   // The most to send at once, so that connections take turns.
-  size_t parcel_bytes() const { return parcel_bytes_; }
+  size_t segment_bytes() const { return segment_bytes_; }
 
-  // When it takes another parcel.
+  // When it takes another segment.
   Instant open_at() const;
 
-  // Queues a parcel that has been there to send since `ready`, and returns when its last byte has
+  // Queues a segment that has been there to send since `ready`, and returns when its last byte has
   // left.
   Instant Depart(size_t bytes, Instant ready);
 
@@ -39,7 +39,7 @@ class Wire {
   const Duration delay_;
   const double bytes_per_second_;
   const size_t window_bytes_;
-  const size_t parcel_bytes_;
+  const size_t segment_bytes_;
   std::uniform_int_distribution<Duration::rep> jitter_;
   std::minstd_rand random_;
   Instant free_at_;
@@ -60,10 +60,10 @@ class Flow {
   // Nothing moves until then. It replaces an earlier hold.
   void Hold(Instant until) { held_until_ = std::max(opens_at_, until); }
 
-  // Puts one parcel on the wire. False if the sender, the window or the wire does not allow it.
+  // Puts one segment on the wire. False if the sender, the window or the wire does not allow it.
   bool Send(Instant now);
 
-  // Hands on the parcels that have arrived, and returns their bytes.
+  // Hands on the segments that have arrived, and returns their bytes.
   size_t Deliver(Instant now, LinkCounters& counters);
 
   // When Send or Deliver will have more to do, if neither socket changes.
@@ -73,7 +73,7 @@ class Flow {
   bool done() const { return done_; }
 
  private:
-  struct Parcel {
+  struct Segment {
     Instant departed;
     Instant due;
     // 0 for the end of the stream.
@@ -110,7 +110,7 @@ class Flow {
   Instant ready_at_;
 
   size_t unacknowledged_bytes_ = 0;
-  std::deque<Parcel> parcels_;
+  std::deque<Segment> segments_;
   std::deque<Acknowledgement> acknowledgements_;
 };
 

@@ -58,7 +58,7 @@ Status ResolveLink(Link& link) {
     }
   }
   if (!link.has_rtt_seconds()) link.set_rtt_seconds(0);
-  if (!link.has_window_bytes()) link.set_window_bytes(kUsualWindowBytes);
+  if (!link.has_window_bytes()) link.set_window_bytes(kUsualTcpWindowBytes);
   if (link.jitter_seconds() > link.rtt_seconds()) {
     return UsageError("the jitter may be at most the round trip, rtt");
   }
@@ -72,7 +72,7 @@ std::string DescribeLink(const Link& link) {
   if (link.has_rate_bytes_per_second()) {
     text += fmt::format(" at {}/s", FormatBytes(link.rate_bytes_per_second()));
   }
-  if (link.has_window_bytes() && link.window_bytes() != kUsualWindowBytes) {
+  if (link.has_window_bytes() && link.window_bytes() != kUsualTcpWindowBytes) {
     text += fmt::format(" with a window of {}", FormatBytes(link.window_bytes()));
   }
   return HasFaults(link) ? text + " with faults" : text;

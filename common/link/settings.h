@@ -14,7 +14,7 @@
 namespace feedbench {
 
 // Linux's default limit on a socket's send buffer, and so on what TCP carries in a round trip.
-inline constexpr uint32_t kUsualWindowBytes = 4 << 20;
+inline constexpr uint32_t kUsualTcpWindowBytes = 4 << 20;
 
 // Fills in what the profile and the defaults supply, and checks the rest.
 Status ResolveLink(Link& link);

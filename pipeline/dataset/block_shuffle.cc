@@ -4,7 +4,7 @@
 
 #include "pipeline/random.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Reading through a longer gap costs more than another request does.
@@ -137,4 +137,4 @@ BlockShuffle::LaneLayout BlockShuffle::Stretch(const std::vector<Block>& order,
   return layout;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/dataset/schedule.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A recipe's settings for shards, with the defaults filled in. Unshuffled, there is one lane.
 struct BlockSettings {
@@ -92,4 +92,4 @@ class BlockShuffle {
   Pick padding_{};
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,7 +7,7 @@
 #include "common/parallel.h"
 #include "common/units.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint64_t kProbedSamples = 512;
@@ -96,4 +96,4 @@ StatusOr<std::optional<double>> PrepareCache(const Dataset& dataset) {
   return ResidentShare(dataset);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

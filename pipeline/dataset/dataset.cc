@@ -11,7 +11,7 @@
 #include "pipeline/formats/file_kind.h"
 #include "pipeline/random.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 uint64_t HashSample(const Dataset& dataset, uint32_t id) {
@@ -170,4 +170,4 @@ std::map<int32_t, uint32_t> CountClasses(const Dataset& dataset) {
   return counts;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

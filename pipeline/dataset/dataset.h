@@ -9,7 +9,7 @@
 #include "pipeline/storage/store.h"
 #include "protos/host.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A store, its index, and at least one chosen sample. It is cheap to copy, and any number of
 // threads may share one.
@@ -41,4 +41,4 @@ inline double MeanCompressedShardBytes(const DatasetSummary& dataset) {
 // How many samples have each label, or a box of it.
 std::map<int32_t, uint32_t> CountClasses(const Dataset& dataset);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,7 +4,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 std::string Index::Key(size_t sample) const {
   std::string key;
@@ -27,4 +27,4 @@ std::span<const Box> Index::BoxesOf(size_t sample) const {
   return std::span(boxes).first(box_ends[sample]).subspan(sample == 0 ? 0 : box_ends[sample - 1]);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

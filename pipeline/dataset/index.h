@@ -12,7 +12,7 @@
 #include "pipeline/storage/listing.h"
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 inline constexpr uint64_t kMaxSampleBytes = uint64_t{2} << 30;
 inline constexpr uint64_t kMaxSamples = 250'000'000;
@@ -76,4 +76,4 @@ struct Index {
   Ignored ignored;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

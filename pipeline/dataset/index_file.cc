@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "pipeline/storage/location.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr std::string_view kMagic = "feedbench index\n";
@@ -227,4 +227,4 @@ StatusOr<Index> IndexFile::Read(std::string_view origin) {
   return index;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -9,7 +9,7 @@
 #include "pipeline/storage/object_stream.h"
 #include "protos/index.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 using ByteSink = std::function<Status(Bytes bytes)>;
 
@@ -46,4 +46,4 @@ class IndexFile {
   IndexHeader header_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

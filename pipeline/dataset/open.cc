@@ -7,11 +7,12 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "pipeline/formats/dataset_format.h"
 #include "pipeline/formats/formats.h"
 #include "pipeline/random.h"
 #include "pipeline/storage/location.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 uint64_t Hash(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
@@ -27,39 +28,39 @@ uint64_t Stamp(const Listing& listing) {
 
 class Opener {
  public:
-  Opener(const Scenario& scenario, const Progress& progress)
-      : scenario_(scenario), progress_(progress) {}
+  Opener(const DataSettings& settings, const Progress& progress)
+      : settings_(settings), progress_(progress) {}
 
   StatusOr<Dataset> Open() {
     const Instant began = Now();
-    ASSIGN_OR_RETURN(location_, LocateData(scenario_, StoreOptionsOf(scenario_)));
-    StatusOr<Index> index = scenario_.has_index() ? Import() : FromListing();
+    ASSIGN_OR_RETURN(location_, LocateData(settings_, StoreOptionsOf(settings_)));
+    StatusOr<Index> index = settings_.has_index() ? Import() : FromListing();
     if (!index.ok()) {
-      return Annotate(index.status(), scenario_.has_index()
-                                          ? "opening the index " + Printable(scenario_.index())
-                                          : "indexing " + Printable(scenario_.data()));
+      return Annotate(index.status(), settings_.has_index()
+                                          ? "opening the index " + Printable(settings_.index())
+                                          : "indexing " + Printable(settings_.data()));
     }
     Dataset dataset = WholeDataset(location_->store(), *std::move(index));
     dataset.summary.set_index_source(source_);
     dataset.summary.set_index_seconds(ToSeconds(Now() - began));
-    dataset.summary.set_cache(scenario_.cache());
-    dataset.summary.set_direct_io(scenario_.direct_io());
-    return Select(std::move(dataset), SelectionOf(scenario_));
+    dataset.summary.set_cache(settings_.cache());
+    dataset.summary.set_direct_io(settings_.direct_io());
+    return Select(std::move(dataset), SelectionOf(settings_));
   }
 
  private:
   std::string Origin() const { return location_->store()->origin(); }
 
   StatusOr<Index> Import() {
-    if (scenario_.has_format() || scenario_.has_image_field() || scenario_.has_label_field() ||
-        scenario_.has_record_bytes()) {
+    if (settings_.has_format() || settings_.has_image_field() || settings_.has_label_field() ||
+        settings_.has_record_bytes()) {
       return UsageError(
           "it has settled the format, the fields and the records, so they cannot be given");
     }
     source_ = "file";
-    StoreOptions options = StoreOptionsOf(scenario_);
+    StoreOptions options = StoreOptionsOf(settings_);
     options.evict = options.direct = false;
-    ASSIGN_OR_RETURN(IndexFile file, IndexFile::Open(scenario_.index(), options));
+    ASSIGN_OR_RETURN(IndexFile file, IndexFile::Open(settings_.index(), options));
     ASSIGN_OR_RETURN(Index index, file.Read(Origin()));
     if (location_->choice().empty()) return index;
     for (const uint32_t id : index.objects.ids()) {
@@ -72,7 +73,7 @@ class Opener {
   }
 
   StatusOr<Index> FromListing() {
-    ASSIGN_OR_RETURN(Survey survey, SurveyData(*location_, scenario_, progress_));
+    ASSIGN_OR_RETURN(Survey survey, SurveyData(*location_, settings_, progress_));
     uint64_t stamp = Stamp(survey.objects);
     const StatusOr<std::filesystem::path> path = CachePath();
     if (StatusOr<IndexFile> cached =
@@ -84,7 +85,7 @@ class Opener {
       if (StatusOr<Index> index = cached->Read(Origin()); index.ok()) {
         return index;
       }
-      ASSIGN_OR_RETURN(Survey again, SurveyData(*location_, scenario_, progress_));
+      ASSIGN_OR_RETURN(Survey again, SurveyData(*location_, settings_, progress_));
       survey.objects = std::move(again.objects);
       stamp = Stamp(survey.objects);
     }
@@ -98,13 +99,13 @@ class Opener {
   // By all that decides an index, but for the listing.
   StatusOr<std::filesystem::path> CachePath() const {
     ASSIGN_OR_RETURN(const std::filesystem::path folder, CacheFolder());
-    const std::string settings = fmt::format(
+    const std::string key = fmt::format(
         "{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", Origin(),
-        scenario_.data().ends_with(".json") ? scenario_.data() : location_->choice(),
-        scenario_.format(), scenario_.image_field(), scenario_.label_field(),
-        scenario_.record_bytes(), scenario_.max_samples(),
-        scenario_.has_max_samples() ? fmt::to_string(fmt::join(scenario_.classes(), ",")) : "");
-    return folder / "indexes" / fmt::format("{:016x}", Hash(settings));
+        settings_.data().ends_with(".json") ? settings_.data() : location_->choice(),
+        settings_.format(), settings_.image_field(), settings_.label_field(),
+        settings_.record_bytes(), settings_.max_samples(),
+        settings_.has_max_samples() ? fmt::to_string(fmt::join(settings_.classes(), ",")) : "");
+    return folder / "indexes" / fmt::format("{:016x}", Hash(key));
   }
 
   Status Save(const Index& index, uint64_t stamp, const std::filesystem::path& path) const {
@@ -115,7 +116,7 @@ class Opener {
     return file.Commit();
   }
 
-  const Scenario& scenario_;
+  const DataSettings& settings_;
   const Progress& progress_;
   std::optional<Location> location_;
   std::string source_;
@@ -123,49 +124,53 @@ class Opener {
 
 }  // namespace
 
-StoreOptions StoreOptionsOf(const Scenario& scenario) {
-  return {.evict = scenario.cache() == "cold",
-          .direct = scenario.direct_io(),
-          .endpoints = {scenario.endpoints().begin(), scenario.endpoints().end()},
-          .addressing = scenario.addressing(),
-          .anonymous = scenario.anonymous(),
-          .connect_to = {scenario.connect_to().begin(), scenario.connect_to().end()}};
+StoreOptions StoreOptionsOf(const DataSettings& settings) {
+  return {.evict = settings.cache() == "cold",
+          .direct = settings.direct_io(),
+          .endpoints = {settings.endpoints().begin(), settings.endpoints().end()},
+          .addressing = settings.addressing(),
+          .anonymous = settings.anonymous(),
+          .connect_to = {settings.connect_to().begin(), settings.connect_to().end()}};
 }
 
-Selection SelectionOf(const Scenario& scenario) {
+Selection SelectionOf(const DataSettings& settings) {
   Selection selection;
-  *selection.mutable_classes() = scenario.classes();
-  selection.set_max_samples(scenario.max_samples());
+  *selection.mutable_classes() = settings.classes();
+  selection.set_max_samples(settings.max_samples());
   return selection;
 }
 
-StatusOr<Dataset> OpenDataset(const Scenario& scenario, const Progress& progress) {
-  return StartingThreads([&] { return Opener(scenario, progress).Open(); });
+StatusOr<Dataset> OpenDataset(DataSettings settings, const Progress& progress) {
+  if (settings.has_format()) {
+    ASSIGN_OR_RETURN(const DatasetFormat* format, FindFormat(settings.format()));
+    settings.set_format(std::string(format->name));
+  }
+  return StartingThreads([&] { return Opener(settings, progress).Open(); });
 }
 
-StatusOr<Scenario> ReadThrough(LinkEmulator& link, Scenario scenario, Dataset& dataset) {
+StatusOr<DataSettings> ReadThrough(LinkEmulator& link, DataSettings settings, Dataset& dataset) {
   if (!IsService(dataset.summary.store())) {
     return UsageError("--storage-link emulates the path to S3, and {} is not in a bucket",
-                      Printable(scenario.data()));
+                      Printable(settings.data()));
   }
-  if (!scenario.connect_to().empty())
+  if (!settings.connect_to().empty())
     return UsageError("--storage-link conflicts with --connect-to");
   // An index from a file leaves the store unasked, and so the bucket's region unknown.
-  if (scenario.has_index()) RETURN_IF_ERROR(FirstKey(*dataset.store).status());
+  if (settings.has_index()) RETURN_IF_ERROR(FirstKey(*dataset.store).status());
   for (const std::string& endpoint : dataset.store->Endpoints()) {
     ASSIGN_OR_RETURN(const Address target, Address::Parse(endpoint));
     ASSIGN_OR_RETURN(const Address path, link.PathTo(target));
-    scenario.add_connect_to(fmt::format("{}={}", endpoint, path.ToString()));
+    settings.add_connect_to(fmt::format("{}={}", endpoint, path.ToString()));
   }
-  *dataset.summary.mutable_storage_link() = scenario.storage_link();
-  scenario.clear_storage_link();
-  ASSIGN_OR_RETURN(const Location location, LocateData(scenario, StoreOptionsOf(scenario)));
+  *dataset.summary.mutable_storage_link() = settings.storage_link();
+  settings.clear_storage_link();
+  ASSIGN_OR_RETURN(const Location location, LocateData(settings, StoreOptionsOf(settings)));
   dataset.store = location.store();
-  return scenario;
+  return settings;
 }
 
 Status ExportIndex(const Dataset& dataset, const ByteSink& sink) {
   return WriteIndex(*dataset.index, dataset.store->origin(), 0, sink);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 
 #include "pipeline/random.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint64_t kFeistelRounds = 8;
@@ -64,4 +64,4 @@ uint64_t Permuted(uint64_t position, uint64_t count, uint64_t key) {
   return position;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Where the permutation of 0 to `count` - 1 that `key` chooses sends `position`.
 uint64_t Permuted(uint64_t position, uint64_t count, uint64_t key);
@@ -48,4 +48,4 @@ class Schedule {
   uint64_t per_rank_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

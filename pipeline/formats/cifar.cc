@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "pipeline/formats/shards.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kImageBytes = size_t{3} * 32 * 32;
@@ -57,7 +57,7 @@ StatusOr<Index> IndexCifar(Survey& survey) {
   const Object first = survey.objects[batches.front()];
   const bool hundred = first.size % (kImageBytes + 2) == 0 && first.size % (kImageBytes + 1) != 0;
   const std::string field =
-      survey.scenario.has_label_field() ? survey.scenario.label_field() : "fine";
+      survey.settings.has_label_field() ? survey.settings.label_field() : "fine";
   if (field != "fine" && field != "none" && !(field == "coarse" && hundred)) {
     return UsageError("--label-field: CIFAR's are fine, none, and for CIFAR-100 coarse");
   }
@@ -92,4 +92,4 @@ DatasetFormat CifarFormat() {
           .has_label_field = true};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

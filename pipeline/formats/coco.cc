@@ -9,7 +9,7 @@
 #include "pipeline/formats/dataset_format.h"
 #include "pipeline/storage/object_stream.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint64_t kMaxJsonBytes = (uint64_t{4} << 30) - 1;
@@ -138,4 +138,4 @@ StatusOr<bool> AcceptsCoco(const Survey& survey, Clue clue) {
 
 DatasetFormat CocoFormat() { return {.name = "coco", .index = IndexCoco, .accepts = AcceptsCoco}; }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

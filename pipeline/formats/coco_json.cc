@@ -10,7 +10,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using simdjson::ondemand::value;
@@ -168,4 +168,4 @@ StatusOr<CocoFile> ParseCoco(std::string json) {
   return parser.Finish();
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

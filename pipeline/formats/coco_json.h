@@ -8,7 +8,7 @@
 #include "common/status.h"
 #include "pipeline/dataset/index.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // What detection needs of a COCO file.
 struct CocoFile {
@@ -31,4 +31,4 @@ inline constexpr size_t kCocoPadding = 64;
 // Segmentations, which are most of a file, are passed over.
 StatusOr<CocoFile> ParseCoco(std::string json);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

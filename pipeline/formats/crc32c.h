@@ -6,7 +6,7 @@
 
 #include "common/bytes.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // TFRecord's checksum: CRC-32C, rotated and offset.
 inline uint32_t MaskedCrc32c(Bytes bytes) {
@@ -24,4 +24,4 @@ inline uint32_t MaskedCrc32c(Bytes bytes) {
   return std::rotr(~crc, 15) + 0xa282ead8;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

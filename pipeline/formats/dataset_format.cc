@@ -6,7 +6,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 #define FEEDBENCH_FORMAT(function) DatasetFormat function();
 #include "pipeline/formats/formats.inc"
@@ -24,10 +24,10 @@ std::span<const DatasetFormat> DatasetFormats() {
 StatusOr<const DatasetFormat*> FindFormat(std::string_view name) {
   std::vector<std::string> names;
   for (const DatasetFormat& format : DatasetFormats()) {
-    if (format.name == name) return &format;
+    if (NormalKey(format.name) == NormalKey(name)) return &format;
     names.emplace_back(format.name);
   }
   return Unknown("format", name, names);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -9,7 +9,7 @@
 #include "pipeline/formats/file_kind.h"
 #include "pipeline/formats/survey.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // What there is to go by, when shards do not settle the format.
 enum class Clue {
@@ -48,4 +48,4 @@ std::span<const DatasetFormat> DatasetFormats();
 // One of those, or a usage error that names them.
 StatusOr<const DatasetFormat*> FindFormat(std::string_view name);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

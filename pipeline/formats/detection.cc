@@ -7,7 +7,7 @@
 #include "common/units.h"
 #include "pipeline/storage/object_stream.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Fewer images than this may be a dataset's illustrations.
@@ -123,8 +123,8 @@ StatusOr<FileType> TypeByHead(const Store& store, const Object& object) {
 }
 
 StatusOr<const DatasetFormat*> DetectFormat(const Survey& survey) {
-  if (survey.scenario.has_format()) return FindFormat(survey.scenario.format());
-  if (WantsRecords(survey.scenario)) return FindFormat("records");
+  if (survey.settings.has_format()) return FindFormat(survey.settings.format());
+  if (WantsRecords(survey.settings)) return FindFormat("records");
   if (!survey.description.empty()) return FirstToAccept(survey, Clue::kDescription);
   ASSIGN_OR_RETURN(Census census, TakeCensus(survey));
   const auto* shards = Heaviest(census, [](FileType type) { return type.shard_of != nullptr; });
@@ -156,4 +156,4 @@ StatusOr<const DatasetFormat*> DetectFormat(const Survey& survey) {
                Printable(survey.objects[census[FileType{FileKind::kUnknown}].largest].key));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

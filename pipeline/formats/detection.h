@@ -6,7 +6,7 @@
 
 #include "pipeline/formats/dataset_format.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A format's shard, or else a file of some kind.
 struct FileType {
@@ -22,8 +22,8 @@ FileType TypeByName(const Object& object);
 // By its first bytes, once decompressed.
 StatusOr<FileType> TypeByHead(const Store& store, const Object& object);
 
-// The format that the scenario names, or else the one that most of the data is of. For one that is
+// The format that --format names, or else the one that most of the data is of. For one that is
 // known and is not read, the failure says what to do.
 StatusOr<const DatasetFormat*> DetectFormat(const Survey& survey);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Each word has a space on both sides.
@@ -119,4 +119,4 @@ StatusOr<Sample> WholeObject(const Listing& objects, uint32_t id) {
                Printable(object.key));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

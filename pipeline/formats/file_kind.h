@@ -9,7 +9,7 @@
 #include "pipeline/dataset/index.h"
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 enum class FileKind {
   // Hidden files, READMEs, and what file managers leave behind.
@@ -59,4 +59,4 @@ Status RefuseSplits(const std::vector<std::string>& folders);
 // All of an object, unless that is over kMaxSampleBytes.
 StatusOr<Sample> WholeObject(const Listing& objects, uint32_t id);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

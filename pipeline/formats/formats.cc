@@ -9,12 +9,12 @@
 #include "pipeline/formats/file_kind.h"
 #include "pipeline/formats/short_listing.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
-bool NamesDescription(const Scenario& scenario) {
-  return Lowercase(scenario.data()).ends_with(".json") && !WantsRecords(scenario) &&
-         SplitLastPart(scenario.data()).second.find_first_of("*?{") == std::string::npos;
+bool NamesDescription(const DataSettings& settings) {
+  return Lowercase(settings.data()).ends_with(".json") && !WantsRecords(settings) &&
+         SplitLastPart(settings.data()).second.find_first_of("*?{") == std::string::npos;
 }
 
 // The folder of the dataset that a JSON file describes, and the file's key within it.
@@ -28,12 +28,12 @@ std::pair<std::string, std::string> SplitAtRoot(const std::string& url) {
   return {above, name + "/" + key};
 }
 
-Status CheckSettings(const Scenario& scenario, const DatasetFormat& format) {
-  if (scenario.has_record_bytes() && !WantsRecords(scenario)) {
+Status CheckSettings(const DataSettings& settings, const DatasetFormat& format) {
+  if (settings.has_record_bytes() && !WantsRecords(settings)) {
     return UsageError("--record-bytes is only for the format records, and this is {}", format.name);
   }
-  if ((scenario.has_image_field() && !format.has_image_field) ||
-      (scenario.has_label_field() && !format.has_label_field)) {
+  if ((settings.has_image_field() && !format.has_image_field) ||
+      (settings.has_label_field() && !format.has_label_field)) {
     return UsageError("the format {} has no such fields to choose from", format.name);
   }
   return {};
@@ -63,17 +63,17 @@ void CountIgnored(const Survey& survey, Index& index) {
 
 }  // namespace
 
-StatusOr<Location> LocateData(const Scenario& scenario, const StoreOptions& options) {
+StatusOr<Location> LocateData(const DataSettings& settings, const StoreOptions& options) {
   return Location::Open(
-      NamesDescription(scenario) ? SplitAtRoot(scenario.data()).first : scenario.data(), options);
+      NamesDescription(settings) ? SplitAtRoot(settings.data()).first : settings.data(), options);
 }
 
-StatusOr<Survey> SurveyData(const Location& location, const Scenario& scenario,
+StatusOr<Survey> SurveyData(const Location& location, const DataSettings& settings,
                             const Progress& progress) {
-  Survey survey{location.store(), scenario, progress};
+  Survey survey{location.store(), settings, progress};
   survey.choice = location.choice();
-  if (NamesDescription(scenario)) survey.description = SplitAtRoot(scenario.data()).second;
-  if (scenario.has_max_samples()) {
+  if (NamesDescription(settings)) survey.description = SplitAtRoot(settings.data()).second;
+  if (settings.has_max_samples()) {
     RETURN_IF_ERROR(ListEnough(location, survey));
   } else {
     ASSIGN_OR_RETURN(survey.objects, location.List(progress));
@@ -86,7 +86,7 @@ StatusOr<Index> IndexData(Survey survey) {
     return Error(StatusCode::kNotFound, "there is no such file");
   }
   ASSIGN_OR_RETURN(const DatasetFormat* format, DetectFormat(survey));
-  RETURN_IF_ERROR(CheckSettings(survey.scenario, *format));
+  RETURN_IF_ERROR(CheckSettings(survey.settings, *format));
   ASSIGN_OR_RETURN(Index index, format->index(survey));
   if (index.samples.empty()) {
     return Error(StatusCode::kNotFound, "it holds no samples of the format {}", format->name);
@@ -104,4 +104,4 @@ StatusOr<Index> IndexData(Survey survey) {
   return index;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,19 +5,19 @@
 #include "pipeline/formats/survey.h"
 #include "pipeline/storage/location.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Raise it whenever the same objects would give another index, so that cached ones are made again.
 inline constexpr uint64_t kIndexerVersion = 1;
 
-// Where the scenario's data is. A JSON file stands for the dataset that it describes.
-StatusOr<Location> LocateData(const Scenario& scenario, const StoreOptions& options);
+// Where the data is. A JSON file stands for the dataset that it describes.
+StatusOr<Location> LocateData(const DataSettings& settings, const StoreOptions& options);
 
-// Lists no more than the scenario's `max_samples` needs.
-StatusOr<Survey> SurveyData(const Location& location, const Scenario& scenario,
+// Lists no more than `max_samples` needs.
+StatusOr<Survey> SurveyData(const Location& location, const DataSettings& settings,
                             const Progress& progress);
 
 // The index has at least one sample.
 StatusOr<Index> IndexData(Survey survey);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -1,6 +1,6 @@
 // The dataset formats. Each line names a function `DatasetFormat Function()` that a file of this
 // folder defines. The last three take whatever is left, so a new one goes above them. It is then
-// detected. For --format to force it, its name must also be a choice in protos/scenario.proto.
+// detected, and --format takes its name.
 
 FEEDBENCH_FORMAT(MdsFormat)
 FEEDBENCH_FORMAT(CifarFormat)

@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "pipeline/formats/dataset_format.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 std::string_view FolderAt(std::string_view key, size_t level) {
@@ -85,4 +85,4 @@ DatasetFormat ImageFolderFormat() {
   return {.name = "image-folder", .index = IndexImageFolder, .accepts = AcceptsImages};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "pipeline/formats/shards.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kMaxDescriptionBytes = 256 << 20;
@@ -59,26 +59,26 @@ Status Unusable(const Column& column, std::string_view as, std::string_view opti
                option);
 }
 
-Status ChooseColumns(const Scenario& scenario, Layout& layout) {
+Status ChooseColumns(const DataSettings& settings, Layout& layout) {
   const std::vector<Column>& columns = layout.columns;
   std::set<std::string> seen;
   for (const Column& column : columns)
     seen.insert(fmt::format("{} ({})", column.name, column.encoding));
 
-  std::optional<size_t> image = Choose(columns, scenario.image_field(), kImageColumns);
+  std::optional<size_t> image = Choose(columns, settings.image_field(), kImageColumns);
   if (const auto any = std::ranges::find_if(columns, &Column::HoldsImages);
-      !image && !scenario.has_image_field() && any != columns.end()) {
+      !image && !settings.has_image_field() && any != columns.end()) {
     image = any - columns.begin();
   }
-  if (!image) return LacksField("images", "--image-field", scenario.image_field(), seen);
+  if (!image) return LacksField("images", "--image-field", settings.image_field(), seen);
   if (!columns[*image].HoldsImages() && columns[*image].encoding != "bytes") {
     return Unusable(columns[*image], "an image", "--image-field");
   }
   layout.image = *image;
 
-  layout.label = Choose(columns, scenario.label_field(), kLabelColumns);
-  if (!layout.label && scenario.has_label_field() && scenario.label_field() != "none") {
-    return LacksField("labels", "--label-field", scenario.label_field(), seen);
+  layout.label = Choose(columns, settings.label_field(), kLabelColumns);
+  if (!layout.label && settings.has_label_field() && settings.label_field() != "none") {
+    return LacksField("labels", "--label-field", settings.label_field(), seen);
   }
   if (!layout.label || columns[*layout.label].HoldsIntegers() ||
       columns[*layout.label].encoding.starts_with("str"))
@@ -86,7 +86,7 @@ Status ChooseColumns(const Scenario& scenario, Layout& layout) {
   return Unusable(columns[*layout.label], "a whole number", "--label-field, or none");
 }
 
-StatusOr<Layout> ParseLayout(const Json& shard, const Scenario& scenario) {
+StatusOr<Layout> ParseLayout(const Json& shard, const DataSettings& settings) {
   const std::vector<Json>& names = shard["column_names"].items;
   const std::vector<Json>& encodings = shard["column_encodings"].items;
   const std::vector<Json>& sizes = shard["column_sizes"].items;
@@ -97,7 +97,7 @@ StatusOr<Layout> ParseLayout(const Json& shard, const Scenario& scenario) {
   Layout layout{.samples = *shard["samples"].count};
   for (size_t i = 0; i < names.size(); ++i)
     layout.columns.push_back({names[i].text, encodings[i].text, sizes[i].count});
-  RETURN_IF_ERROR(ChooseColumns(scenario, layout));
+  RETURN_IF_ERROR(ChooseColumns(settings, layout));
   return layout;
 }
 
@@ -109,7 +109,7 @@ Status ParseDescription(const Survey& survey, const Object& description,
   ASSIGN_OR_RETURN(const Json json, Json::Parse(text));
   const std::string folder(FoldersOf(description.key));
   for (const Json& shard : json["shards"].items) {
-    ASSIGN_OR_RETURN(Layout layout, ParseLayout(shard, survey.scenario));
+    ASSIGN_OR_RETURN(Layout layout, ParseLayout(shard, survey.settings));
     const std::string& name = shard["raw_data"]["basename"].text;
     std::optional<uint32_t> object = survey.objects.Find(folder + name);
     layout.compressed = !object;
@@ -233,4 +233,4 @@ DatasetFormat MdsFormat() {
           .has_label_field = true};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "common/units.h"
 #include "pipeline/formats/dataset_format.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Text counts as data only where there is nothing else.
@@ -20,11 +20,11 @@ std::vector<uint32_t> DataFiles(const Listing& objects) {
 }
 
 Status Slice(Survey& survey, const std::vector<uint32_t>& files, Index& index) {
-  const uint32_t length = survey.scenario.record_bytes();
+  const uint32_t length = survey.settings.record_bytes();
   uint64_t wanted = 0;
   for (const uint32_t id : files) wanted += survey.objects[id].size / length;
-  if (survey.scenario.has_max_samples() && survey.scenario.max_samples() < wanted) {
-    wanted = survey.scenario.max_samples();
+  if (survey.settings.has_max_samples() && survey.settings.max_samples() < wanted) {
+    wanted = survey.settings.max_samples();
     survey.partial = true;
   }
   if (wanted == 0 || wanted > kMaxSamples) {
@@ -53,7 +53,7 @@ Status Slice(Survey& survey, const std::vector<uint32_t>& files, Index& index) {
 StatusOr<Index> IndexRecords(Survey& survey) {
   Index index{.encoding = OPAQUE};
   const std::vector<uint32_t> files = DataFiles(survey.objects);
-  if (survey.scenario.has_record_bytes()) {
+  if (survey.settings.has_record_bytes()) {
     RETURN_IF_ERROR(Slice(survey, files, index));
     return index;
   }
@@ -78,4 +78,4 @@ DatasetFormat RecordsFormat() {
   return {.name = "records", .index = IndexRecords, .accepts = AcceptsArrays};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

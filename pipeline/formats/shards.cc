@@ -8,7 +8,7 @@
 #include "common/units.h"
 #include "pipeline/formats/detection.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Shards scanned by each thread before their samples join the index.
@@ -21,14 +21,14 @@ size_t ThreadsFor(const Store& store) {
 }
 
 // A class that is named, and not numbered, is known only once all is scanned.
-Quota QuotaOf(const Scenario& scenario) {
+Quota QuotaOf(const DataSettings& settings) {
   Quota quota;
-  for (const std::string& name : scenario.classes()) {
+  for (const std::string& name : settings.classes()) {
     const std::optional<int32_t> label = ParseInteger<int32_t>(name);
     if (!label) return {};
     quota.labels.insert(*label);
   }
-  if (scenario.has_max_samples()) quota.left = scenario.max_samples();
+  if (settings.has_max_samples()) quota.left = settings.max_samples();
   return quota;
 }
 
@@ -81,13 +81,13 @@ StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
                             std::optional<Quota> instead) {
   Index index{.sharded = true, .compressed = std::vector<bool>(survey.objects.size())};
   survey.consulted.insert(survey.consulted.end(), shards.begin(), shards.end());
-  Quota quota = std::move(instead).value_or(QuotaOf(survey.scenario));
+  Quota quota = std::move(instead).value_or(QuotaOf(survey.settings));
   const size_t threads = ThreadsFor(*survey.store);
   std::atomic<size_t> scanned = 0;
   while (scanned < shards.size() && quota.left > 0) {
     // Under a quota the waves start small, so that little is scanned in vain.
     const size_t first = scanned;
-    const size_t most = survey.scenario.has_max_samples() ? first + 1 : shards.size();
+    const size_t most = survey.settings.has_max_samples() ? first + 1 : shards.size();
     std::vector<ShardScan> wave(std::min({most, threads * kShardsPerWave, shards.size() - first}));
     std::vector<Status> outcomes(wave.size());
     InParallel(wave.size(), threads, [&](size_t item) {
@@ -169,4 +169,4 @@ Status LacksField(std::string_view what, std::string_view option, const std::str
       option);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

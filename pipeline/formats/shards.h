@@ -10,7 +10,7 @@
 #include "pipeline/formats/dataset_format.h"
 #include "pipeline/storage/object_stream.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // How many more samples `max_samples` and `classes` want.
 struct Quota {
@@ -42,7 +42,7 @@ struct ShardScan {
 using Scanner = std::function<Status(ObjectStream& stream, ShardScan& scan)>;
 
 // Scans the shards in parallel, decompressing those whose heads `is_plain` does not recognise. The
-// quota is the scenario's, unless another is given `instead`.
+// quota is that of `max_samples`, unless another is given `instead`.
 StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
                             const std::function<bool(Bytes head)>& is_plain, const Scanner& scanner,
                             std::optional<Quota> instead = std::nullopt);
@@ -61,4 +61,4 @@ StatusOr<int32_t> ToLabel(std::string_view digits);
 Status LacksField(std::string_view what, std::string_view option, const std::string& chosen,
                   const std::set<std::string>& seen);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "pipeline/formats/detection.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Shards and arrays are listed on until so many. Fewer arrays may only be what precedes their
@@ -14,33 +14,33 @@ constexpr uint64_t kManyFiles = 10'000;
 
 class Counter {
  public:
-  explicit Counter(const Scenario& scenario) : scenario_(scenario) {}
+  explicit Counter(const DataSettings& settings) : settings_(settings) {}
 
   bool Enough(const Object& object) {
     const auto [kind, shard_of] = TypeByName(object);
-    const auto& classes = scenario_.classes();
-    if (WantsRecords(scenario_)) {
+    const auto& classes = settings_.classes();
+    if (WantsRecords(settings_)) {
       samples_ += kind != FileKind::kClutter && kind != FileKind::kNote &&
-                  object.size >= scenario_.record_bytes();
+                  object.size >= settings_.record_bytes();
     } else if (kind == FileKind::kImage) {
       samples_ += classes.empty() || std::ranges::count(classes, TopFolder(object.key)) > 0;
     } else if (samples_ == 0 && classes.empty()) {
       others_ += shard_of != nullptr ? shard_of->is_shard_head != nullptr
-                                     : kind == FileKind::kArray && !scenario_.has_format();
+                                     : kind == FileKind::kArray && !settings_.has_format();
     }
-    return samples_ >= scenario_.max_samples() ||
-           others_ >= std::max<uint64_t>(scenario_.max_samples(), kManyFiles);
+    return samples_ >= settings_.max_samples() ||
+           others_ >= std::max<uint64_t>(settings_.max_samples(), kManyFiles);
   }
 
  private:
-  const Scenario& scenario_;
+  const DataSettings& settings_;
   uint64_t samples_ = 0;
   uint64_t others_ = 0;
 };
 
 // A COCO file may come after its images, and names others than the first.
 StatusOr<bool> MayBeCoco(const Survey& survey) {
-  bool found = survey.scenario.format() == "coco" || !survey.description.empty();
+  bool found = survey.settings.format() == "coco" || !survey.description.empty();
   for (const uint32_t id : survey.objects.ids()) found |= IsNamedLikeCoco(survey.objects[id].key);
   for (const char* prefix : {"annotations", "instances", "labels.json"}) {
     ASSIGN_OR_RETURN(const std::string key, FirstKey(*survey.store, prefix));
@@ -73,7 +73,7 @@ Status RefuseSiblingSplits(const Store& store, std::string_view last_folder) {
 }  // namespace
 
 Status ListEnough(const Location& location, Survey& survey) {
-  Counter counter(survey.scenario);
+  Counter counter(survey.settings);
   ASSIGN_OR_RETURN(survey.objects, location.List(survey.progress, [&](const Object& object) {
     return survey.partial = counter.Enough(object);
   }));
@@ -88,4 +88,4 @@ Status ListEnough(const Location& location, Survey& survey) {
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -9,13 +9,13 @@
 #include "common/progress.h"
 #include "pipeline/dataset/index.h"
 #include "pipeline/storage/store.h"
-#include "protos/scenario.pb.h"
+#include "protos/data_settings.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct Survey {
   std::shared_ptr<const Store> store;
-  const Scenario& scenario;
+  const DataSettings& settings;
   const Progress& progress;
 
   Listing objects;
@@ -29,8 +29,8 @@ struct Survey {
   std::vector<uint32_t> consulted;
 };
 
-inline bool WantsRecords(const Scenario& scenario) {
-  return scenario.has_format() ? scenario.format() == "records" : scenario.has_record_bytes();
+inline bool WantsRecords(const DataSettings& settings) {
+  return settings.has_format() ? settings.format() == "records" : settings.has_record_bytes();
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint64_t kBlockBytes = 512;
@@ -109,4 +109,4 @@ void TarWriter::Add(const std::string& name, std::string_view contents) {
   archive_write_data(archive_.get(), contents.data(), contents.size());
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

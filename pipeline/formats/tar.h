@@ -10,7 +10,7 @@
 
 struct archive;
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct TarMember {
   // Without a leading `./` or `/`.
@@ -59,4 +59,4 @@ class TarWriter {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

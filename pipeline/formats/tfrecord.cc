@@ -8,7 +8,7 @@
 #include "pipeline/formats/crc32c.h"
 #include "pipeline/formats/shards.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr std::array<std::string_view, 5> kTfRecordExtensions = {"tfrecord", "tfrecords", "tfrec",
@@ -34,7 +34,7 @@ bool IsTfRecord(Bytes head) {
   return head.size() >= kRecordHeadBytes && MaskedCrc32c(head.first(8)) == Load<uint32_t>(head, 8);
 }
 
-bool WantsWholeRecords(const Scenario& scenario) { return scenario.image_field() == "none"; }
+bool WantsWholeRecords(const DataSettings& settings) { return settings.image_field() == "none"; }
 
 Status NotAnExample() {
   return Error(StatusCode::kDataLoss,
@@ -67,12 +67,12 @@ class Wire {
     return NotAnExample();
   }
 
-  // Calls `visit` for each field up to `end`, and skips what it leaves unread.
-  template <typename Visit>
-  Status ForEach(uint64_t end, const Visit& visit) {
+  // Calls `span` for each field up to `end`, and skips what it leaves unread.
+  template <typename StageSpan>
+  Status ForEach(uint64_t end, const StageSpan& span) {
     while (stream_.position() < end) {
       ASSIGN_OR_RETURN(const Field field, NextField(end));
-      RETURN_IF_ERROR(visit(field));
+      RETURN_IF_ERROR(span(field));
       if (field.end && stream_.position() > *field.end) return NotAnExample();
       if (field.end) RETURN_IF_ERROR(stream_.Skip(*field.end - stream_.position()));
     }
@@ -176,39 +176,40 @@ const Feature* Choose(const std::vector<Feature>& features, const std::string& c
   return best;
 }
 
-Status AddExample(const std::vector<Feature>& features, const Scenario& scenario, ShardScan& scan) {
+Status AddExample(const std::vector<Feature>& features, const DataSettings& settings,
+                  ShardScan& scan) {
   const auto lacks = [&](std::string_view what, std::string_view option,
                          const std::string& chosen) {
     std::set<std::string> seen;
     for (const Feature& feature : features) seen.insert(feature.name);
     return LacksField(what, option, chosen, seen);
   };
-  const Feature* image = Choose(features, scenario.image_field(), kImageFeatures);
+  const Feature* image = Choose(features, settings.image_field(), kImageFeatures);
   if (image == nullptr || !image->offset)
-    return lacks("image", "--image-field", scenario.image_field());
+    return lacks("image", "--image-field", settings.image_field());
   int32_t label = kNoLabel;
-  if (const Feature* found = Choose(features, scenario.label_field(), kLabelFeatures)) {
+  if (const Feature* found = Choose(features, settings.label_field(), kLabelFeatures)) {
     ASSIGN_OR_RETURN(label, found->number ? ToLabel(*found->number) : ToLabel(found->digits));
-  } else if (scenario.has_label_field() && scenario.label_field() != "none") {
-    return lacks("label", "--label-field", scenario.label_field());
+  } else if (settings.has_label_field() && settings.label_field() != "none") {
+    return lacks("label", "--label-field", settings.label_field());
   }
   return scan.Add(*image->offset, image->length, label);
 }
 
-Status ScanRecord(ObjectStream& stream, const Scenario& scenario, ShardScan& scan) {
+Status ScanRecord(ObjectStream& stream, const DataSettings& settings, ShardScan& scan) {
   ASSIGN_OR_RETURN(const Bytes head, stream.Take(kRecordHeadBytes));
   const auto length = Load<uint64_t>(head);
   if (!IsTfRecord(head) || length > 2 * kMaxSampleBytes) {
     return Error(StatusCode::kDataLoss, "it does not start as a TFRecord does");
   }
-  if (WantsWholeRecords(scenario)) {
+  if (WantsWholeRecords(settings)) {
     RETURN_IF_ERROR(scan.Add(stream.position(), length, kNoLabel));
     return stream.Skip(length + kChecksumBytes);
   }
   std::vector<Feature> features;
   RETURN_IF_ERROR(ExampleReader(stream).Read(stream.position() + length, features));
   RETURN_IF_ERROR(stream.Skip(kChecksumBytes));
-  return AddExample(features, scenario, scan);
+  return AddExample(features, settings, scan);
 }
 
 StatusOr<Index> IndexTfRecord(Survey& survey) {
@@ -220,14 +221,14 @@ StatusOr<Index> IndexTfRecord(Survey& survey) {
           ASSIGN_OR_RETURN(const Bytes next, stream.Peek(1));
           if (next.empty()) break;
           const uint64_t start = stream.position();
-          if (const Status status = ScanRecord(stream, survey.scenario, scan); !status.ok()) {
+          if (const Status status = ScanRecord(stream, survey.settings, scan); !status.ok()) {
             return Annotate(status,
                             fmt::format("record {} at byte {}", scan.samples.size(), start));
           }
         }
         return {};
       }));
-  if (WantsWholeRecords(survey.scenario)) index.encoding = OPAQUE;
+  if (WantsWholeRecords(survey.settings)) index.encoding = OPAQUE;
   return index;
 }
 
@@ -242,4 +243,4 @@ DatasetFormat TfRecordFormat() {
           .has_label_field = true};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

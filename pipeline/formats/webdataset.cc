@@ -14,7 +14,7 @@
 #include "pipeline/formats/shards.h"
 #include "pipeline/formats/tar.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr std::array<std::string_view, 3> kLabelFields = {"cls", "label", "class"};
@@ -43,9 +43,9 @@ struct Group {
 
 class Pairing {
  public:
-  Pairing(const Scenario& scenario, ShardScan& scan)
-      : image_field_(Lowercase(scenario.image_field())),
-        label_field_(Lowercase(scenario.label_field())),
+  Pairing(const DataSettings& settings, ShardScan& scan)
+      : image_field_(Lowercase(settings.image_field())),
+        label_field_(Lowercase(settings.label_field())),
         scan_(scan),
         quota_(scan.quota) {}
 
@@ -238,10 +238,10 @@ StatusOr<Index> IndexWebDataset(Survey& survey) {
   ASSIGN_OR_RETURN(const std::vector<uint32_t> shards, FindShards(survey, "webdataset"));
   const auto scanner = [&](ObjectStream& stream, ShardScan& scan) {
     TarReader tar(stream);
-    return Pairing(survey.scenario, scan).Read(tar);
+    return Pairing(survey.settings, scan).Read(tar);
   };
   ASSIGN_OR_RETURN(Index index, IndexShards(survey, shards, IsTar, scanner));
-  if (survey.scenario.has_label_field() || !HasOnlyFolders(index)) return index;
+  if (survey.settings.has_label_field() || !HasOnlyFolders(index)) return index;
   if (survey.partial) {
     ASSIGN_OR_RETURN(index, IndexShards(survey, shards, IsTar, scanner, Quota()));
   }
@@ -260,4 +260,4 @@ DatasetFormat WebDatasetFormat() {
           .has_label_field = true};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

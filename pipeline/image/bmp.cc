@@ -7,7 +7,7 @@
 
 #include "pipeline/image/codecs.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kFileHeaderBytes = 14;
@@ -148,4 +148,4 @@ OpenedImage OpenBmp(Bytes bytes) {
   return WholeImageDecoder(bmp.width, bmp.height, [bmp](uint8_t* rgb) { return bmp.Decode(rgb); });
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

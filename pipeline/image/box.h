@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // An object in an image, in pixels from its top left corner.
 struct Box {
@@ -14,4 +14,4 @@ struct Box {
   bool crowd = false;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,7 +7,7 @@
 
 #include "pipeline/image/decoder.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 using OpenedImage = StatusOr<std::unique_ptr<ImageDecoder>>;
 
@@ -37,4 +37,4 @@ inline uint8_t InkToLight(int ink, int white) {
   return static_cast<uint8_t>(white - (ink * white + 127) / 255);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

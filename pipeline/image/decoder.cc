@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "pipeline/image/codecs.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using std::string_view_literals::operator""sv;
@@ -121,4 +121,4 @@ std::string_view ImageFormatName(Bytes bytes, Encoding encoding) {
   return format != nullptr ? format->name : "";
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -8,7 +8,7 @@
 #include "pipeline/image/image.h"
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // One image whose header has been read.
 class ImageDecoder {
@@ -29,4 +29,4 @@ StatusOr<std::unique_ptr<ImageDecoder>> OpenImage(Bytes bytes, Encoding encoding
 // Such as "JPEG". Empty if no decoder takes the bytes.
 std::string_view ImageFormatName(Bytes bytes, Encoding encoding);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

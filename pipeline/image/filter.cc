@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // The triangle of weights over one output's inputs [begin, end).
@@ -69,4 +69,4 @@ void Filter::Build(const Axis& axis) {
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Along one axis: cut out the inputs [begin, begin + length), resize them to `resized`, keep the
 // outputs [first, first + count), and perhaps mirror those.
@@ -40,4 +40,4 @@ struct Filter {
   std::vector<int16_t> weights;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kLastCoefficient = 63;
@@ -130,4 +130,4 @@ bool HuffmanTable::SkipAc(BitReader& bits) const {
   return true;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

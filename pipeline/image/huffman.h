@@ -10,7 +10,7 @@
 
 #include "common/bytes.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Reads bits, the most significant first. It looks up to 16 bytes ahead, and checks no bounds.
 class BitReader {
@@ -95,4 +95,4 @@ class HuffmanTable {
   const uint8_t* symbols_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 inline constexpr size_t kChannels = 3;
 inline constexpr size_t kMaxImagePixels = 128'000'000;
@@ -70,4 +70,4 @@ class Scratch {
   std::vector<uint8_t> bytes_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

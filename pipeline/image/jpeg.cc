@@ -12,7 +12,7 @@
 #include "pipeline/image/codecs.h"
 #include "pipeline/image/jpeg_scan.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Upsampling chroma reads neighbouring pixels, and libjpeg changes method on very narrow crops.
@@ -148,4 +148,4 @@ OpenedImage OpenJpeg(Bytes bytes) {
   return decoder;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -9,7 +9,7 @@
 // It needs FILE.
 #include <jpeglib.h>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 std::string EncodeJpeg(std::span<const uint8_t> rgb, Size size, const JpegStyle& style) {
   jpeg_error_mgr errors{};
@@ -41,4 +41,4 @@ std::string EncodeJpeg(std::span<const uint8_t> rgb, Size size, const JpegStyle&
   return std::string(AsText({bytes, length}));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

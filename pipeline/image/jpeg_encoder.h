@@ -6,7 +6,7 @@
 
 #include "pipeline/image/image.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct JpegStyle {
   int quality = 90;
@@ -18,4 +18,4 @@ struct JpegStyle {
 // `rgb` holds `size` in packed rows. Arguments that libjpeg refuses end the process.
 std::string EncodeJpeg(std::span<const uint8_t> rgb, Size size, const JpegStyle& style);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

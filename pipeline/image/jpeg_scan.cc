@@ -10,7 +10,7 @@
 #define FEEDBENCH_JPEG_MODULES
 #endif
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // In a smaller scan, building the tables costs more than they save.
@@ -131,4 +131,4 @@ bool JpegScan::BeginInterval() {
   return bits.position() <= interval_end_;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

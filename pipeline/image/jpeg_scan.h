@@ -9,7 +9,7 @@
 #include "common/bytes.h"
 #include "pipeline/image/huffman.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Takes the place of libjpeg's entropy decoder for one image, and gives it the same coefficients.
 // Everything else, and so every pixel, is still libjpeg's. It has nothing to destroy, so libjpeg's
@@ -67,4 +67,4 @@ class JpegScan {
   bool gave_up_ = false;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

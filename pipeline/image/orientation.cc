@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using std::string_view_literals::operator""sv;
@@ -131,4 +131,4 @@ Box Orientation::Turn(Box box, Size stored) const {
   return box;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "pipeline/image/box.h"
 #include "pipeline/image/decoder.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // One of the eight ways to turn stored pixels upright: mirror them, and then perhaps swap the axes.
 class Orientation {
@@ -24,4 +24,4 @@ class Orientation {
   bool swap;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "pipeline/image/codecs.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class PngDecoder final : public ImageDecoder {
@@ -84,4 +84,4 @@ OpenedImage OpenPng(Bytes bytes) {
   return decoder;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

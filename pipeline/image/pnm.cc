@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "pipeline/image/codecs.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class Pnm {
@@ -106,4 +106,4 @@ OpenedImage OpenPnm(Bytes bytes) {
                            [pnm](uint8_t* rgb) mutable { return pnm.Decode(rgb); });
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "pipeline/image/codecs.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr int kCifarSide = 32;
@@ -69,4 +69,4 @@ OpenedImage OpenPillowPixels(Bytes bytes) {
       });
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

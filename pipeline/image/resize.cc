@@ -11,7 +11,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace feedbench::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
+namespace feedbench::pipeline::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
 
 #if HWY_TARGET == HWY_SCALAR || HWY_HAVE_SCALABLE
 
@@ -170,11 +170,11 @@ void ResizeVectors(const Pixels& source, const Filter& x, const Filter& y, Scrat
 
 #endif
 
-}  // namespace feedbench::HWY_NAMESPACE
+}  // namespace feedbench::pipeline::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // One output of `filter`, over inputs that lie `spacing` bytes apart.
@@ -212,5 +212,5 @@ void ResizeReference(const Pixels& source, const Filter& x, const Filter& y, Scr
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline
 #endif

@@ -5,7 +5,7 @@
 #include "pipeline/image/filter.h"
 #include "pipeline/image/image.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Filters the rows with `x`, rounds to 8 bits, then filters the columns with `y`, as Pillow does.
 // `source` is the filters' inputs, and `out` gets x.outputs by y.outputs packed pixels.
@@ -16,4 +16,4 @@ void Resize(const Pixels& source, const Filter& x, const Filter& y, Scratch& scr
 void ResizeReference(const Pixels& source, const Filter& x, const Filter& y, Scratch& scratch,
                      uint8_t* out);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

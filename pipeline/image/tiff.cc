@@ -9,7 +9,7 @@
 #include "pipeline/image/codecs.h"
 #include "pipeline/image/orientation.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Room for the largest image as one strip of four 16-bit channels.
@@ -149,4 +149,4 @@ OpenedImage OpenTiff(Bytes bytes) {
   return Orientation(tiff->Field<uint16_t>(TIFFTAG_ORIENTATION)).Turn(std::move(stored));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "pipeline/image/codecs.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 Status Damaged() { return Error(StatusCode::kDataLoss, "bad WebP"); }
@@ -40,4 +40,4 @@ OpenedImage OpenWebp(Bytes bytes) {
   });
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -8,7 +8,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using std::string_view_literals::operator""sv;
@@ -103,4 +103,4 @@ Status Decompress(Bytes in, std::span<uint8_t> out) {
   return Error(StatusCode::kDataLoss, "it holds less than its index says");
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 #include "common/bytes.h"
 #include "common/status.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // One compressed stream, which may be several joined end to end.
 class Decompressor {
@@ -27,4 +27,4 @@ StatusOr<std::unique_ptr<Decompressor>> NewDecompressor(Bytes head);
 // Fills `out` with the start of what `in` holds.
 Status Decompress(Bytes in, std::span<uint8_t> out);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -17,7 +17,7 @@
 #include "pipeline/storage/page_cache.h"
 #include "pipeline/storage/readers.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // FUSE, NFS, CIFS, SMB2, Ceph, Lustre, GPFS, BeeGFS and 9P, by the types that statfs gives.
@@ -164,4 +164,4 @@ StatusOr<std::unique_ptr<Writer>> OpenFileWriter(std::string_view path,
   return std::make_unique<FileWriter>(path);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -11,7 +11,7 @@
 #include "common/parallel.h"
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Files are looked at so many at a time, so that a listing that ends early has looked at few more.
@@ -57,8 +57,8 @@ bool IsEntered(std::string_view name) {
 
 class Walk {
  public:
-  Walk(const std::string& root, const Query& query, size_t threads, const Store::Visitor& visit)
-      : root_(root), query_(query), threads_(threads), visit_(visit) {}
+  Walk(const std::string& root, const Query& query, size_t threads, const Store::Visitor& span)
+      : root_(root), query_(query), threads_(threads), span_(span) {}
 
   Status Run() { return Enter(Open("", threads_)); }
 
@@ -73,7 +73,7 @@ class Walk {
       if (i > 0 && i % kRunFiles == 0) LookAtRun(*folder, i, threads_);
       if (!IsEntered(folder->names[i])) {
         key.replace(folder->path.size(), std::string::npos, folder->names[i]);
-        RETURN_IF_ERROR(Visit(key, folder->files[i % kRunFiles]));
+        RETURN_IF_ERROR(StageSpan(key, folder->files[i % kRunFiles]));
         continue;
       }
       if (opened.empty()) opened = OpenSiblings(*folder, i);
@@ -84,14 +84,14 @@ class Walk {
     return {};
   }
 
-  Status Visit(const std::string& key, const File& file) {
+  Status StageSpan(const std::string& key, const File& file) {
     // If a broken link is named like a sample, reading it will say what is wrong.
     const bool broken = file.error == ENOENT || file.error == ELOOP;
     if (file.error != 0 && !broken) return Failed(key, file.error);
-    if (key.ends_with('/')) stopped_ = !visit_({key});
+    if (key.ends_with('/')) stopped_ = !span_({key});
     if (file.regular || broken) {
       stopped_ =
-          !visit_({key, file.size, {reinterpret_cast<const char*>(&file.times), sizeof(Times)}});
+          !span_({key, file.size, {reinterpret_cast<const char*>(&file.times), sizeof(Times)}});
     }
     return {};
   }
@@ -174,7 +174,7 @@ class Walk {
   const std::string& root_;
   const Query& query_;
   const size_t threads_;
-  const Store::Visitor& visit_;
+  const Store::Visitor& span_;
   std::set<std::pair<dev_t, ino_t>> ancestors_;
   size_t wave_ = 1;
   bool stopped_ = false;
@@ -183,8 +183,8 @@ class Walk {
 }  // namespace
 
 Status WalkFolder(const std::string& root, const Query& query, size_t threads,
-                  const Store::Visitor& visit) {
-  return Walk(root, query, threads, visit).Run();
+                  const Store::Visitor& span) {
+  return Walk(root, query, threads, span).Run();
 }
 
 bool IsAsListed(const struct stat& info, const Object& object) {
@@ -192,4 +192,4 @@ bool IsAsListed(const struct stat& info, const Object& object) {
          (object.version.empty() || Load<int64_t>(AsBytes(object.version)) == TimesOf(info)[0]);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

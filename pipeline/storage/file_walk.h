@@ -6,7 +6,7 @@
 
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Lists the files under `root`, which ends with a slash. Links are followed, except those back to a
 // folder that they are inside. A hidden folder and a broken link are each listed as one empty
@@ -17,4 +17,4 @@ Status WalkFolder(const std::string& root, const Query& query, size_t threads,
 // Whether a file has the size, and the time of modification if that is known, of its listing.
 bool IsAsListed(const struct stat& info, const Object& object);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

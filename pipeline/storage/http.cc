@@ -17,7 +17,7 @@
 #include "common/capacity.h"
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr long kConnectSeconds = 5;
@@ -266,4 +266,4 @@ HttpReply HttpClient::Send(const HttpRequest& request) {
   return *std::move(reply);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -13,7 +13,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct HttpRequest {
   std::string method;
@@ -94,4 +94,4 @@ class HttpClient {
   std::vector<std::unique_ptr<Exchange>> idle_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

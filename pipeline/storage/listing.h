@@ -8,7 +8,7 @@
 
 #include "common/string_table.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A view of what a listing, or a store that is being listed, holds.
 struct Object {
@@ -53,4 +53,4 @@ class Listing {
   std::deque<uint64_t> sizes_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

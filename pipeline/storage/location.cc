@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Null if there is no such folder. A prefix exists only if something lies under it.
@@ -101,4 +101,4 @@ Status Location::CheckNames(const Listing& listing) const {
                missing.size() > 1 ? fmt::format(", and so are {} more", missing.size() - 1) : "");
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -11,7 +11,7 @@
 #include "pipeline/storage/pattern.h"
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 class Location {
  public:
@@ -42,4 +42,4 @@ class Location {
 // A URL's folder, which ends with a slash, and what follows it.
 std::pair<std::string, std::string> SplitLastPart(std::string_view url);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "pipeline/storage/readers.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class MemoryStore final : public Store {
@@ -49,4 +49,4 @@ std::unique_ptr<Store> NewMemoryStore(std::map<std::string, std::string> objects
   return std::make_unique<MemoryStore>(std::move(objects));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,9 +6,9 @@
 
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A store that costs one copy a read. `objects` maps keys to contents.
 std::unique_ptr<Store> NewMemoryStore(std::map<std::string, std::string> objects);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

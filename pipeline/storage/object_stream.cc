@@ -5,7 +5,7 @@
 
 #include "common/units.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Fetches double while nothing is skipped. A request to a distant store costs as much as megabytes
@@ -136,4 +136,4 @@ StatusOr<std::string> ReadWhole(const Store& store, const Object& object, uint64
   return contents;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

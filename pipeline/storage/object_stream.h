@@ -9,7 +9,7 @@
 #include "pipeline/storage/decompressor.h"
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // An object's bytes from first to last, for a parser. What a nearby store can skip is not read.
 // A view that a method returns is valid until the next call.
@@ -63,4 +63,4 @@ class ObjectStream {
 StatusOr<std::string> ReadWhole(const Store& store, const Object& object, uint64_t max_bytes,
                                 size_t padding = 0);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -11,7 +11,7 @@
 #include <random>
 #include <vector>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 uint64_t PageBytes() { return sysconf(_SC_PAGESIZE); }
@@ -83,4 +83,4 @@ void EvictRange(const Descriptor& file, uint64_t offset, uint64_t length) {
                 POSIX_FADV_DONTNEED);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

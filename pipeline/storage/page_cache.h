@@ -8,7 +8,7 @@
 #include "common/file.h"
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Exact for a file that this user owns or may write. For another the kernel will not say, so one
 // page stands for the range. Empty if the file system allows neither.
@@ -20,4 +20,4 @@ void EvictFile(const Descriptor& file);
 // Every clean page that the range touches.
 void EvictRange(const Descriptor& file, uint64_t offset, uint64_t length);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

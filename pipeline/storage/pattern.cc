@@ -7,7 +7,7 @@
 
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kMaxPatternBytes = 4096;
@@ -103,4 +103,4 @@ bool Pattern::Admits(std::string_view path) const {
   });
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,7 +7,7 @@
 
 #include "common/status.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Keys chosen as a shell would: `{000..123}` and `{a,b}` are expanded, and then `*`, `?` and `[…]`
 // match within one part of a path. Choosing a folder chooses all that is in it.
@@ -29,4 +29,4 @@ class Pattern {
   std::vector<std::vector<std::string>> globs_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 
 #include "common/capacity.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr Duration kReviewInterval = std::chrono::milliseconds(1);
@@ -84,4 +84,4 @@ void ReaderPool::BeginRound() {
   longest_delay_ = Duration();
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

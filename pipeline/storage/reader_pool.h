@@ -11,7 +11,7 @@
 #include "common/size_search.h"
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A bounded number of reads in flight, with their threads and sockets, which any number of readers
 // take turns at. Each reader keeps it alive. Any number of threads may share one.
@@ -81,4 +81,4 @@ class ReaderPool : public std::enable_shared_from_this<ReaderPool> {
   Round round_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -8,7 +8,7 @@
 #include "common/worker_pool.h"
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // So that a large sample is read by many threads at once.
@@ -138,4 +138,4 @@ Status WhileReading(const Status& status, std::string_view root, const Read& rea
   return Annotate(status, Printable(fmt::format("reading {}{}", root, read.object.key)));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

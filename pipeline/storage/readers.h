@@ -8,7 +8,7 @@
 
 #include "pipeline/storage/reader_pool.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // For stores whose reads block: each read in flight is a thread that calls `read`.
 std::shared_ptr<ReaderPool> NewThreadedPool(size_t size, std::function<Status(const Read&)> read);
@@ -20,4 +20,4 @@ Status DatasetChanged();
 // Adds to a failure the object that it concerns. `root` ends with a slash.
 Status WhileReading(const Status& status, std::string_view root, const Read& read);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "pipeline/storage/reader_pool.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // `location` is what follows `://`. A store's kNotFound says that no such folder exists.
 using StoreOpener = StatusOr<std::unique_ptr<Store>>(std::string_view location,
@@ -107,4 +107,4 @@ StatusOr<std::unique_ptr<Writer>> OpenEmptyPlace(std::string_view url) {
                Printable(url));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -16,9 +16,12 @@
 #include "pipeline/storage/listing.h"
 
 namespace feedbench {
+class Traffic;
+}  // namespace feedbench
+
+namespace feedbench::pipeline {
 
 class ReaderPool;
-class Traffic;
 
 // Larger reads are split, because one request, or one thread, carries only so much. With its
 // headers, a reply must fit in two of TCP's usual windows, or its last bytes take a third round
@@ -155,4 +158,4 @@ StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url,
 // A writer to a place that is new or holds nothing.
 StatusOr<std::unique_ptr<Writer>> OpenEmptyPlace(std::string_view url);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

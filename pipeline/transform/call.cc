@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kMaxTextBytes = 4096;
@@ -149,4 +149,4 @@ StatusOr<double> Parameters::Seconds(const std::string& name) const {
   return ParseSeconds(values_.at(name));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -11,7 +11,7 @@
 #include "common/status.h"
 #include "pipeline/transform/crops.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct Call {
   // In lower case, with underscores.
@@ -51,4 +51,4 @@ class Parameters {
   std::map<std::string, std::string> values_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

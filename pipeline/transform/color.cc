@@ -6,7 +6,7 @@
 
 #include "pipeline/image/image.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // ITU-R 601's weights in 16 bits.
@@ -80,4 +80,4 @@ void AdjustHue(std::span<uint8_t> rgb, double turn) {
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // A factor of 1 changes nothing, and 0 gives black, the mean grey, or each pixel's grey.
 void AdjustBrightness(std::span<uint8_t> rgb, double factor);
@@ -15,4 +15,4 @@ void AdjustSaturation(std::span<uint8_t> rgb, double factor);
 // By a share of a full turn.
 void AdjustHue(std::span<uint8_t> rgb, double turn);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr int kCropAttempts = 10;
@@ -66,4 +66,4 @@ Region RandomAreaCrop(Size image, Interval scale, Interval ratio, Random& random
   return {(image.width - crop.width) / 2, (image.height - crop.height) / 2, crop};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "pipeline/image/image.h"
 #include "pipeline/random.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct Interval {
   double low = 0;
@@ -26,4 +26,4 @@ Region RandomCrop(Size image, Size crop, int padding, Random& random);
 // What RandomResizedCrop cuts out: a share of the area, with a ratio of width to height.
 Region RandomAreaCrop(Size image, Interval scale, Interval ratio, Random& random);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

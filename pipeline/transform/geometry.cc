@@ -3,7 +3,7 @@
 #include "pipeline/transform/crops.h"
 #include "pipeline/transform/operations.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 StatusOr<Interval> IntervalIn(const Parameters& given, const std::string& name, Interval bounds,
@@ -27,14 +27,14 @@ Status AddResize(const Parameters& given, Transform& transform) {
     transform.short_sides.push_back(sides[0]);
   }
   transform.operations.emplace_back(
-      [resized](Workpiece& image, Random&) { return image.Resize(resized(image.size())); });
+      [resized](LazyImage& image, Random&) { return image.Resize(resized(image.size())); });
   return {};
 }
 
 Status AddCentreCrop(const Parameters& given, Transform& transform) {
   ASSIGN_OR_RETURN(const Size size, SizeIn(given));
   transform.fixed_size = size;
-  transform.operations.emplace_back([size, zero = Zero(transform)](Workpiece& image, Random&) {
+  transform.operations.emplace_back([size, zero = Zero(transform)](LazyImage& image, Random&) {
     return image.Crop(CentreCrop(image.size(), size), zero);
   });
   return {};
@@ -46,7 +46,7 @@ Status AddRandomCrop(const Parameters& given, Transform& transform) {
                    given.Integers("padding", 1, {0, kSides.high}, {0}));
   transform.fixed_size = size;
   transform.operations.emplace_back(
-      [size, padding, zero = Zero(transform)](Workpiece& image, Random& random) {
+      [size, padding, zero = Zero(transform)](LazyImage& image, Random& random) {
         return image.Crop(RandomCrop(image.size(), size, padding[0], random), zero);
       });
   return {};
@@ -57,7 +57,7 @@ Status AddRandomResizedCrop(const Parameters& given, Transform& transform) {
   ASSIGN_OR_RETURN(const Interval scale, IntervalIn(given, "scale", {0, 1}, kUsualScale));
   ASSIGN_OR_RETURN(const Interval ratio, IntervalIn(given, "ratio", {0.001, 1000}, kUsualRatio));
   transform.fixed_size = size;
-  transform.operations.emplace_back([size, scale, ratio](Workpiece& image, Random& random) {
+  transform.operations.emplace_back([size, scale, ratio](LazyImage& image, Random& random) {
     RETURN_IF_ERROR(image.Crop(RandomAreaCrop(image.size(), scale, ratio, random), {}));
     return image.Resize(size);
   });
@@ -66,11 +66,11 @@ Status AddRandomResizedCrop(const Parameters& given, Transform& transform) {
 
 Status AddFlip(const Parameters& given, Transform& transform) {
   ASSIGN_OR_RETURN(const std::vector<double> chance, given.Numbers("p", 1, {0, 1}, {0.5}));
-  transform.operations.emplace_back([p = chance[0]](Workpiece& image, Random& random) {
+  transform.operations.emplace_back([p = chance[0]](LazyImage& image, Random& random) {
     if (random.Uniform(0, 1) < p) image.Mirror();
     return Status();
   });
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

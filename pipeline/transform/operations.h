@@ -6,7 +6,7 @@
 
 #include "pipeline/transform/transform.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Each checks its arguments, and appends its work to the transform's operations.
 #define FEEDBENCH_OPERATION(name, parameters, add) \
@@ -31,4 +31,4 @@ inline StatusOr<Size> SizeIn(const Parameters& given) {
   return Size{sides.back(), sides.front()};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

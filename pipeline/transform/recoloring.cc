@@ -6,7 +6,7 @@
 #include "pipeline/transform/color.h"
 #include "pipeline/transform/operations.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 struct Jitter {
@@ -25,7 +25,7 @@ constexpr std::array<Jitter, 4> kJitters = {{{"brightness", AdjustBrightness, 1,
 
 Status AddCutout(const Parameters& given, Transform& transform) {
   ASSIGN_OR_RETURN(const Size size, SizeIn(given));
-  transform.operations.emplace_back([size, zero = Zero(transform)](Workpiece& image,
+  transform.operations.emplace_back([size, zero = Zero(transform)](LazyImage& image,
                                                                    Random& random) -> Status {
     ASSIGN_OR_RETURN(const std::span<uint8_t> rgb, image.Edit());
     const Size whole = image.size();
@@ -54,7 +54,7 @@ Status AddColorJitter(const Parameters& given, Transform& transform) {
       jitters.push_back(jitter);
   }
   if (jitters.empty()) return UsageError("it needs a brightness, contrast, saturation or hue");
-  transform.operations.emplace_back([jitters](Workpiece& image, Random& random) -> Status {
+  transform.operations.emplace_back([jitters](LazyImage& image, Random& random) -> Status {
     ASSIGN_OR_RETURN(const std::span<uint8_t> rgb, image.Edit());
     std::array<size_t, kJitters.size()> order = {0, 1, 2, 3};
     for (auto left = static_cast<int>(jitters.size()); left > 0; --left) {
@@ -82,4 +82,4 @@ Status AddNormalize(const Parameters& given, Transform& transform) {
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "pipeline/transform/operations.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kMaxCalls = 32;
@@ -83,4 +83,4 @@ Size Transform::SizeOf(Size image) const {
   return fixed_size.value_or(image);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

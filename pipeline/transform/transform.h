@@ -9,9 +9,9 @@
 #include "common/normalization.h"
 #include "pipeline/random.h"
 #include "pipeline/transform/call.h"
-#include "pipeline/transform/workpiece.h"
+#include "pipeline/transform/lazy_image.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // The side of the square that `train` and `eval` make.
 inline constexpr int kCropSide = 224;
@@ -26,7 +26,7 @@ struct Transform {
 
   // In its one spelling.
   std::string text;
-  std::vector<std::function<Status(Workpiece&, Random&)>> operations;
+  std::vector<std::function<Status(LazyImage&, Random&)>> operations;
   // The list with its presets and aliases spelt out, for another loader to follow.
   std::vector<std::pair<std::string, Parameters>> spelt_out;
 
@@ -41,4 +41,4 @@ struct Transform {
   bool emulated = false;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,7 +4,7 @@
 
 #include "pipeline/image/orientation.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 Transformer::Transformer(const Transform& transform, const Recipe& recipe)
     : transform_(transform),
@@ -27,7 +27,7 @@ StatusOr<Size> Transformer::OutputSize(const StoredImage& stored) const {
 
 Status Transformer::Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out) const {
   // Its memory belongs to the thread, and not to each of a server's many clients.
-  thread_local Workpiece workpiece;
+  thread_local LazyImage workpiece;
   ASSIGN_OR_RETURN(const std::unique_ptr<ImageDecoder> image, Open(stored, boxes));
   workpiece.Start(*image, boxes);
   Random random(stored.seed);
@@ -59,4 +59,4 @@ void Transformer::Normalize(const uint8_t* __restrict in, size_t values,
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 #include "pipeline/transform/transform.h"
 #include "protos/batch.pb.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct StoredImage {
   Bytes bytes;
@@ -42,4 +42,4 @@ class Transformer {
   std::array<float, kPeriod> shifts_{};
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

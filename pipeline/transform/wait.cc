@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "pipeline/transform/operations.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr double kMaxWaitSeconds = 10;
@@ -17,11 +17,11 @@ Status AddWait(const Parameters& given, Transform& transform) {
   ASSIGN_OR_RETURN(const double seconds, given.Seconds("time"));
   if (seconds > kMaxWaitSeconds) return UsageError("it may be at most {} s", kMaxWaitSeconds);
   transform.emulated = true;
-  transform.operations.emplace_back([time = FromSeconds(seconds)](Workpiece&, Random&) {
+  transform.operations.emplace_back([time = FromSeconds(seconds)](LazyImage&, Random&) {
     std::this_thread::sleep_for(time);
     return Status();
   });
   return {};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

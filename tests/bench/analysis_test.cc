@@ -1,18 +1,18 @@
 // Judging and printing, on fixed numbers.
 
-#include "bench/analysis/bottleneck.h"
-#include "bench/analysis/delivery.h"
-#include "bench/analysis/reading.h"
-#include "bench/analysis/saturation.h"
-#include "bench/analysis/summary.h"
-#include "bench/analysis/verdict.h"
-#include "bench/analysis/warnings.h"
-#include "bench/report/json.h"
-#include "bench/report/text.h"
+#include "bench/cli/command.h"
+#include "bench/commands/storage/storage.h"
+#include "bench/document/document.h"
+#include "bench/harness/summary/reading.h"
+#include "bench/harness/summary/summary.h"
+#include "bench/model/bottleneck.h"
+#include "bench/result/delivery.h"
+#include "bench/result/result_file.h"
 #include "common/histogram.h"
+#include "tests/bench/fixtures.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::ElementsAre;
@@ -29,8 +29,8 @@ Run DecodeBound(const std::string& name, double rate, double trainer_cpu) {
   return FromText<Run>(fmt::format(
       R"(name: "{}" samples_per_second {} measured_steps: 100 measured_seconds: 3 stalled: 0.9 prefetch: 4
          harness_samples_per_second {{ median: 1e6 }} trainer {{ workers: 4 cpu_seconds_per_sample {{ median: {} }} }} {}
-         stages {{ name: "storage" stall_share: 0.1 alone_samples_per_second {} cpu_seconds_per_sample: 1e-5 }}
-         stages {{ name: "decode" stall_share: 0.9 alone_samples_per_second {} cpu_seconds_per_sample: 1e-3 }})",
+         stages {{ name: storage stall_share: 0.1 alone_samples_per_second {} cpu_seconds_per_sample: 1e-5 }}
+         stages {{ name: decode stall_share: 0.9 alone_samples_per_second {} cpu_seconds_per_sample: 1e-3 }})",
       name, Around(rate), trainer_cpu, name == "remote" ? "server { workers: 16 }" : "",
       Around(50 * rate), Around(1.05 * rate)));
 }
@@ -45,14 +45,15 @@ class AnalysisTest : public testing::Test {
   std::vector<std::string> WarningCodes() {
     NameBottlenecks(result);
     std::vector<std::string> codes;
-    for (const Warning& warning : Warnings(result)) codes.push_back(warning.code());
+    const Result judged = Judged(result);
+    for (const Warning& warning : judged.warnings()) codes.push_back(warning.code());
     return codes;
   }
 
   void ShareCores() { result.mutable_hosts(1)->set_machine_id("a"); }
 
   Result result = FromText<Result>(R"(
-      command: "run" scenario { transform: "train" payload: "uint8" }
+      command: "run" scenario { pipeline { transform: "train" payload: "uint8" } }
       hosts { machine_id: "a" cpus: [0, 1] cores: 8 optimized_build: true }
       hosts { machine_id: "b" cpus: [1, 2] cores: 8 optimized_build: true })");
   feedbench::Run& local = *result.add_runs() = DecodeBound("local", 1000, 1.1e-3);
@@ -81,7 +82,7 @@ TEST_F(AnalysisTest, OtherWorkIsNamedOnlyIfItFilledTheCores) {
   EXPECT_THAT(WarningCodes(), ElementsAre());
   local.set_host_busy_share(1);
   ASSERT_THAT(WarningCodes(), ElementsAre("other_load"));
-  EXPECT_EQ(Warnings(result).front().evidence(), "other work took 86% of this host's cores");
+  EXPECT_EQ(Judged(result).warnings(0).evidence(), "other work took 86% of this host's cores");
   local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(7e-3);
   EXPECT_THAT(WarningCodes(), ElementsAre());
 }
@@ -122,14 +123,14 @@ TEST_F(AnalysisTest, StagesThatFillTheCoresAreJudgedByTheirCpuTime) {
 TEST_F(AnalysisTest, ASeparateServersFullCoresAreJudgedByItsOwnStages) {
   remote.mutable_server()->mutable_cpu_seconds_per_sample()->set_median(3.9e-3);
   remote.set_prefetch_stall_share(0.4);
-  *remote.add_stages() = FromText<Stage>("name: 'network' cpu_seconds_per_sample: 1e-4");
-  *remote.add_stages() = FromText<Stage>("name: 'feed' cpu_seconds_per_sample: 1");
+  *remote.add_stages() = FromText<Stage>("name: network cpu_seconds_per_sample: 1e-4");
+  *remote.add_stages() = FromText<Stage>("name: feed cpu_seconds_per_sample: 1");
   EXPECT_THAT(Judge(), HasSubstr("Decode limits both."));
 }
 
 TEST_F(AnalysisTest, TheVerdictSaysWhatWasNotReal) {
-  *result.mutable_scenario() = FromText<Scenario>("device: 'cpu' link { rtt_seconds: 0.01 }");
-  local.mutable_stages(1)->set_name("feed");
+  *result.mutable_scenario() = ScenarioOf("device=cpu link.rtt=10ms");
+  local.mutable_stages(1)->set_name(Stage::feed);
   EXPECT_THAT(Judge(), testing::AllOf(HasSubstr("The CPU feed limits"),
                                       HasSubstr("over the emulated link")));
 }
@@ -156,7 +157,7 @@ TEST_F(AnalysisTest, TheVerdictSaysWhenTheStagesAlonePointElsewhere) {
 }
 
 TEST_F(AnalysisTest, ADatasetThatCannotFillItsBatchesGetsAWarning) {
-  result.mutable_scenario()->set_batch_size(256);
+  result.mutable_scenario()->mutable_pipeline()->set_batch_size(256);
   result.mutable_dataset()->set_samples(300);
   EXPECT_THAT(WarningCodes(), ElementsAre("short_batches"));
   result.mutable_dataset()->set_samples(3000);
@@ -173,17 +174,17 @@ TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {
           "Loading keeps up with the emulated step in the local run. The prefetch of 4 limits"));
   remote.mutable_harness_samples_per_second()->set_median(2500);
   EXPECT_THAT(WarningCodes(), ElementsAre("harness_limit"));
-  EXPECT_EQ(remote.bottleneck(), "harness");
+  EXPECT_EQ(remote.bottleneck(), Stage::harness);
 }
 
 TEST_F(AnalysisTest, WarnsOfWhatCouldMislead) {
   result.mutable_hosts(1)->set_optimized_build(false);
-  result.mutable_scenario()->set_device("cpu");
+  result.mutable_scenario()->mutable_trainer()->set_device("cpu");
   *local.mutable_reading() =
       FromText<Reading>("cache_state: 'warm' stored_bytes: 1e9 device_bytes: 0");
   local.mutable_stages(1)->mutable_alone_samples_per_second()->set_median(5000);
   remote.mutable_link()->set_cores(0.9);
-  remote.mutable_stages(1)->set_name("network");
+  remote.mutable_stages(1)->set_name(Stage::network);
   EXPECT_THAT(WarningCodes(), ElementsAre("unoptimized_build", "link_emulator_limit",
                                           "methods_disagree", "page_cache", "cpu_feed"));
 }
@@ -200,9 +201,9 @@ TEST_F(AnalysisTest, LostSamplesAndDifferentBytesAreFailures) {
 }
 
 TEST_F(AnalysisTest, TheScreenAlignsRunsAndLabelsWhatIsEmulated) {
-  result.mutable_scenario()->mutable_link()->set_rtt_seconds(0.017);
+  result.mutable_scenario()->mutable_emulation()->mutable_link()->set_rtt_seconds(0.017);
   remote.mutable_stages(0)->set_emulated(true);
-  const std::string text = RenderText(result);
+  const std::string text = RenderText(Present(result));
   EXPECT_THAT(
       text, testing::ContainsRegex("samples/s +1,000 \\(990–1,010\\)   2,000 \\(1,980–2,020\\)\n"));
   EXPECT_THAT(text, HasSubstr("emulated round trip 17.0 ms"));
@@ -217,14 +218,14 @@ Result StorageSweep(const std::vector<std::pair<int, double>>& rates) {
         "point {{ concurrency: {} read_bytes: 1000000 }} samples_per_second {} bytes_per_second {}",
         concurrency, Around(rate), Around(rate * 1e6)));
   }
-  MarkSaturation(result);
+  storage::Judge(result);
   return result;
 }
 
 TEST(SaturationTest, IsTheLeastConcurrencyCloseToTheBest) {
-  EXPECT_EQ(Verdict(StorageSweep({{1, 100}, {4, 380}, {16, 400}, {64, 300}})),
+  EXPECT_EQ(StorageSweep({{1, 100}, {4, 380}, {16, 400}, {64, 300}}).verdict(),
             "Reads of 1.00 MB saturate the store at a concurrency of 4, with 380 MB/s.");
-  EXPECT_THAT(Verdict(StorageSweep({{1, 100}, {4, 380}})),
+  EXPECT_THAT(StorageSweep({{1, 100}, {4, 380}}).verdict(),
               HasSubstr("still getting faster at a concurrency of 4"));
 }
 
@@ -258,7 +259,7 @@ Measurement Repeat(int samples) {
 
 TEST(SummaryTest, KeepsEveryRepeatAndMergesTheirHistograms) {
   const feedbench::Run run = Summarize({.together = {Repeat(600), Repeat(200), Repeat(300)}},
-                                       FromText<Scenario>("step_seconds: 0.1"), {}, {});
+                                       ScenarioOf("step=100ms"), {}, {});
   EXPECT_EQ(run.samples_per_second().ShortDebugString(),
             "median: 150 low: 100 high: 300 values: 300 values: 100 values: 150");
   EXPECT_EQ(run.accelerator_utilization().median(), 0.5);
@@ -284,8 +285,8 @@ TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
   EXPECT_EQ(Verdict(result), "Too short to measure.");
   EXPECT_THAT(RenderJson(result),
               Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_s|measured_")));
-  EXPECT_THAT(RenderText(result), Not(HasSubstr("samples/s")));
+  EXPECT_THAT(RenderText(Present(result)), Not(HasSubstr("samples/s")));
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -1,22 +1,22 @@
 // Comparing results, and holding one to a requirement.
 
-#include "bench/analysis/diff.h"
+#include "bench/commands/compare/diff.h"
 
-#include "bench/analysis/figures.h"
-#include "bench/analysis/range.h"
-#include "bench/analysis/requirement.h"
+#include "bench/cli/requirement.h"
+#include "bench/result/figures.h"
+#include "bench/result/range.h"
 #include "pipeline/random.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::HasSubstr;
 
 Result WithRates(const std::vector<double>& rates) {
   auto result = FromText<Result>(
-      R"(command: "run" hosts { role: "trainer" kernel: "6.1" } scenario { batch_size: 64 }
-      runs { name: "remote" stall_seconds { p99: 0.04 } stages { name: "decode" } stages { name: "network" } })");
+      R"(command: "run" hosts { role: "trainer" kernel: "6.1" } scenario { pipeline { batch_size: 64 } }
+      runs { name: "remote" stall_seconds { p99: 0.04 } stages { name: decode } stages { name: network } })");
   Run& run = *result.mutable_runs(0);
   *run.mutable_samples_per_second() = *run.mutable_stages(1)->mutable_alone_samples_per_second() =
       RangeOf(rates, std::identity());
@@ -26,14 +26,14 @@ Result WithRates(const std::vector<double>& rates) {
 }
 
 std::string Outcome(const std::vector<Result>& baselines, const Result& candidate) {
-  return CompareResults(baselines, candidate, 0.05).outcome();
+  return compare::CompareResults(baselines, candidate, 0.05).outcome();
 }
 
 TEST(DiffTest, ARegressionNamesItsStageAndWhatDiffers) {
   Result slower = WithRates({849, 850, 851});
-  slower.mutable_scenario()->mutable_link()->set_rtt_seconds(0.5);
+  slower.mutable_scenario()->mutable_emulation()->mutable_link()->set_rtt_seconds(0.5);
   slower.mutable_hosts(0)->set_kernel("6.2");
-  const Diff diff = CompareResults({WithRates({999, 1000, 1001})}, slower, 0.05);
+  const Diff diff = compare::CompareResults({WithRates({999, 1000, 1001})}, slower, 0.05);
   EXPECT_EQ(diff.verdict(),
             "Regression: the rate of 'remote' changed by -15.0% (-15.2% to -14.8%). Network "
             "explains it: alone, it went from 1,000 to 850 samples/s.");
@@ -44,9 +44,9 @@ TEST(DiffTest, ARegressionNamesItsStageAndWhatDiffers) {
 TEST(DiffTest, OneTimeSpeltInTwoUnitsIsTheSameWork) {
   Result before = WithRates({999, 1000, 1001});
   Result after = before;
-  before.mutable_scenario()->set_step_seconds(700 * 1e-3);
-  after.mutable_scenario()->set_step_seconds(0.7);
-  ASSERT_NE(before.scenario().step_seconds(), after.scenario().step_seconds());
+  before.mutable_scenario()->mutable_trainer()->set_step_seconds(700 * 1e-3);
+  after.mutable_scenario()->mutable_trainer()->set_step_seconds(0.7);
+  ASSERT_NE(before.scenario().trainer().step_seconds(), after.scenario().trainer().step_seconds());
   EXPECT_EQ(Outcome({before}, after), "pass");
 }
 
@@ -57,7 +57,7 @@ TEST(DiffTest, WhatCannotBeReliedOnNeverPasses) {
   EXPECT_EQ(Outcome({steady}, WithRates({1000})), "inconclusive");
   for (const std::string flaw :
        {"partial: true", "predicted: true", "command: 'net'", "dataset { fingerprint: 'x' }",
-        "scenario { batch_size: 32 }", "runs { name: 'local' }"}) {
+        "scenario { pipeline { batch_size: 32 } }", "runs { name: 'local' }"}) {
     Result flawed = steady;
     flawed.MergeFrom(FromText<Result>(flaw));
     EXPECT_EQ(Outcome({steady}, flawed), "inconclusive") << flaw;
@@ -76,10 +76,10 @@ TEST(DiffTest, ADisturbedResultNeitherRegressesNorPasses) {
   const Result slow = WithRates({499, 500, 501});
   for (const std::string code :
        {"other_load", "lost_server", "link_emulator_limit", "unoptimized_build", "not_a_number"}) {
-    const Diff diff = CompareResults({steady}, Warned(slow, code), 0.05);
+    const Diff diff = compare::CompareResults({steady}, Warned(slow, code), 0.05);
     EXPECT_EQ(diff.outcome(), "inconclusive") << code;
     EXPECT_THAT(diff.verdict(), HasSubstr("Inconclusive: in the new result, it happened."));
-    EXPECT_THAT(CompareResults({steady, Warned(steady, code)}, steady, 0.05).verdict(),
+    EXPECT_THAT(compare::CompareResults({steady, Warned(steady, code)}, steady, 0.05).verdict(),
                 HasSubstr("Inconclusive: in baseline 2, it happened."));
   }
 }
@@ -87,13 +87,13 @@ TEST(DiffTest, ADisturbedResultNeitherRegressesNorPasses) {
 TEST(DiffTest, AStoresRetriesDisturbOnlyARunThatStorageLimited) {
   Result slow = Warned(WithRates({499, 500, 501}), "store_retries");
   EXPECT_EQ(Outcome({WithRates({999, 1000, 1001})}, slow), "regression");
-  slow.mutable_runs(0)->set_bottleneck("storage");
+  slow.mutable_runs(0)->set_bottleneck(Stage::storage);
   EXPECT_EQ(Outcome({WithRates({999, 1000, 1001})}, slow), "inconclusive");
 }
 
 TEST(DiffTest, OtherWarningsAreShownAndDecideNothing) {
-  const Diff diff = CompareResults({Warned(WithRates({999, 1000, 1001}), "shared_cores")},
-                                   Warned(WithRates({499, 500, 501}), "cpu_feed"), 0.05);
+  const Diff diff = compare::CompareResults({Warned(WithRates({999, 1000, 1001}), "shared_cores")},
+                                            Warned(WithRates({499, 500, 501}), "cpu_feed"), 0.05);
   EXPECT_EQ(diff.outcome(), "regression");
   ASSERT_EQ(diff.warnings_size(), 2);
   EXPECT_EQ(diff.warnings(0).code(), "cpu_feed");
@@ -111,7 +111,7 @@ TEST(DiffTest, SeveralBaselinesShowTheNoiseBetweenNights) {
 }
 
 TEST(DiffTest, TheIntervalHoldsTheTruthAsOftenAsItClaims) {
-  Random random(1);
+  pipeline::Random random(1);
   const auto draw = [&] {
     return WithRates(
         {1000 + 30 * random.Normal(), 1000 + 30 * random.Normal(), 1000 + 30 * random.Normal()});
@@ -121,7 +121,7 @@ TEST(DiffTest, TheIntervalHoldsTheTruthAsOftenAsItClaims) {
     for (int pair = 0; pair < 300; ++pair) {
       std::vector<Result> before(baselines);
       std::ranges::generate(before, draw);
-      const Diff::Change change = CompareResults(before, draw(), 0.05).changes(0);
+      const Diff::Change change = compare::CompareResults(before, draw(), 0.05).changes(0);
       held += change.low() <= 0 && change.high() >= 0 ? 1 : 0;
     }
     EXPECT_GE(held, 280) << baselines;
@@ -169,12 +169,11 @@ TEST(RequirementTest, TellsARunsNameFromAFigure) {
 }
 
 TEST(PoolRepeatsTest, RangesAreOverAllRepeatsInTheirOrder) {
-  const feedbench::Run pooled =
-      PoolRepeats({WithRates({3}).runs(0), WithRates({1}).runs(0), WithRates({2}).runs(0)});
+  const feedbench::Run pooled = PoolRepeats({WithRates({3}), WithRates({1}), WithRates({2})});
   EXPECT_EQ(pooled.samples_per_second().ShortDebugString(),
             "median: 2 low: 1 high: 3 values: 3 values: 1 values: 2");
   EXPECT_EQ(pooled.stages(1).alone_samples_per_second().values_size(), 3);
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

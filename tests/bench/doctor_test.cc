@@ -1,7 +1,8 @@
-#include "bench/doctor/findings.h"
-#include "tests/fixtures.h"
+#include "bench/commands/doctor/findings.h"
+#include "bench/commands/doctor/host_facts.h"
+#include "tests/bench/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::ElementsAre;
@@ -12,19 +13,20 @@ class DoctorTest : public testing::Test {
   // Such as "BREAKS CUDA", for each finding with an effect.
   std::vector<std::string> Troubles(const std::string& scenario = "") const {
     std::vector<std::string> troubles;
-    for (const Finding& finding : Diagnose(facts, FromText<Scenario>(scenario))) {
-      EXPECT_EQ(finding.remedy.empty(), finding.effect == Finding::kNone) << finding.subject;
-      if (finding.effect == Finding::kNone) continue;
-      troubles.push_back((finding.effect == Finding::kBreaks ? "BREAKS " : "LIMITS ") +
+    for (const doctor::Finding& finding : doctor::Diagnose(facts, ScenarioOf(scenario))) {
+      EXPECT_EQ(finding.remedy.empty(), finding.effect == doctor::Finding::kNone)
+          << finding.subject;
+      if (finding.effect == doctor::Finding::kNone) continue;
+      troubles.push_back((finding.effect == doctor::Finding::kBreaks ? "BREAKS " : "LIMITS ") +
                          finding.subject);
     }
     return troubles;
   }
 
-  HostFacts facts{
-      .seat =
-          FromText<Seat>("host { cpus: [0, 1, 2, 3] cores: 4 online_cpus: 4 memory_bytes: 1e12 }"
-                         "gpus { near_cpus: [0, 1] } gpus { near_cpus: [2, 3] }"),
+  doctor::HostFacts facts{
+      .info = FromText<RankInfo>(
+          "host { cpus: [0, 1, 2, 3] cores: 4 online_cpus: 4 memory_bytes: 1e12 }"
+          "gpus { near_cpus: [0, 1] } gpus { near_cpus: [2, 3] }"),
       .locked_bytes = 65536,
       .shared_memory_bytes = uint64_t{8} << 30,
       .open_files = 65536,
@@ -36,16 +38,16 @@ class DoctorTest : public testing::Test {
 };
 
 TEST_F(DoctorTest, ASoundHostHasNoTrouble) {
-  EXPECT_THAT(Troubles("device: 'cuda' ranks: 2"), IsEmpty());
-  EXPECT_THAT(RenderFindings(Diagnose(facts, {})),
+  EXPECT_THAT(Troubles("device=cuda ranks=2"), IsEmpty());
+  EXPECT_THAT(doctor::RenderFindings(doctor::Diagnose(facts, {})),
               testing::AllOf(testing::HasSubstr("ok      NCCL            2.27.5"),
                              testing::EndsWith("nothing here limits it.\n")));
 }
 
 TEST_F(DoctorTest, AContainersDefaultsAreNamed) {
-  facts.seat.mutable_host()->set_cores(1.5);
-  facts.seat.mutable_host()->set_memory_bytes(2e9);
-  facts.seat.mutable_host()->mutable_cpus()->Truncate(2);
+  facts.info.mutable_host()->set_cores(1.5);
+  facts.info.mutable_host()->set_memory_bytes(2e9);
+  facts.info.mutable_host()->mutable_cpus()->Truncate(2);
   facts.has_infiniband = true;
   facts.shared_memory_bytes = 64 << 20;
   facts.open_files = 1024;
@@ -58,22 +60,22 @@ TEST_F(DoctorTest, AContainersDefaultsAreNamed) {
 TEST_F(DoctorTest, ADriverTooOldForTorchBreaksOnlyARunThatAsksForTheGpu) {
   facts.torch->set_gpus(0);
   EXPECT_THAT(Troubles(), ElementsAre("LIMITS CUDA"));
-  EXPECT_THAT(Troubles("device: 'cuda'"), ElementsAre("BREAKS CUDA"));
-  EXPECT_THAT(RenderFindings(Diagnose(facts, {})), testing::HasSubstr("CUDA 12.4"));
+  EXPECT_THAT(Troubles("device=cuda"), ElementsAre("BREAKS CUDA"));
+  EXPECT_THAT(doctor::RenderFindings(doctor::Diagnose(facts, {})), testing::HasSubstr("CUDA 12.4"));
 }
 
 TEST_F(DoctorTest, AGpuThatTorchHasNoKernelsForBreaksTheUsualRun) {
   facts.torch->set_gpu_failure("no kernel image is available");
   EXPECT_THAT(Troubles(), ElementsAre("BREAKS CUDA"));
-  EXPECT_THAT(Troubles("device: 'cpu'"), ElementsAre("LIMITS CUDA"));
+  EXPECT_THAT(Troubles("device=cpu"), ElementsAre("LIMITS CUDA"));
 }
 
 TEST_F(DoctorTest, RanksMustFitTheGpusThatTheyWouldUse) {
-  EXPECT_THAT(Troubles("device: 'cuda:2'"), ElementsAre("BREAKS driver"));
-  EXPECT_THAT(Troubles("device: 'cuda:1' ranks: 3"), IsEmpty());
-  for (Seat::Gpu& gpu : *facts.seat.mutable_gpus()) gpu.set_exclusive(true);
-  EXPECT_THAT(Troubles("device: 'cuda:1' ranks: 2"), ElementsAre("BREAKS driver"));
-  EXPECT_THAT(Troubles("device: 'cpu' ranks: 3"), IsEmpty());
+  EXPECT_THAT(Troubles("device=cuda:2"), ElementsAre("BREAKS driver"));
+  EXPECT_THAT(Troubles("device=cuda:1 ranks=3"), IsEmpty());
+  for (RankInfo::Gpu& gpu : *facts.info.mutable_gpus()) gpu.set_exclusive(true);
+  EXPECT_THAT(Troubles("device=cuda:1 ranks=2"), ElementsAre("BREAKS driver"));
+  EXPECT_THAT(Troubles("device=cpu ranks=3"), IsEmpty());
 }
 
 TEST_F(DoctorTest, ABucketThatAnInstancesRoleMayOpenIsNotCalledBroken) {
@@ -86,12 +88,12 @@ TEST_F(DoctorTest, ABucketThatAnInstancesRoleMayOpenIsNotCalledBroken) {
 TEST_F(DoctorTest, WithoutTorchOnlyWhatNeedsItBreaks) {
   facts.torch = absl::NotFoundError("there is none\nInstall it.");
   EXPECT_THAT(Troubles(), ElementsAre("LIMITS PyTorch"));
-  EXPECT_THAT(Troubles("model: 'cnn'"), ElementsAre("BREAKS PyTorch"));
-  EXPECT_THAT(Troubles("ranks: 2 device: 'none'"), ElementsAre("BREAKS PyTorch"));
+  EXPECT_THAT(Troubles("model=cnn"), ElementsAre("BREAKS PyTorch"));
+  EXPECT_THAT(Troubles("ranks=2 device=none"), ElementsAre("BREAKS PyTorch"));
   // It is there, and does not load.
   facts.found_torch = true;
   EXPECT_THAT(Troubles(), ElementsAre("BREAKS PyTorch"));
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -1,8 +1,9 @@
-#include "bench/analysis/energy.h"
+#include "bench/harness/summary/energy.h"
 
+#include "bench/harness/summary/counters.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 // Two seconds at 1,000 samples a second. The trainer's CPUs draw 200 W, its GPUs 600 W, and each
@@ -46,4 +47,4 @@ TEST(EnergyTest, AServerWithoutACounterOrAMachineOfItsOwnHasNoFigure) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

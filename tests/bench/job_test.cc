@@ -2,14 +2,14 @@
 
 #include <dlfcn.h>
 
-#include "bench/job/launcher.h"
-#include "bench/job/placement.h"
-#include "bench/job/seat.h"
+#include "bench/harness/job/launcher.h"
+#include "bench/harness/job/placement.h"
+#include "bench/harness/job/rank_info.h"
 #include "common/machine.h"
 #include "common/text.h"
-#include "tests/fixtures.h"
+#include "tests/bench/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::ElementsAre;
@@ -83,22 +83,26 @@ TEST(LauncherTest, SaysWhatIsMissingOrWrong) {
 }
 
 // Two sockets of two cores of two threads, in the order of the cores, with two GPUs on each.
-Seat TwoSockets(const std::string& scenario = "", const std::string& name = "a") {
-  return FromText<Seat>(fmt::format(
-      R"(host {{ machine_id: "{0}" name: "{0}" cpus: [0, 4, 1, 5, 2, 6, 3, 7] cores: 8 }} scenario {{ {1} }}
+RankInfo TwoSockets(const std::string& scenario = "", const std::string& name = "a") {
+  auto info = FromText<RankInfo>(fmt::format(
+      R"(host {{ machine_id: "{0}" name: "{0}" cpus: [0, 4, 1, 5, 2, 6, 3, 7] cores: 8 }}
          gpus {{ bus_id: "w" near_cpus: [2, 3, 6, 7] }} gpus {{ bus_id: "x" near_cpus: [2, 3, 6, 7] }}
          gpus {{ bus_id: "y" near_cpus: [0, 1, 4, 5] }} gpus {{ bus_id: "z" near_cpus: [0, 1, 4, 5] }})",
-      name, scenario));
+      name));
+  *info.mutable_scenario() = ScenarioOf(scenario);
+  return info;
 }
 
-Seat WithoutGpus(const std::string& host, const std::string& scenario = "") {
-  return FromText<Seat>(fmt::format("host {{ {} }} scenario {{ {} }}", host, scenario));
+RankInfo WithoutGpus(const std::string& host, const std::string& scenario = "") {
+  auto info = FromText<RankInfo>(fmt::format("host {{ {} }}", host));
+  *info.mutable_scenario() = ScenarioOf(scenario);
+  return info;
 }
 
 // As "CPUS+RESERVED GPU xWORKERS".
-std::vector<std::string> Placed(const std::vector<Seat>& seats) {
+std::vector<std::string> Placed(const std::vector<RankInfo>& infos) {
   std::vector<std::string> places;
-  for (const Placement& place : Must(PlaceRanks(seats))) {
+  for (const Placement& place : Must(PlaceRanks(infos))) {
     places.push_back(fmt::format("{}+{} {} x{}", FormatCpuList(place.cpus()),
                                  FormatCpuList(place.reserved_cpus()),
                                  place.has_gpu() ? place.gpu_bus_id() : "-", place.workers()));
@@ -109,61 +113,61 @@ std::vector<std::string> Placed(const std::vector<Seat>& seats) {
 TEST(PlacementTest, RanksTakeWholeCoresNearTheirGpus) {
   EXPECT_THAT(Placed(std::vector(4, TwoSockets())),
               ElementsAre("2,6+ w x2", "3,7+ x x2", "0,4+ y x2", "1,5+ z x2"));
-  EXPECT_THAT(Placed(std::vector(3, TwoSockets("reserve_cores: 1"))),
+  EXPECT_THAT(Placed(std::vector(3, TwoSockets("reserve_cores=1"))),
               ElementsAre("2+6 w x1", "3+7 x x1", "0-1,4+5 y x3"));
 }
 
 TEST(PlacementTest, AModelKeepsACoreIfThatLeavesOneForLoading) {
-  Seat seat = TwoSockets("model: 'cnn'");
-  seat.set_command("run");
-  EXPECT_EQ(Placed(std::vector(4, seat))[0], "2+6 w x1");
-  EXPECT_EQ(Placed(std::vector(8, seat))[0], "2+ w x1");
-  seat.mutable_scenario()->set_reserve_cores(0);
-  EXPECT_EQ(Placed(std::vector(4, seat))[0], "2,6+ w x2");
+  RankInfo info = TwoSockets("model=cnn");
+  info.set_command("run");
+  EXPECT_EQ(Placed(std::vector(4, info))[0], "2+6 w x1");
+  EXPECT_EQ(Placed(std::vector(8, info))[0], "2+ w x1");
+  info.mutable_scenario()->mutable_job()->set_reserve_cores(0);
+  EXPECT_EQ(Placed(std::vector(4, info))[0], "2,6+ w x2");
 }
 
 TEST(PlacementTest, GpusGoByLocalRankAndNoCoreIsLeftOut) {
-  const std::vector seats = {TwoSockets(), TwoSockets("", "b"), TwoSockets()};
-  EXPECT_THAT(Placed(seats), ElementsAre("0,2,4,6+ w x4", "0-7+ w x8", "1,3,5,7+ x x4"));
-  EXPECT_TRUE(HaveOwnGpus(seats, Must(PlaceRanks(seats))));
+  const std::vector infos = {TwoSockets(), TwoSockets("", "b"), TwoSockets()};
+  EXPECT_THAT(Placed(infos), ElementsAre("0,2,4,6+ w x4", "0-7+ w x8", "1,3,5,7+ x x4"));
+  EXPECT_TRUE(HaveOwnGpus(infos, Must(PlaceRanks(infos))));
 }
 
 TEST(PlacementTest, ALoneRankFeedsAndStepsNearItsGpuAndDecodesEverywhere) {
-  const std::vector seats = {TwoSockets("reserve_cores: 1")};
-  EXPECT_THAT(Placed(seats), ElementsAre("0-6+7 w x7"));
-  EXPECT_EQ(FormatCpuList(Must(PlaceRanks(seats))[0].feed_cpus()), "2-3,6");
+  const std::vector infos = {TwoSockets("reserve_cores=1")};
+  EXPECT_THAT(Placed(infos), ElementsAre("0-6+7 w x7"));
+  EXPECT_EQ(FormatCpuList(Must(PlaceRanks(infos))[0].feed_cpus()), "2-3,6");
 }
 
 TEST(PlacementTest, ARankThatALauncherBoundTakesAGpuNearItsCpus) {
-  std::vector<Seat> seats;
+  std::vector<RankInfo> infos;
   for (const uint32_t cpu : {0, 1, 2, 4}) {
-    Host& host = *seats.emplace_back(TwoSockets()).mutable_host();
+    Host& host = *infos.emplace_back(TwoSockets()).mutable_host();
     host.clear_cpus();
     host.add_cpus(cpu);
     host.set_cores(1);
   }
-  EXPECT_THAT(Placed(seats), ElementsAre("0+ y x1", "1+ z x1", "2+ w x1", "4+ x x1"));
-  const std::vector<Placement> placement = Must(PlaceRanks(seats));
+  EXPECT_THAT(Placed(infos), ElementsAre("0+ y x1", "1+ z x1", "2+ w x1", "4+ x x1"));
+  const std::vector<Placement> placement = Must(PlaceRanks(infos));
   EXPECT_EQ(std::ranges::count_if(placement, &Placement::far_from_gpu), 1);
   EXPECT_TRUE(placement[3].far_from_gpu());
 }
 
 TEST(PlacementTest, RanksCannotShareAnExclusiveGpu) {
-  Seat seat = TwoSockets();
-  for (Seat::Gpu& gpu : *seat.mutable_gpus()) gpu.set_exclusive(true);
-  EXPECT_EQ(PlaceRanks(std::vector(4, seat)).status(), Status());
-  EXPECT_THAT(PlaceRanks(std::vector(5, seat)), FailsWith("rank 4 would share GPU 0"));
+  RankInfo info = TwoSockets();
+  for (RankInfo::Gpu& gpu : *info.mutable_gpus()) gpu.set_exclusive(true);
+  EXPECT_EQ(PlaceRanks(std::vector(4, info)).status(), Status());
+  EXPECT_THAT(PlaceRanks(std::vector(5, info)), FailsWith("rank 4 would share GPU 0"));
 }
 
 TEST(PlacementTest, RanksThatShareAGpuCannotUseNccl) {
-  for (const std::vector<Seat>& seats :
-       {std::vector(5, TwoSockets()), std::vector(2, TwoSockets("device: 'cuda:3'"))}) {
-    EXPECT_FALSE(HaveOwnGpus(seats, Must(PlaceRanks(seats))));
+  for (const std::vector<RankInfo>& infos :
+       {std::vector(5, TwoSockets()), std::vector(2, TwoSockets("device=cuda:3"))}) {
+    EXPECT_FALSE(HaveOwnGpus(infos, Must(PlaceRanks(infos))));
   }
 }
 
 TEST(PlacementTest, WhatALauncherGaveARankStaysItsOwn) {
-  const Seat pair = WithoutGpus("cpus: [2, 3] cores: 2");
+  const RankInfo pair = WithoutGpus("cpus: [2, 3] cores: 2");
   EXPECT_THAT(Placed({WithoutGpus("cpus: [0, 1] cores: 2"), pair, pair}),
               ElementsAre("0-1+ - x2", "2+ - x1", "3+ - x1"));
 }
@@ -171,15 +175,14 @@ TEST(PlacementTest, WhatALauncherGaveARankStaysItsOwn) {
 TEST(PlacementTest, WorkersFollowTheQuotaOrDivideWhatWasAsked) {
   EXPECT_THAT(Placed(std::vector(2, WithoutGpus("cpus: [0, 1, 2, 3] cores: 2"))),
               ElementsAre("0-1+ - x1", "2-3+ - x1"));
-  EXPECT_THAT(
-      Placed(std::vector(2, WithoutGpus("cpus: [0, 1] cores: 2", "workers: 5 bind: 'off'"))),
-      ElementsAre("0-1+ - x3", "0-1+ - x2"));
+  EXPECT_THAT(Placed(std::vector(2, WithoutGpus("cpus: [0, 1] cores: 2", "workers=5 bind=off"))),
+              ElementsAre("0-1+ - x3", "0-1+ - x2"));
 }
 
 TEST(PlacementTest, ContainersOfOneMachineKeepTheirQuotasAndReserveOtherCores) {
   const auto pod = [](const std::string& name) {
     return WithoutGpus("cpus: [0, 1, 2, 3, 4, 5, 6, 7] cores: 3 name: '" + name + "'",
-                       "reserve_cores: 1");
+                       "reserve_cores=1");
   };
   EXPECT_THAT(Placed({pod("a"), pod("b")}), ElementsAre("0-2+3 - x2", "4-6+7 - x2"));
 }
@@ -187,18 +190,20 @@ TEST(PlacementTest, ContainersOfOneMachineKeepTheirQuotasAndReserveOtherCores) {
 TEST(PlacementTest, TooFewCoresAreSharedAndCannotBeReserved) {
   EXPECT_THAT(Placed(std::vector(3, WithoutGpus("cpus: [0, 1] cores: 2"))),
               testing::Each("0-1+ - x1"));
-  EXPECT_THAT(PlaceRanks(std::vector(2, WithoutGpus("cpus: [0, 1] cores: 2", "reserve_cores: 1"))),
+  EXPECT_THAT(PlaceRanks(std::vector(2, WithoutGpus("cpus: [0, 1] cores: 2", "reserve_cores=1"))),
               FailsWith("leaves rank 0 no core for loading"));
 }
 
-TEST(SeatTest, ListsTheDriversGpusAsSysfsNamesThem) {
+TEST(RankInfoTest, ListsTheDriversGpusAsSysfsNamesThem) {
   // Once it is loaded, it answers to the real one's name.
   ASSERT_NE(dlopen(FEEDBENCH_FAKE_NVIDIA "/libcuda.so.1", RTLD_NOW), nullptr) << dlerror();
-  const Seat seat = DescribeSeat(/*with_gpus=*/true);
-  ASSERT_EQ(seat.gpus_size(), 2);
-  EXPECT_EQ(seat.gpus(1).bus_id(), "ffff:a1:00.0");
-  EXPECT_THAT(seat.host().cpus(), testing::UnorderedElementsAreArray(AllowedCpus()));
+  const RankInfo info = DescribeRank(/*with_gpus=*/true);
+  ASSERT_EQ(info.gpus_size(), 2);
+  EXPECT_EQ(info.gpus(1).bus_id(), "ffff:a1:00.0");
+  const uint32_t cpu = AllowedCpus().back();
+  const Binding binding({cpu});
+  EXPECT_THAT(DescribeRank(/*with_gpus=*/false).host().cpus(), testing::ElementsAre(cpu));
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -1,14 +1,15 @@
-#include "bench/validate/loopback_store.h"
+#include "bench/commands/validate/loopback_store.h"
 
 #include <algorithm>
 #include <latch>
 
-#include "bench/sweep.h"
+#include "bench/commands/validate/s3_replies.h"
+#include "bench/scenario/sweep.h"
 #include "pipeline/dataset/open.h"
 #include "pipeline/pipeline.h"
 #include "tests/fixtures.h"
 
-namespace feedbench::validate {
+namespace feedbench::bench {
 namespace {
 
 TEST(LoopbackStoreTest, TheS3ReaderListsSeveralPagesAndReadsRanges) {
@@ -17,16 +18,18 @@ TEST(LoopbackStoreTest, TheS3ReaderListsSeveralPagesAndReadsRanges) {
   std::string& large = files["large.bin"];
   for (int i = 0; large.size() < 9'000'000; ++i) large += std::to_string(i);
   const TempFolder folder(files);
-  const std::unique_ptr<LoopbackStore> endpoint = Must(LoopbackStore::Start(0));
-  Scenario scenario;
+  const std::unique_ptr<validate::LoopbackStore> endpoint = Must(validate::LoopbackStore::Start(0));
+  DataSettings settings;
   ASSERT_EQ(
-      ApplySettings(AsAssignments(Must(endpoint->Serve(kLongTailBucket, "set", folder.path()))),
-                    scenario),
+      ApplySettings(
+          AsAssignments(Must(endpoint->Serve(validate::kLongTailBucket, "set", folder.path()))),
+          settings),
       Status());
-  const std::unique_ptr<Store> store = Must(OpenStore(scenario.data(), StoreOptionsOf(scenario)));
-  Listing listing;
+  const std::unique_ptr<pipeline::Store> store =
+      Must(pipeline::OpenStore(settings.data(), pipeline::StoreOptionsOf(settings)));
+  pipeline::Listing listing;
   ASSERT_EQ(store->List({},
-                        [&](const Object& object) {
+                        [&](const pipeline::Object& object) {
                           listing.Add(object);
                           return true;
                         }),
@@ -35,7 +38,7 @@ TEST(LoopbackStoreTest, TheS3ReaderListsSeveralPagesAndReadsRanges) {
 
   std::vector<uint8_t> bytes(large.size() - 10);
   std::latch done(1);
-  const std::unique_ptr<Reader> reader = store->NewReader(4);
+  const std::unique_ptr<pipeline::Reader> reader = store->NewReader(4);
   reader->Submit({{listing[1200], 7, bytes}}, [&](const Status& status, Instant) {
     EXPECT_EQ(status, Status());
     done.count_down();
@@ -48,22 +51,23 @@ TEST(LoopbackStoreTest, SmallObjectsFromFarAwayAreReadMoreThan512AtATime) {
   Files files;
   for (int i = 0; i < 1000; ++i) files[fmt::format("{:04}.bin", i)] = "0123456789";
   const TempFolder folder(files);
-  const std::unique_ptr<LoopbackStore> endpoint = Must(LoopbackStore::Start(0));
-  Scenario scenario;
-  ASSERT_EQ(ApplySettings(AsAssignments(Must(endpoint->Serve(kPromptBucket, "set", folder.path()))),
-                          scenario),
+  const std::unique_ptr<validate::LoopbackStore> endpoint = Must(validate::LoopbackStore::Start(0));
+  DataSettings settings;
+  ASSERT_EQ(ApplySettings(
+                AsAssignments(Must(endpoint->Serve(validate::kPromptBucket, "set", folder.path()))),
+                settings),
             Status());
   const std::unique_ptr<LinkEmulator> link =
       Must(LinkEmulator::Start(FromText<Link>("rtt_seconds: 0.5")));
-  Dataset dataset = Must(OpenDataset(scenario, Progress()));
-  Must(ReadThrough(*link, scenario, dataset));
+  pipeline::Dataset dataset = Must(pipeline::OpenDataset(settings, Progress()));
+  Must(pipeline::ReadThrough(*link, settings, dataset));
 
-  Credit credit;
+  pipeline::Credit credit;
   credit.Grant(4);
-  const std::unique_ptr<BatchSource> source = Must(OpenReadSource(
-      dataset, FromText<Order>("recipe { batch_size: 100 } steps { count: 600 }"), credit));
+  const std::unique_ptr<pipeline::BatchSource> source = Must(pipeline::OpenReadSource(
+      dataset, FromText<BatchSpec>("recipe { batch_size: 100 } steps { count: 600 }"), credit));
   for (uint32_t reads = 0; reads <= 512; credit.Grant(1)) {
-    const std::optional<Batch> batch = Must(source->Next());
+    const std::optional<pipeline::Batch> batch = Must(source->Next());
     ASSERT_TRUE(batch) << "they stopped at " << reads;
     reads = batch->header.traffic().reads_in_flight();
   }
@@ -71,7 +75,7 @@ TEST(LoopbackStoreTest, SmallObjectsFromFarAwayAreReadMoreThan512AtATime) {
 
 TEST(S3RepliesTest, OnlyTheAddedFilesCanBeReadAndOnlyAsTheyWere) {
   const TempFolder folder({{"in/a.bin", "0123456789"}, {"out.bin", "other"}});
-  S3Replies replies(0);
+  validate::S3Replies replies(0);
   ASSERT_EQ(replies.Add("set", folder.path() / "in"), Status());
   const auto status = [&](const std::string& line, const std::string& header = "") {
     return replies.Answer(line + " HTTP/1.1\r\n" + header).text.substr(9, 3);
@@ -88,18 +92,18 @@ TEST(S3RepliesTest, OnlyTheAddedFilesCanBeReadAndOnlyAsTheyWere) {
 
 TEST(S3RepliesTest, ReplyTimesSpreadAsTheBucketsNameSays) {
   const auto sorted_times = [](std::string_view bucket) {
-    Random random(1);
+    pipeline::Random random(1);
     std::vector<double> times(10'000);
-    std::ranges::generate(times, [&] { return ReplySeconds(bucket, random); });
+    std::ranges::generate(times, [&] { return validate::ReplySeconds(bucket, random); });
     std::ranges::sort(times);
     return times;
   };
-  EXPECT_EQ(sorted_times(kPromptBucket).back(), 0);
-  EXPECT_NEAR(sorted_times(kLongTailBucket)[5000], 0.008, 0.001);
-  EXPECT_NEAR(sorted_times(kLongTailBucket)[9900], 0.1, 0.03);
-  EXPECT_EQ(sorted_times(kFewFastBucket)[100], 0.002);
-  EXPECT_GE(sorted_times(kFewFastBucket)[300], 0.08);
+  EXPECT_EQ(sorted_times(validate::kPromptBucket).back(), 0);
+  EXPECT_NEAR(sorted_times(validate::kLongTailBucket)[5000], 0.008, 0.001);
+  EXPECT_NEAR(sorted_times(validate::kLongTailBucket)[9900], 0.1, 0.03);
+  EXPECT_EQ(sorted_times(validate::kFewFastBucket)[100], 0.002);
+  EXPECT_GE(sorted_times(validate::kFewFastBucket)[300], 0.08);
 }
 
 }  // namespace
-}  // namespace feedbench::validate
+}  // namespace feedbench::bench

@@ -1,14 +1,15 @@
 // Judging `net`, `stress` and links, on fixed numbers.
 
-#include "bench/analysis/bottleneck.h"
-#include "bench/analysis/hosts.h"
-#include "bench/analysis/knee.h"
-#include "bench/analysis/stress.h"
-#include "bench/analysis/transport.h"
-#include "bench/analysis/verdict.h"
+#include "bench/commands/net/net.h"
+#include "bench/commands/stress/stress.h"
+#include "bench/commands/stress/summary.h"
+#include "bench/harness/summary/counters.h"
+#include "bench/model/bottleneck.h"
+#include "bench/result/hosts.h"
+#include "tests/bench/fixtures.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::EndsWith;
@@ -21,11 +22,11 @@ std::string NetVerdict(const std::string& more, const std::string& run = "") {
       hosts { role: "server" machine_id: "b" cores: 8 network { send_buffer_bytes: 4e6 } }
       runs { name: "grpc" transport { name: "grpc" hosts { busiest_core: 0.2 } } connections: 1 prefetch: 4
              bytes_per_second { median: 1e8 } samples_per_second { median: 100 }
-             stages { name: "network" stall_share: 1 } })");
+             stages { name: network stall_share: 1 } })");
   result.MergeFrom(FromText<Result>(more));
   result.mutable_runs(0)->MergeFrom(FromText<Run>(run));
-  NameLimits(result);
-  return Verdict(result);
+  net::Judge(result);
+  return result.verdict();
 }
 
 TEST(TransportLimitTest, IsTheLinkUnlessAHostIsBusy) {
@@ -43,7 +44,7 @@ TEST(TransportLimitTest, IsTheLinkUnlessAHostIsBusy) {
 }
 
 TEST(TransportLimitTest, IsAFullLinkHoweverBusyTheHosts) {
-  EXPECT_THAT(NetVerdict("scenario { link { rate_bytes_per_second: 1.05e8 } }",
+  EXPECT_THAT(NetVerdict("scenario { emulation { link { rate_bytes_per_second: 1.05e8 } } }",
                          "transport { hosts { busiest_core: 1 } }"),
               EndsWith("It fills 95% of the emulated link: link-limited."));
 }
@@ -56,10 +57,10 @@ TEST(TransportLimitTest, NamesAFullWindow) {
 TEST(SeveralServersTest, TheVerdictSaysWhenMoreWillNotHelp) {
   const auto verdict = [](double decode, double network, double feed) {
     auto result = FromText<Result>(fmt::format(
-        R"(command: "run" scenario {{ link {{}} }} hosts {{ cores: 8 }} hosts {{ cores: 8 }}
+        R"(command: "run" scenario {{ emulation {{ link {{}} }} }} hosts {{ cores: 8 }} hosts {{ cores: 8 }}
         runs {{ name: "remote" samples_per_second {{ median: 1 }} servers {{}} servers {{}}
-                stages {{ name: "decode" stall_share: {} }} stages {{ name: "network" stall_share: {} }}
-                stages {{ name: "feed" stall_share: {} }} }})",
+                stages {{ name: decode stall_share: {} }} stages {{ name: network stall_share: {} }}
+                stages {{ name: feed stall_share: {} }} }})",
         decode, network, feed));
     NameBottlenecks(result);
     return Verdict(result);
@@ -78,7 +79,7 @@ TEST(SeveralServersTest, ThoseOnOneMachineCountItsCoresOnce) {
 // For 1, 2, 4 clients and so on.
 std::string StressVerdict(const std::vector<double>& rates, double arrival_rate = 0) {
   auto result = FromText<Result>("command: 'stress'");
-  if (arrival_rate > 0) result.mutable_scenario()->set_arrival_rate(arrival_rate);
+  if (arrival_rate > 0) result.mutable_scenario()->mutable_stress()->set_arrival_rate(arrival_rate);
   for (const double rate : rates) {
     const int clients = 1 << result.runs_size();
     *result.add_runs() =
@@ -87,8 +88,8 @@ std::string StressVerdict(const std::vector<double>& rates, double arrival_rate 
                                   "offered_batches_per_second: {2} }}",
                                   clients, rate, clients * arrival_rate));
   }
-  MarkKnee(result);
-  return Verdict(result);
+  stress::Judge(result);
+  return result.verdict();
 }
 
 TEST(StressTest, TheKneeIsWhereMoreClientsStopAddingThroughput) {
@@ -109,21 +110,21 @@ TEST(StressTest, DriftComparesTheEndWithTheStartOnceSettled) {
     points[i].set_samples_per_second(i < 7 ? 100 : 80);
     points[i].set_resident_bytes(i == 0 ? 1 : i < 7 ? 1000 : 1500);
   }
-  EXPECT_NEAR(DriftOf(points).rate_change(), -0.2, 1e-9);
-  EXPECT_NEAR(DriftOf(points).memory_change(), 0.5, 1e-9);
+  EXPECT_NEAR(stress::DriftOf(points).rate_change(), -0.2, 1e-9);
+  EXPECT_NEAR(stress::DriftOf(points).memory_change(), 0.5, 1e-9);
   points.back().clear_resident_bytes();
-  EXPECT_FALSE(DriftOf(points).has_memory_change());
-  EXPECT_FALSE(DriftOf({points[0], points[1]}).has_rate_change());
+  EXPECT_FALSE(stress::DriftOf(points).has_memory_change());
+  EXPECT_FALSE(stress::DriftOf({points[0], points[1]}).has_rate_change());
 }
 
-TEST(LinkReportTest, IsOfWhatHappenedInTheWindow) {
-  Window window;
-  window.opened.link = FromText<LinkCounters>(
-      "clock_ns: 1000000000 delivered_bytes: 500 parcels: 10 delay_seconds: 9 cpu_seconds: 1");
-  window.closed.link = FromText<LinkCounters>(
-      "clock_ns: 3000000000 delivered_bytes: 900 parcels: 14 delay_seconds: 10 cpu_seconds: 2");
+TEST(LinkReportTest, IsOfWhatHappenedInThePeriod) {
+  PeriodCounters period;
+  period.opened.link = FromText<LinkCounters>(
+      "clock_ns: 1000000000 delivered_bytes: 500 segments: 10 delay_seconds: 9 cpu_seconds: 1");
+  period.closed.link = FromText<LinkCounters>(
+      "clock_ns: 3000000000 delivered_bytes: 900 segments: 14 delay_seconds: 10 cpu_seconds: 2");
   feedbench::Run run;
-  AddLinks({window}, run);
+  AddLinks({period}, run);
   EXPECT_EQ(run.link().bytes_per_second().median(), 200);
   EXPECT_EQ(run.link().round_trip_seconds().median(), 0.5);
   EXPECT_EQ(run.link_emulator_cores(), 0.5);
@@ -131,4 +132,4 @@ TEST(LinkReportTest, IsOfWhatHappenedInTheWindow) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

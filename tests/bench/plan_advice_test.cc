@@ -1,8 +1,16 @@
 // What a plan makes of a baseline, a store and its inputs' warnings, and what it then says.
 
+#include "bench/commands/plan/options.pb.h"
+#include "bench/commands/plan/plan.h"
+#include "bench/model/calibration.h"
+#include "bench/model/prediction.h"
+#include "bench/model/store_capacity.h"
+#include "bench/result/range.h"
+#include "bench/scenario/sweep.h"
+#include "common/text.h"
 #include "tests/bench/plan_fixture.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::HasSubstr;
@@ -58,6 +66,7 @@ TEST_F(PlanAdviceTest, AllHostsShareABucketOrAMount) {
     others = {StorageResult(store, 3.2e8, true)};
     EXPECT_EQ(Predicted("server_count=4"), "3200 storage");
     const Result plan = Sized();
+    ASSERT_EQ(plan.sizing().choices_size(), 4);
     for (const Choice& choice : plan.sizing().choices()) {
       EXPECT_NEAR(choice.utilization(), 0.1, 1e-9);
       EXPECT_EQ(choice.binds(), "the store");
@@ -79,7 +88,7 @@ TEST_F(PlanAdviceTest, EachHostHasALocalDiskOfItsOwn) {
 
 TEST_F(PlanAdviceTest, AStoreThatLimitedTheRunIsSharedWithoutLimitsToo) {
   for (feedbench::Run& run : *result.mutable_runs()) {
-    run.set_bottleneck("storage");
+    run.set_bottleneck(Stage::storage);
     for (Range* rate : {run.mutable_samples_per_second(),
                         run.mutable_stages(0)->mutable_alone_samples_per_second()}) {
       *rate = RangeOf(std::vector{1600.0}, std::identity());
@@ -131,11 +140,11 @@ TEST_F(PlanAdviceTest, ALimitIsNamedOnlyIfThePlanReachesIt) {
   const auto with_link = [&](double bytes_per_second) {
     Calibration known = Known();
     const Scenario scenario = Must(Amend(known, AsAssignments({"step=64ms"})));
-    return Must(Plan(result, known, scenario,
-                     FromText<PlanOptions>(fmt::format(
-                         "target_utilization: 0.9 gpus: 32 loader_node {{ cores: 512 }} "
-                         "gpu_node {{ cores: 64 link_bytes_per_second: {} }}",
-                         bytes_per_second))));
+    return Must(plan::Plan(result, known, scenario,
+                           FromText<PlanOptions>(fmt::format(
+                               "target_utilization: 0.9 gpus: 32 loader_node {{ cores: 512 }} "
+                               "gpu_node {{ cores: 64 link_bytes_per_second: {} }}",
+                               bytes_per_second))));
   };
   const Result roomy = with_link(4e9);
   EXPECT_EQ(roomy.sizing().best(), "local");
@@ -189,4 +198,4 @@ TEST_F(PlanAdviceTest, NoiseAndLargerNodesWidenTheRange) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

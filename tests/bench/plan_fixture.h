@@ -5,13 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "bench/analysis/range.h"
-#include "bench/plan/plan.h"
-#include "bench/sweep.h"
+#include "bench/commands/plan/options.pb.h"
+#include "bench/commands/plan/plan.h"
+#include "bench/model/calibration.h"
+#include "bench/model/prediction.h"
+#include "bench/result/run.h"
+#include "bench/scenario/sweep.h"
 #include "common/text.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 
 // A trainer of 4 cores and a server of 16. A sample is 100 kB stored and 150 kB decoded, and takes
 // 1 ms to decode, and the network carries 2 GB/s.
@@ -20,20 +23,19 @@ inline Result TwoHosts() {
     return fmt::format(
         R"(runs {{ name: "{0}" bottleneck: "{4}" stalled: 1 samples_per_second {{ median: {1} low: {1} high: {1} }}
                   bytes_per_second {{ median: {2} }}
-                  stages {{ name: "storage" alone_samples_per_second {{ median: 1e5 }} cpu_seconds_per_sample: 0 }}
-                  stages {{ name: "decode" alone_samples_per_second {{ median: {5} }} cpu_seconds_per_sample: 1e-3 }} {3} }})",
+                  stages {{ name: storage alone_samples_per_second {{ median: 1e5 }} cpu_seconds_per_sample: 0 }}
+                  stages {{ name: decode alone_samples_per_second {{ median: {5} }} cpu_seconds_per_sample: 1e-3 }} {3} }})",
         name, rate, rate * 150e3, more, more.empty() ? "decode" : "network",
         more.empty() ? 4000 : 16'000);
   };
   return FromText<Result>(
       R"(command: "run" dataset { samples: 6400000 bytes: 6.4e11 store: "s3" }
-         scenario { data: "s3://b/d" server: "loader:1" mode: ["local", "remote"] batch_size: 64 payload: "uint8" transform: "train"
-                    device: "none" workers: 4 server_workers: 16 }
+         scenario { input { data: "s3://b/d" } remote { server: "loader:1" server_workers: 16 } runs { mode: ["local", "remote"] } pipeline { batch_size: 64 payload: "uint8" transform: "train" workers: 4 } trainer { device: "none" } }
          hosts { machine_id: "a" cpus: [0, 1, 2, 3] cores: 4 threads_per_core: 1 }
          hosts { machine_id: "b" cores: 16 threads_per_core: 1 })" +
       run("local", 4000, "") +
       run("remote", 13333.33,
-          R"(server {} stages { name: "network" alone_samples_per_second { median: 13333.33 } cpu_seconds_per_sample: 1e-9 })"));
+          R"(server {} stages { name: network alone_samples_per_second { median: 13333.33 } cpu_seconds_per_sample: 1e-9 })"));
 }
 
 class PlanTest : public testing::Test {
@@ -42,9 +44,9 @@ class PlanTest : public testing::Test {
     Calibration known = Must(Calibration::Of(result));
     known.remote.contention = 1;
     for (const std::string& limits : others)
-      EXPECT_TRUE(known.AddLimits(FromText<Result>(limits)).ok());
+      EXPECT_TRUE(plan::AddLimits(FromText<Result>(limits), known).ok());
     if (!baseline.empty()) {
-      EXPECT_EQ(known.AddBaseline(FromText<Result>(baseline)), Status());
+      EXPECT_EQ(plan::AddBaseline(FromText<Result>(baseline), known), Status());
     }
     return known;
   }
@@ -53,8 +55,8 @@ class PlanTest : public testing::Test {
     const std::vector<std::string_view> words = Split(settings, ' ');
     ASSIGN_OR_RETURN(const Scenario scenario,
                      Amend(Known(), AsAssignments({words.begin(), words.end()})));
-    return Plan(result, Known(), scenario,
-                FromText<PlanOptions>("target_utilization: 1 " + options));
+    return plan::Plan(result, Known(), scenario,
+                      FromText<PlanOptions>("target_utilization: 1 " + options));
   }
 
   // Of the last run.
@@ -72,4 +74,4 @@ class PlanTest : public testing::Test {
 // 32 GPUs on 4 nodes want 32,000 samples a second.
 inline constexpr const char* kCluster = "gpus: 32 gpu_node { cores: 4 gpus: 8 price: 10 } ";
 
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -1,16 +1,16 @@
 // Predicting, sizing, advising and tuning, on numbers whose answers can be worked out by hand.
 
-#include "bench/plan/plan.h"
+#include "bench/commands/plan/plan.h"
 
-#include "bench/analysis/range.h"
-#include "bench/plan/advice.h"
-#include "bench/plan/forecast.h"
-#include "bench/plan/sizing.h"
-#include "bench/plan/tuning.h"
+#include "bench/commands/run/advice.h"
+#include "bench/commands/tune/search.h"
+#include "bench/model/calibration.h"
+#include "bench/model/forecast.h"
+#include "bench/result/run.h"
 #include "common/text.h"
 #include "tests/bench/plan_fixture.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::HasSubstr;
@@ -68,8 +68,8 @@ TEST_F(PlanTest, HyperthreadsAreNotCores) {
 
 TEST_F(PlanTest, ACeilingFromTooFewConnectionsIsNotTheNetworks) {
   for (Stage& stage : *result.mutable_runs(1)->mutable_stages())
-    stage.set_at_least(stage.name() == "network");
-  result.mutable_runs(1)->set_bottleneck("connections");
+    stage.set_at_least(stage.name() == Stage::network);
+  result.mutable_runs(1)->set_bottleneck(Stage::connections);
   EXPECT_EQ(Predicted("connections=4"), "16000 decode");
 }
 
@@ -121,9 +121,9 @@ TEST_F(PlanTest, TakesOtherResultsAsLimits) {
       R"(command: "storage" runs { point { saturates: true } samples_per_second { median: 500 } bytes_per_second { median: 5e7 } })"};
   EXPECT_EQ(Predicted("mode=remote"), "500 storage");
   others = {
-      R"(command: "sweep" runs { settings: "workers=1" bottleneck: "decode" samples_per_second { median: 1000 } }
-               runs { settings: "workers=4" bottleneck: "decode" samples_per_second { median: 2500 } }
-               runs { settings: "workers=8" bottleneck: "step" samples_per_second { median: 2500 } })"};
+      R"(command: "sweep" runs { settings: "workers=1" bottleneck: decode samples_per_second { median: 1000 } }
+               runs { settings: "workers=4" bottleneck: decode samples_per_second { median: 2500 } }
+               runs { settings: "workers=8" bottleneck: step samples_per_second { median: 2500 } })"};
   EXPECT_EQ(Predicted("server_workers=2"), "1500 decode");
   EXPECT_EQ(Predicted("server_workers=8"), "4500 decode");
 }
@@ -131,9 +131,9 @@ TEST_F(PlanTest, TakesOtherResultsAsLimits) {
 TEST_F(PlanTest, DecodingScalesByTheSizeOfTheNodeThatDecodes) {
   // A core keeps its speed among 4, and half of it among 16.
   others = {
-      R"(command: "sweep" runs { settings: "workers=1" bottleneck: "decode" samples_per_second { median: 1000 } }
-               runs { settings: "workers=4" bottleneck: "decode" samples_per_second { median: 4000 } }
-               runs { settings: "workers=16" bottleneck: "decode" samples_per_second { median: 8000 } })"};
+      R"(command: "sweep" runs { settings: "workers=1" bottleneck: decode samples_per_second { median: 1000 } }
+               runs { settings: "workers=4" bottleneck: decode samples_per_second { median: 4000 } }
+               runs { settings: "workers=16" bottleneck: decode samples_per_second { median: 8000 } })"};
   const Sizing sizing =
       Must(Planned("step=64ms", kCluster + std::string("loader_node { cores: 16 }"))).sizing();
   EXPECT_NEAR(sizing.choices(1).cores().median(), 64, 0.01);
@@ -144,25 +144,26 @@ TEST_F(PlanTest, DecodingScalesByTheSizeOfTheNodeThatDecodes) {
 TEST_F(PlanTest, AnotherLoaderCanStandForLocalLoading) {
   Calibration known = Known();
   ASSERT_TRUE(
-      known
-          .AddBaseline(FromText<Result>(
-              R"(hosts { cores: 2 } runs { name: "pytorch" samples_per_second { median: 500 } })"))
+      plan::AddBaseline(
+          FromText<Result>(
+              R"(hosts { cores: 2 } runs { name: "pytorch" samples_per_second { median: 500 } })"),
+          known)
           .ok());
   EXPECT_DOUBLE_EQ(Predict(known, known.scenario, "local").rate(), 1000);
 }
 
 TEST_F(PlanTest, AdvisesAnOptionBeforeHardwareAndNothingWhereLoadingKeepsUp) {
-  EXPECT_EQ(AdviceSentence(*Advise(result)),
+  EXPECT_EQ(run::AdviceSentence(*run::Advise(result)),
             "Next, try twice the cores: the local run is predicted to gain 100%.");
-  result.mutable_scenario()->set_workers(2);
+  result.mutable_scenario()->mutable_pipeline()->set_workers(2);
   result.mutable_runs(0)->mutable_samples_per_second()->set_median(2000);
-  EXPECT_THAT(AdviceSentence(*Advise(result)),
+  EXPECT_THAT(run::AdviceSentence(*run::Advise(result)),
               testing::StartsWith("Next, try --workers 4: the local run is predicted to gain 9"));
   for (feedbench::Run& run : *result.mutable_runs()) {
     run.set_stalled(0);
     run.mutable_accelerator_utilization()->set_median(1);
   }
-  EXPECT_EQ(AdviceSentence(*Advise(result)), "No change to loading would help.");
+  EXPECT_EQ(run::AdviceSentence(*run::Advise(result)), "No change to loading would help.");
 }
 
 TEST_F(PlanTest, ARunThatOtherWorkStarvedIsToldSoAndNotToBuyCores) {
@@ -171,7 +172,7 @@ TEST_F(PlanTest, ARunThatOtherWorkStarvedIsToldSoAndNotToBuyCores) {
   local.set_host_busy_share(1);
   local.mutable_samples_per_second()->set_median(1000);
   local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(1e-3);
-  const Advice advice = *Advise(result);
+  const Advice advice = *run::Advise(result);
   EXPECT_EQ(advice.change(), "stopping the other work on this host");
   EXPECT_NEAR(advice.gain(), 3, 0.2);
   EXPECT_THAT(Known().assumptions, testing::Contains(HasSubstr("other work took 75%")));
@@ -182,18 +183,18 @@ TEST_F(PlanTest, OnABusyHostOnlyALimitThatIsNotOfTheCoresGoesBeforeTheOtherWork)
   feedbench::Run& local = *result.mutable_runs(0);
   local.set_host_busy_share(1);
   local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(1e-3);
-  result.mutable_scenario()->set_workers(1);
+  result.mutable_scenario()->mutable_pipeline()->set_workers(1);
   local.mutable_samples_per_second()->set_median(500);
-  EXPECT_EQ(Advise(result)->change(), "stopping the other work on this host");
-  result.mutable_scenario()->mutable_throttle()->set_decode(100);
+  EXPECT_EQ(run::Advise(result)->change(), "stopping the other work on this host");
+  result.mutable_scenario()->mutable_emulation()->mutable_throttle()->set_decode(100);
   local.mutable_samples_per_second()->set_median(50);
-  EXPECT_EQ(Advise(result)->change(), "leaving out --throttle");
+  EXPECT_EQ(run::Advise(result)->change(), "leaving out --throttle");
 }
 
 // Up to 32 workers of 100 samples/s, connections of 300 and batches of 90, behind a link of 2,000.
 class TuningTest : public testing::Test {
  protected:
-  static double RateOf(const Knobs& knobs) {
+  static double RateOf(const tune::Knobs& knobs) {
     const double wire = knobs.payload == "float32" ? 0.25 : knobs.payload == "encoded" ? 1.3 : 1;
     const double workers =
         std::min(knobs.workers > 0 ? knobs.workers : 32U, knobs.payload == "encoded" ? 4U : 32U);
@@ -203,39 +204,40 @@ class TuningTest : public testing::Test {
   }
 
   int attempts = 0;
-  TuningTask task{.payloads = {"uint8", "float32", "encoded"},
-                  .workers = 32,
-                  .connections = true,
-                  .prefetch = true,
-                  .attempt = [this](const Knobs& knobs) {
-                    ++attempts;
-                    return FromText<feedbench::Run>(fmt::format(
-                        "samples_per_second {{ median: {} }} accelerator_utilization {{ median: {} "
+  tune::TuningTask task{
+      .payloads = {"uint8", "float32", "encoded"},
+      .workers = 32,
+      .connections = true,
+      .prefetch = true,
+      .attempt = [this](const tune::Knobs& knobs) {
+        ++attempts;
+        return FromText<feedbench::Run>(
+            fmt::format("samples_per_second {{ median: {} }} accelerator_utilization {{ median: {} "
                         "}} connections: 16 prefetch: 48",
                         RateOf(knobs), std::min(1.0, 11.0 / std::max(knobs.ranks, 1U))));
-                  }};
+      }};
 };
 
 TEST_F(TuningTest, FindsTheLeastOfEachThatKeepsTheBestRate) {
-  EXPECT_EQ(Join(Must(FindCheapest(task)).cheapest.Settings(), " "),
+  EXPECT_EQ(Join(Must(tune::FindCheapest(task)).cheapest.Settings(), " "),
             "payload=uint8 workers=20 connections=7 prefetch=22");
   EXPECT_LE(attempts, 19);
 }
 
 TEST_F(TuningTest, ReachesATargetOrSaysThatNothingDoes) {
   task.rate = 550;
-  EXPECT_EQ(Join(Must(FindCheapest(task)).cheapest.Settings(), " "),
+  EXPECT_EQ(Join(Must(tune::FindCheapest(task)).cheapest.Settings(), " "),
             "payload=uint8 workers=6 connections=2 prefetch=7");
   task.rate = 2500;
-  EXPECT_FALSE(Must(FindCheapest(task)).reached);
+  EXPECT_FALSE(Must(tune::FindCheapest(task)).reached);
 }
 
 TEST_F(TuningTest, FindsTheMostRanksThatHoldTheUtilisation) {
   task.utilization = 0.95;
-  EXPECT_EQ(Must(FindMostRanks(task, 256)).cheapest.ranks, 11);
+  EXPECT_EQ(Must(tune::FindMostRanks(task, 256)).cheapest.ranks, 11);
   EXPECT_LE(attempts, 8);
-  EXPECT_EQ(Must(FindMostRanks(task, 6)).cheapest.ranks, 6);
+  EXPECT_EQ(Must(tune::FindMostRanks(task, 6)).cheapest.ranks, 6);
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

@@ -1,14 +1,14 @@
 // Merging ranks and judging their steps, on fixed numbers.
 
-#include "bench/analysis/ranks.h"
+#include "bench/harness/summary/ranks.h"
 
-#include "bench/analysis/bottleneck.h"
-#include "bench/analysis/training.h"
-#include "bench/analysis/verdict.h"
+#include "bench/model/bottleneck.h"
+#include "bench/model/thresholds.h"
 #include "common/histogram.h"
+#include "tests/bench/fixtures.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::ElementsAre;
@@ -20,7 +20,7 @@ Measurement OfARank(const std::string& text) {
   return rank;
 }
 
-TEST(MergeRanksTest, RatesAddUpEvenOverWindowsOfOtherLengths) {
+TEST(MergeRanksTest, RatesAddUpEvenOverPeriodsOfOtherLengths) {
   std::vector ranks(2, OfARank(""));
   ranks[1].set_elapsed_seconds(4);
   const Measurement job = MergeRanks(ranks);
@@ -89,9 +89,9 @@ class ThresholdTest : public testing::Test {
                        Message(status));
   }
 
-  Result result =
-      FromText<Result>(R"(command: "run" scenario { min_utilization: 0.99 } runs { name: "local"
-      samples_per_second { median: 1 } stages { name: "storage" stall_share: 0.8 } stages { name: "step" } })");
+  Result result = FromText<Result>(
+      R"(command: "run" scenario { trainer { min_utilization: 0.99 } } runs { name: "local"
+      samples_per_second { median: 1 } stages { name: storage stall_share: 0.8 } stages { name: step } })");
   feedbench::Run& run = *result.mutable_runs(0);
 };
 
@@ -107,11 +107,11 @@ TEST_F(ThresholdTest, UnevenStepsAreTheRanksFaultAndNameAStraggler) {
   *run.mutable_job() = ReportJob({{OfARank("job_stall_seconds: 0 waited_seconds: 1"),
                                    OfARank("job_stall_seconds: 0 communication_seconds: 0.04")}});
   EXPECT_THAT(Check(0.74, 0), HasSubstr("with waiting for other ranks at fault"));
-  EXPECT_EQ(run.bottleneck(), "ranks");
+  EXPECT_EQ(run.bottleneck(), Stage::ranks);
   EXPECT_THAT(
       Verdict(result),
       HasSubstr("ranks lose 25.0% of their time to rank 1, the slowest, and 1.0% to the barrier."));
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

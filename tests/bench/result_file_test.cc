@@ -1,14 +1,14 @@
 // Stored results whose figures are not numbers.
 
-#include "bench/result_file.h"
+#include "bench/result/result_file.h"
 
 #include <cmath>
 
-#include "bench/plan/calibration.h"
+#include "bench/model/calibration.h"
 #include "common/units.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 Result WithRun(std::string_view run) {
@@ -43,4 +43,4 @@ TEST(ResultFileTest, WhatIsWorkedOutToBeNoNumberCanStillBePrinted) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

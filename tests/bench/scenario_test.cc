@@ -1,19 +1,20 @@
-#include "bench/scenario.h"
+#include "bench/scenario/scenario.h"
 
-#include "bench/scenario_file.h"
+#include "bench/cli/command.h"
+#include "bench/scenario/scenario_file.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::bench {
 namespace {
 
 using testing::ElementsAre;
 
 StatusOr<Scenario> Resolve(const std::vector<std::string>& words,
                            const std::string& command = "run") {
-  const Syntax syntax{
-      .command = command, .settings = {Scenario::descriptor()}, .takes_scenario = true};
-  ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(syntax, words));
-  return ResolveScenario(command, arguments);
+  const auto name = [](const Command& each) { return each.syntax.command; };
+  ASSIGN_OR_RETURN(const Arguments arguments,
+                   Arguments::Parse(std::ranges::find(Commands(), command, name)->syntax, words));
+  return ResolveScenario(arguments);
 }
 
 StatusOr<Scenario> ResolveFile(const std::string& yaml, std::vector<std::string> words = {},
@@ -27,21 +28,21 @@ TEST(ScenarioTest, OptionsOverrideTheFile) {
   const Scenario scenario =
       Must(ResolveFile("batch_size: 8\nepochs: 2\nmode: [local, remote]\nseed: 3",
                        {"--batch-size", "16", "--duration", "1s", "--mode", "remote"}));
-  EXPECT_EQ(scenario.batch_size(), 16);
-  EXPECT_FALSE(scenario.has_epochs());
-  EXPECT_THAT(scenario.mode(), ElementsAre("remote"));
-  EXPECT_EQ(scenario.seed(), 3);
+  EXPECT_EQ(scenario.pipeline().batch_size(), 16);
+  EXPECT_FALSE(scenario.runs().has_epochs());
+  EXPECT_THAT(scenario.runs().mode(), ElementsAre("remote"));
+  EXPECT_EQ(scenario.pipeline().seed(), 3);
 }
 
 TEST(ScenarioTest, AModelOverridesTheFilesStepAndGetsItsDefaults) {
   const Scenario scenario =
       Must(ResolveFile("step: 5ms", {"--model", "ResNet-50", "--until-accuracy", "75 %"}));
-  EXPECT_FALSE(scenario.has_step_seconds());
-  EXPECT_EQ(scenario.model(), "resnet50");
-  EXPECT_EQ(scenario.until_accuracy(), 0.75);
-  EXPECT_EQ(scenario.epochs(), 20);
-  EXPECT_EQ(scenario.held_out_transform(), "eval");
-  EXPECT_EQ(scenario.generate().kind(), "learnable");
+  EXPECT_FALSE(scenario.trainer().has_step_seconds());
+  EXPECT_EQ(scenario.trainer().model(), "resnet50");
+  EXPECT_EQ(scenario.trainer().until_accuracy(), 0.75);
+  EXPECT_EQ(scenario.runs().epochs(), 20);
+  EXPECT_EQ(scenario.trainer().held_out_transform(), "eval");
+  EXPECT_EQ(scenario.synthetic().generate().kind(), "learnable");
 }
 
 TEST(ScenarioTest, TrainingSettingsThatContradictAreRefused) {
@@ -62,8 +63,9 @@ TEST(ScenarioTest, TrainingSettingsThatContradictAreRefused) {
 
 TEST(ScenarioTest, ARecipeGivesWayToAServersData) {
   const Scenario scenario = Must(Resolve({"cosmoflow-a100", "--server", "loader:1"}));
-  EXPECT_FALSE(scenario.has_generate() || scenario.has_scale() || scenario.has_image_field());
-  EXPECT_DOUBLE_EQ(scenario.step_seconds(), 0.00551);
+  EXPECT_FALSE(scenario.synthetic().has_generate() || scenario.synthetic().has_scale() ||
+               scenario.input().has_image_field());
+  EXPECT_DOUBLE_EQ(scenario.trainer().step_seconds(), 0.00551);
 }
 
 TEST(ScenarioTest, FilesMeanTheSameHoweverTheyAreTyped) {
@@ -98,9 +100,10 @@ TEST(ScenarioTest, MistakesInAFileComeWithTheirLine) {
 TEST(ScenarioTest, ATransformListIsKeptAsTheOptionWouldHaveIt) {
   EXPECT_EQ(Must(ResolveFile("transform:\n- resize: [30, 40]\n- Flip\n- random-crop: {size: 8, "
                              "padding: 2}\n- cpu_time: 2 ms"))
+                .pipeline()
                 .transform(),
             "resize([30,40]), flip, random_crop(size=8,padding=2), cpu_time(2ms)");
-  EXPECT_EQ(Must(ResolveFile("transform: []")).transform(), "none");
+  EXPECT_EQ(Must(ResolveFile("transform: []")).pipeline().transform(), "none");
   EXPECT_THAT(ResolveFile("\ntransform: [flop]"),
               FailsWith("s.yaml:2: transform: unknown value 'flop'; did you mean 'flip'?"));
 }
@@ -113,17 +116,21 @@ TEST(ScenarioTest, WhatOnlyAReaderCanUseNeedsData) {
 TEST(ScenarioTest, OnlyNetTakesListsOfValues) {
   EXPECT_THAT(Must(ResolveFile("connections: [1, 2]\ntls: [off, on]\nchunk_bytes: 1 MB",
                                {"--connections", "4,8"}, "net"))
+                  .runs()
                   .sweep(),
               ElementsAre("tls=off/on", "connections=4/8"));
   EXPECT_THAT(ResolveFile("\nconnections: [1, 0]", {}, "net"), FailsWith("s.yaml:2: connections"));
   EXPECT_THAT(ResolveFile("connections: [1, 2]"), FailsWith("takes one value"));
+  EXPECT_THAT(Resolve({"--workers", "1,2"}), FailsWith("use `feedbench sweep`"));
 }
 
 TEST(ScenarioTest, ALinkIsAProfileOrSettingsOrBoth) {
-  const Link link = Must(Resolve({"--link", "Home-Broadband,window=1MiB,reset=1s/2s"})).link();
+  const Link link =
+      Must(Resolve({"--link", "Home-Broadband,window=1MiB,reset=1s/2s"})).emulation().link();
   EXPECT_EQ(link.rtt_seconds(), 0.02);
   EXPECT_EQ(link.window_bytes(), 1 << 20);
   EXPECT_EQ(Must(ResolveFile("link:\n  profile: home-broadband\n  window: 1 MiB\n  reset: 1s/2s"))
+                .emulation()
                 .link()
                 .DebugString(),
             link.DebugString());
@@ -137,6 +144,7 @@ TEST(ScenarioTest, ALinksMistakesAreNamed) {
 TEST(ScenarioTest, AWholeResultStandsForItsScenario) {
   EXPECT_EQ(
       Must(ResolveFile(R"({"format_version": 1, "scenario": {"seed": 7}, "runs": [[[[[1]]]]]})"))
+          .pipeline()
           .seed(),
       7);
 }
@@ -153,20 +161,19 @@ TEST(ScenarioTest, EveryShippedOneIsValid) {
 }
 
 TEST(ScenarioTest, TheModeDefaultsToWhatTheOptionsAllow) {
-  EXPECT_THAT(Must(Resolve({})).mode(), ElementsAre("local", "remote"));
-  EXPECT_THAT(Must(Resolve({"--server", "a:1"})).mode(), ElementsAre("remote"));
-  EXPECT_THAT(Must(Resolve({}, "dump")).mode(), ElementsAre("local"));
-  EXPECT_THAT(Must(Resolve({"--server", "a:1"}, "dump")).mode(), ElementsAre("remote"));
+  EXPECT_THAT(Must(Resolve({})).runs().mode(), ElementsAre("local", "remote"));
+  EXPECT_THAT(Must(Resolve({"--server", "a:1"})).runs().mode(), ElementsAre("remote"));
   EXPECT_THAT(Resolve({"--server", "a:1", "--mode", "local,remote"}), FailsWith("needs --data"));
   EXPECT_THAT(Resolve({"--server", "a:1", "--mode", "local"}), FailsWith("needs --data"));
 }
 
 TEST(ScenarioTest, AResultDoesNotClaimSettingsThatPlayedNoPart) {
-  EXPECT_FALSE(Must(ResolveFile("step: 50ms", {}, "net")).has_step_seconds());
-  EXPECT_FALSE(Must(Resolve({"--mode", "local", "--link", "rtt=1ms"})).has_link());
-  EXPECT_FALSE(Must(Resolve({"--mode", "local", "--throttle", "network=1"})).has_throttle());
-  EXPECT_EQ(Must(ResolveFile("epochs: 2", {}, "net")).duration_seconds(), 3);
+  EXPECT_FALSE(Must(ResolveFile("step: 50ms", {}, "net")).trainer().has_step_seconds());
+  EXPECT_FALSE(Must(Resolve({"--mode", "local", "--link", "rtt=1ms"})).emulation().has_link());
+  EXPECT_FALSE(
+      Must(Resolve({"--mode", "local", "--throttle", "network=1"})).emulation().has_throttle());
+  EXPECT_EQ(Must(ResolveFile("epochs: 2", {}, "net")).runs().duration_seconds(), 3);
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::bench

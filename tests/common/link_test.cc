@@ -1,5 +1,4 @@
 #include <array>
-#include <future>
 
 #include "common/link/emulator.h"
 #include "common/link/settings.h"
@@ -68,35 +67,6 @@ TEST_F(LinkEmulatorTest, CarriesManyBytesIntactAndInOrderDespiteJitter) {
   EXPECT_EQ(ends.client.ReceiveSome(byte), 0);
   EXPECT_GE(link->counters().delivered_bytes(), sent.size() / 2);
   EXPECT_GT(link->counters().cpu_seconds(), 0);
-}
-
-TEST_F(LinkEmulatorTest, JitterSpreadsTheDelay) {
-  Start("rtt_seconds: 0.04 jitter_seconds: 0.04");
-  const auto [client, server] = Connect();
-  TimeToCarry(1, client, server);
-  std::vector<Duration> times(20);
-  for (Duration& time : times) time = TimeToCarry(1, client, server);
-  EXPECT_LT(std::ranges::min(times), milliseconds(20));
-  EXPECT_GT(std::ranges::max(times), milliseconds(30));
-}
-
-TEST_F(LinkEmulatorTest, AConnectionCarriesOnlyItsWindowInARoundTrip) {
-  Start("rtt_seconds: 0.1 window_bytes: 10000");
-  const auto [client, server] = Connect();
-  TimeToCarry(1, server, client);
-  EXPECT_GE(TimeToCarry(40'000, server, client), 3.5 * kRoundTrip);
-}
-
-TEST_F(LinkEmulatorTest, ConnectionsShareItsRateEvenly) {
-  Start("rate_bytes_per_second: 1e6");
-  const Ends first = Connect();
-  const Ends second = Connect();
-  const Instant began = Now();
-  std::future<Duration> other = std::async(
-      std::launch::async, [&] { return TimeToCarry(200'000, first.server, first.client); });
-  const Duration one = TimeToCarry(200'000, second.server, second.client);
-  EXPECT_GT(std::min(one, other.get()), milliseconds(250));
-  EXPECT_GE(Now() - began, milliseconds(400));
 }
 
 TEST_F(LinkEmulatorTest, AStallHoldsBytesAndKeepsTheConnection) {

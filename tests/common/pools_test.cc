@@ -1,10 +1,12 @@
 #include <atomic>
+#include <future>
 #include <latch>
 #include <numeric>
+#include <set>
 
 #include "common/buffer_pool.h"
 #include "common/machine.h"
-#include "common/pacer.h"
+#include "common/rate_limiter.h"
 #include "common/streaming_copy.h"
 #include "common/worker_pool.h"
 #include "tests/fixtures.h"
@@ -86,10 +88,14 @@ TEST(WorkerPoolTest, ThreadsOfEveryGroupHelpWithOneLoop) {
   for (int round = 0; round < 50; ++round) {
     std::latch all_begun(kThreads);
     std::latch done(1);
-    queue.Push(
-        {kThreads, [&](size_t) { all_begun.arrive_and_wait(); }, [&] { done.count_down(); }});
+    std::vector<std::thread::id> threads(kThreads);
+    const auto meet = [&](size_t i) {
+      threads[i] = std::this_thread::get_id();
+      all_begun.arrive_and_wait();
+    };
+    queue.Push({kThreads, meet, [&] { done.count_down(); }});
     done.wait();
-    EXPECT_TRUE(all_begun.try_wait());
+    EXPECT_EQ(std::set(threads.begin(), threads.end()).size(), kThreads);
   }
 }
 
@@ -156,22 +162,29 @@ TEST(WorkerPoolTest, DestroyingAQueueDropsWhatHasNotBegun) {
   EXPECT_FALSE(done);
 }
 
-TEST(PacerTest, HoldsTheRateUntilCancelled) {
-  Pacer pacer(1000);
-  const Instant began = Now();
-  for (int i = 0; i < 10; ++i) pacer.Admit(10, began);
-  EXPECT_GE(Now() - began, 99ms);
-  pacer.Cancel();
-  pacer.Admit(1'000'000, began);
-  EXPECT_LT(Now() - began, 100'000ms);
+TEST(RateLimiterTest, HoldsTheRateAlthoughEverySleepOvershoots) {
+  SimulatedTime time(/*overshoot=*/3ms);
+  RateLimiter limiter(1000, time);
+  const Instant began = time.Now();
+  for (int i = 0; i < 10; ++i) limiter.Admit(10, began);
+  EXPECT_EQ(time.Now() - began, 103ms);
 }
 
-TEST(PacerTest, SavesUpNoIdleTime) {
-  Pacer pacer(1000);
-  std::this_thread::sleep_for(20ms);
-  const Instant arrived = Now();
-  pacer.Admit(2, arrived);
-  EXPECT_GE(Now() - arrived, 1999us);
+TEST(RateLimiterTest, SavesUpNoIdleTime) {
+  SimulatedTime time;
+  RateLimiter limiter(1000, time);
+  time.Advance(20ms);
+  const Instant arrived = time.Now();
+  limiter.Admit(2, arrived);
+  EXPECT_EQ(time.Now() - arrived, 2ms);
+}
+
+TEST(RateLimiterTest, CancellingEndsASleepOfYears) {
+  RateLimiter limiter(1);
+  std::future<void> sleeper =
+      std::async(std::launch::async, [&] { limiter.Admit(100'000'000, Now()); });
+  limiter.Cancel();
+  EXPECT_EQ(sleeper.wait_for(60s), std::future_status::ready);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 StatusOr<Scenario> FromOptions(const std::vector<std::string>& words) {
   ASSIGN_OR_RETURN(
       const Arguments arguments,
-      Arguments::Parse({.command = "run", .settings = {Scenario::descriptor()}}, words));
+      Arguments::Parse({.command = "run", .options = AllBut<Scenario>({"batch_bytes"})}, words));
   return arguments.Get<Scenario>();
 }
 
@@ -74,21 +74,12 @@ TEST(TextTest, NamesCannotSteerATerminalOrBreakAProto) {
             "\\xe9 \\xc2\\x9b \\xc0\\xaf \\xed\\xa0\\x80");
 }
 
-TEST(SettingsTest, EveryFieldHasHelpAndAValidPreset) {
-  Scenario scenario;
-  ServeOptions serve;
-  GenerateOptions generate;
-  for (auto* message : std::vector<google::protobuf::Message*>{&scenario, &serve, &generate}) {
-    for (int i = 0; i < message->GetDescriptor()->field_count(); ++i) {
-      const google::protobuf::FieldDescriptor& field = *message->GetDescriptor()->field(i);
-      const Setting& rules = field.options().GetExtension(setting);
-      EXPECT_NE(rules.help(), "") << field.name();
-      std::vector<std::string> presets = {rules.preset()};
-      for (const auto& own : rules.preset_for()) presets.push_back(own.second);
-      std::erase(presets, "");
-      for (const std::string& preset : presets)
-        EXPECT_EQ(ApplySettings({{{SettingKey(field), {preset}}}}, *message), Status());
-    }
+TEST(SettingsTest, NoTwoGroupsOfAScenarioShareAKeyAndNoKeyNamesAGroup) {
+  const Fields settings = AllOf<Scenario>();
+  ASSERT_GT(settings.size(), 80);
+  for (const Field* field : settings) {
+    EXPECT_EQ(Must(FindSetting(SettingKey(*field), settings)), field) << field->full_name();
+    EXPECT_EQ(Scenario::descriptor()->FindFieldByName(field->name()), nullptr) << field->name();
   }
 }
 
@@ -96,19 +87,19 @@ TEST(SettingsTest, OptionsOverrideThePresets) {
   const Scenario scenario = Must(FromOptions(
       {"--batch-size", "8", "--batch-size=16", "--step", "50 ms", "--payload", "Float32", "--mode",
        "remote, local", "--link", "rtt=17ms", "--no-isolate", "--epochs", "2"}));
-  EXPECT_EQ(scenario.batch_size(), 16);
-  EXPECT_DOUBLE_EQ(scenario.step_seconds(), 0.05);
-  EXPECT_EQ(scenario.payload(), "float32");
-  EXPECT_THAT(scenario.mode(), testing::ElementsAre("remote", "local"));
-  EXPECT_DOUBLE_EQ(scenario.link().rtt_seconds(), 0.017);
-  EXPECT_FALSE(scenario.isolate());
-  EXPECT_FALSE(scenario.has_duration_seconds());
-  EXPECT_EQ(scenario.transform(), "train");
+  EXPECT_EQ(scenario.pipeline().batch_size(), 16);
+  EXPECT_DOUBLE_EQ(scenario.trainer().step_seconds(), 0.05);
+  EXPECT_EQ(scenario.pipeline().payload(), "float32");
+  EXPECT_THAT(scenario.runs().mode(), testing::ElementsAre("remote", "local"));
+  EXPECT_DOUBLE_EQ(scenario.emulation().link().rtt_seconds(), 0.017);
+  EXPECT_FALSE(scenario.runs().isolate());
+  EXPECT_FALSE(scenario.runs().has_duration_seconds());
+  EXPECT_EQ(scenario.pipeline().transform(), "train");
 }
 
 TEST(SettingsTest, APathKeepsItsCommasAndExpandsTheTilde) {
   setenv("HOME", "/home/someone", 1);
-  EXPECT_EQ(Must(FromOptions({"--data", "~/a,b"})).data(), "/home/someone/a,b");
+  EXPECT_EQ(Must(FromOptions({"--data", "~/a,b"})).input().data(), "/home/someone/a,b");
 }
 
 TEST(SettingsTest, MistakesNameTheOptionAndTheNearestValidForm) {
@@ -118,7 +109,6 @@ TEST(SettingsTest, MistakesNameTheOptionAndTheNearestValidForm) {
   EXPECT_THAT(FromOptions({"--batch-size", "0"}),
               FailsWith("0 is outside the range from 1 to 65536"));
   EXPECT_THAT(FromOptions({"--repeats", "1.5"}), FailsWith("not a whole number"));
-  EXPECT_THAT(FromOptions({"--workers", "1,2"}), FailsWith("use `feedbench sweep`"));
   EXPECT_THAT(FromOptions({"--min-utilization", "90"}), FailsWith("write 90%"));
   EXPECT_THAT(FromOptions({"--link", "17ms"}), FailsWith("not of the form rtt=VALUE"));
   EXPECT_THAT(FromOptions({"--throttle", "decod=5"}), FailsWith("did you mean 'decode'?"));

@@ -10,13 +10,13 @@
 
 namespace {
 
-const feedbench::FuzzTarget& Chosen() {
-  const auto targets = feedbench::FuzzTargets();
+const feedbench::pipeline::FuzzTarget& Chosen() {
+  const auto targets = feedbench::pipeline::FuzzTargets();
   static const auto kChosen =
       std::ranges::find(targets, feedbench::Environment("FEEDBENCH_FUZZ_TARGET").value_or(""),
-                        &feedbench::FuzzTarget::name);
+                        &feedbench::pipeline::FuzzTarget::name);
   if (kChosen != targets.end()) return *kChosen;
-  for (const feedbench::FuzzTarget& target : targets) fmt::print("{}\n", target.name);
+  for (const feedbench::pipeline::FuzzTarget& target : targets) fmt::print("{}\n", target.name);
   std::exit(feedbench::Environment("FEEDBENCH_FUZZ_TARGET") ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 

@@ -4,7 +4,7 @@
 #include "pipeline/random.h"
 #include "tests/fuzz/targets.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr int kMutants = 1500;
@@ -52,4 +52,4 @@ INSTANTIATE_TEST_SUITE_P(, ParserTest,
                          [](const auto& each) { return std::string(each.param.name); });
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

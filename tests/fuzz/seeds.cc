@@ -4,12 +4,12 @@
 
 #include <zlib.h>
 
-#include "bench/generate/layouts.h"
 #include "pipeline/dataset/index_file.h"
 #include "pipeline/formats/tar.h"
 #include "pipeline/image/jpeg_encoder.h"
+#include "pipeline/synthetic/layouts.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using std::string_literals::operator""s;
@@ -174,4 +174,4 @@ std::vector<std::string> TransformSeeds() {
           "eval, cpu_time: 1ms"};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,7 +7,7 @@
 
 #include "pipeline/image/image.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 std::vector<std::string> TarSeeds();
 std::vector<std::string> TfRecordSeeds();
@@ -25,4 +25,4 @@ std::vector<std::string> TransformSeeds();
 // An RGB image in MDS's `pil` encoding.
 std::string PillowPixels(Size size);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -17,7 +17,7 @@
 #include "pipeline/transform/transformer.h"
 #include "tests/fuzz/seeds.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Larger images would only make each run slow.
@@ -57,10 +57,10 @@ bool IsSound(Index index) {
 }
 
 bool Indexes(std::map<std::string, std::string> files) {
-  const Scenario scenario;
+  const DataSettings settings;
   const Progress progress;
   StatusOr<Survey> survey =
-      SurveyData(Location(NewMemoryStore(std::move(files))), scenario, progress);
+      SurveyData(Location(NewMemoryStore(std::move(files))), settings, progress);
   StatusOr<Index> index = IndexData(*std::move(survey));
   return index.ok() && IsSound(*std::move(index));
 }
@@ -211,4 +211,4 @@ constexpr std::array<FuzzTarget, 12> kTargets = {{
 
 std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct FuzzTarget {
   std::string_view name;
@@ -19,4 +19,4 @@ struct FuzzTarget {
 
 std::span<const FuzzTarget> FuzzTargets();
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

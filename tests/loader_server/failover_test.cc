@@ -1,6 +1,6 @@
 #include "tests/loader_server/server_fixture.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 constexpr const char* kLocal =
@@ -15,6 +15,8 @@ class FailoverTest : public ServerTest {
     servers[index] = Must(LoaderServer::Start(options));
   }
 
+  void SetUp() override { ASSERT_EQ(expected.size(), 120); }
+
   const std::vector<std::string> expected = Must(Load(kLocal));
   const std::string remote = std::string(kLocal) + " route { connections: 2 timeout_seconds: 30 }";
 };
@@ -22,7 +24,7 @@ class FailoverTest : public ServerTest {
 TEST_F(FailoverTest, SeveralServersShareTheStepsAndChangeNoByte) {
   for (int i = 0; i < 3; ++i) Start();
   EXPECT_EQ(Must(Load(remote, 7)), expected);
-  for (const ServerRecord& server : records) {
+  for (const trainer_client::ServerRecord& server : records) {
     EXPECT_GT(server.use.batches(), 0);
     EXPECT_EQ(server.use.losses(), 0);
   }
@@ -108,4 +110,4 @@ TEST_F(FailoverTest, WithEveryServerGoneItFailsAtItsTimeout) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -8,7 +8,7 @@
 #include "tests/fixtures.h"
 #include "trainer_client/source/trial_source.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 
 // Real servers of 23 small images, in this process.
 class ServerTest : public testing::Test {
@@ -40,21 +40,21 @@ class ServerTest : public testing::Test {
   }
 
   // The trial is remote if its text has a route.
-  StatusOr<std::unique_ptr<TrialSource>> Connect(const std::string& text) {
+  StatusOr<std::unique_ptr<trainer_client::TrialSource>> Connect(const std::string& text) {
     auto trial = FromText<Trial>(text + " trainer_workers: 2");
     *trial.mutable_dataset() = dataset.summary;
     if (trial.has_route()) trial.mutable_route()->MergeFrom(route);
-    return TrialSource::Create(trial, &dataset, buffers);
+    return trainer_client::TrialSource::Create(trial, &dataset, buffers);
   }
 
   // `meanwhile` gets the count of batches so far, after each.
   StatusOr<std::vector<std::string>> Load(const std::string& text, uint32_t prefetch = 2,
                                           const std::function<void(size_t)>& meanwhile = nullptr) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<TrialSource> source, Connect(text));
+    ASSIGN_OR_RETURN(const std::unique_ptr<trainer_client::TrialSource> source, Connect(text));
     source->Grant(prefetch);
-    std::vector<Batch> batches;
+    std::vector<pipeline::Batch> batches;
     for (;; source->Grant(1)) {
-      ASSIGN_OR_RETURN(std::optional<Batch> batch, source->Next());
+      ASSIGN_OR_RETURN(std::optional<pipeline::Batch> batch, source->Next());
       records = source->servers();
       if (!batch) return Contents(batches);
       batches.push_back(*std::move(batch));
@@ -63,14 +63,14 @@ class ServerTest : public testing::Test {
   }
 
   TempFolder folder{SmallJpegs(23)};
-  Dataset dataset = Must(InMemory(SmallJpegs(23)));
+  pipeline::Dataset dataset = Must(InMemory(SmallJpegs(23)));
   BufferPool buffers;
   ServeOptions options;
   Route route;
   std::vector<Socket> held_ports;
   std::vector<std::unique_ptr<LoaderServer>> servers;
   // Of the last Load.
-  std::vector<ServerRecord> records;
+  std::vector<trainer_client::ServerRecord> records;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

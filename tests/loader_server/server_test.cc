@@ -5,7 +5,7 @@
 #include "tests/loader_server/server_fixture.h"
 #include "trainer_client/source/tcp_connection.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 constexpr const char* kEndless =
@@ -34,6 +34,7 @@ TEST_F(ServerTest, BatchesThatTravelInPartsAreTheSame) {
   Start();
   const std::string order = "order { recipe { batch_size: 4 shuffle: true } steps { count: 12 } }";
   const std::vector<std::string> local = Must(Load("open { " + order + " }"));
+  ASSERT_EQ(local.size(), 12);
   for (const auto& [part, connections] : {std::pair(1024, 1), {50'001, 5}, {600'000, 2}}) {
     EXPECT_EQ(Must(Load(fmt::format(
                   "open {{ {} part_bytes: {} chunk_bytes: 20000 }} route {{ connections: {} }}",
@@ -64,7 +65,7 @@ TEST_F(ServerTest, TheRawPortOfAGuardedServerNeedsTheTicket) {
       fmt::format("127.0.0.1:{}", description.raw_tcp_port()));
   const std::string blank =
       "route {} open { order { recipe { batch_size: 1 } scope: BLANK steps { count: 3 } } }";
-  EXPECT_FALSE(Load(blank).ok());
+  EXPECT_THAT(Load(blank), FailsWith("PIN"));
   route.mutable_access()->set_ticket(description.ticket());
   EXPECT_EQ(Must(Load(blank)).size(), 3);
 }
@@ -75,7 +76,8 @@ TEST_F(ServerTest, SendsNoMoreThanTheCredit) {
   source->Grant(2);
   Must(source->Next());
   Must(source->Next());
-  std::future<NextBatch> third = std::async(std::launch::async, [&] { return source->Next(); });
+  std::future<pipeline::NextBatch> third =
+      std::async(std::launch::async, [&] { return source->Next(); });
   EXPECT_EQ(third.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
   source->Grant(1);
   EXPECT_EQ(Must(third.get())->header.step(), 2);
@@ -89,10 +91,11 @@ TEST_F(ServerTest, TimelinesArriveOnTheTrainersClock) {
   const BatchHeader header = Must(source->Next())->header;
   const Duration error = source->round_trip() / 2;
   EXPECT_GE(FromNanos(header.credited_ns()), granted - error);
-  ASSERT_EQ(header.visits_size(), 3);
-  EXPECT_EQ(header.visits(2).stage(), Visit::NETWORK);
-  EXPECT_LE(header.visits(1).ended_ns(), header.visits(2).began_ns());
-  EXPECT_LE(FromNanos(header.visits(2).began_ns()), FromNanos(header.visits(2).ended_ns()) + error);
+  ASSERT_EQ(header.stage_spans_size(), 3);
+  EXPECT_EQ(header.stage_spans(2).stage(), StageSpan::NETWORK);
+  EXPECT_LE(header.stage_spans(1).ended_ns(), header.stage_spans(2).began_ns());
+  EXPECT_LE(FromNanos(header.stage_spans(2).began_ns()),
+            FromNanos(header.stage_spans(2).ended_ns()) + error);
 }
 
 TEST_F(ServerTest, ItsStorageFailureIsNotMistakenForALostServer) {
@@ -178,18 +181,19 @@ TEST_F(ServerTest, ThePlainPortGivesNoData) {
   route.mutable_servers(0)->set_address(
       fmt::format("127.0.0.1:{}", servers[0]->Describe().plain_port()));
   EXPECT_THAT(Load(kEndless), FailsWith("only blank batches"));
-  const ServerClient client(route, route.servers(0));
+  const trainer_client::ServerClient client(route, route.servers(0));
   EXPECT_THAT(client.Select({}), FailsWith("only blank batches"));
   EXPECT_THAT(Must(client.Probe()).description.datasets(), testing::IsEmpty());
 }
 
 TEST_F(ServerTest, RefusesImagesThatDecodeToMoreThanItsMemoryBudget) {
-  const Size size{2000, 2000};
-  const std::vector<uint8_t> black(size.pixels() * kChannels);
-  ASSERT_EQ(WriteFile(folder.path() / "class0/0000.jpg", AsBytes(EncodeJpeg(black, size, {}))),
-            Status());
-  dataset = Must(OpenDataset(FromText<Scenario>(fmt::format("data: '{}'", folder.path().native())),
-                             Progress()));
+  const pipeline::Size size{2000, 2000};
+  const std::vector<uint8_t> black(size.pixels() * pipeline::kChannels);
+  ASSERT_EQ(
+      WriteFile(folder.path() / "class0/0000.jpg", AsBytes(pipeline::EncodeJpeg(black, size, {}))),
+      Status());
+  dataset = Must(pipeline::OpenDataset(
+      FromText<DataSettings>(fmt::format("data: '{}'", folder.path().native())), Progress()));
   options.set_memory_bytes(10e6);
   Start();
   EXPECT_THAT(
@@ -202,7 +206,7 @@ TEST_F(ServerTest, ThrottledClientsDoNotHoldUpAnother) {
   Start();
   // Enough to take every worker, if those slept in the throttles. Clients take turns at the
   // workers, so these have had theirs long before the other is done.
-  std::vector<std::unique_ptr<TrialSource>> slow;
+  std::vector<std::unique_ptr<trainer_client::TrialSource>> slow;
   while (slow.size() < options.workers()) {
     slow.push_back(
         Must(Connect("open { order { recipe { batch_size: 20 } decode_limit: 0.01 } } route {}")));
@@ -229,8 +233,8 @@ TEST_F(ServerTest, TheRawPortGivesNoData) {
   options.set_raw_tcp_port(0);
   Start();
   const auto start = [&](const std::string& scope) {
-    return Must(
-               NewTcpConnection(fmt::format("127.0.0.1:{}", servers[0]->Describe().raw_tcp_port())))
+    return Must(trainer_client::NewTcpConnection(
+                    fmt::format("127.0.0.1:{}", servers[0]->Describe().raw_tcp_port())))
         ->Start(FromText<LoadRequest>("open { order { recipe { batch_size: 1 } scope: " + scope +
                                       " } }"));
   };
@@ -247,4 +251,4 @@ TEST_F(ServerTest, RefusesToStartUnsafelyOrAmbiguously) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

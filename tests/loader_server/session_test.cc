@@ -4,11 +4,11 @@
 
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::loader_server {
 namespace {
 
 TEST(SessionTest, CreditThatOvertakesTheEndOfASendWaitsForIt) {
-  LoaderThreads threads{1};
+  pipeline::LoaderThreads threads{1};
   // One batch, and one that gRPC may hold.
   MemoryBudget memory(2'500'000);
   const std::shared_ptr<Session> session = Must(Session::Create(
@@ -23,7 +23,7 @@ TEST(SessionTest, CreditThatOvertakesTheEndOfASendWaitsForIt) {
   const auto one_more = FromText<LoadRequest>("credit: 1");
 
   session->Accept(one_more);
-  const Shipment first = next();
+  const OutgoingPart first = next();
   session->Accept(one_more);
   ASSERT_EQ(session->end(), Status());
   session->Sent(first);
@@ -34,4 +34,4 @@ TEST(SessionTest, CreditThatOvertakesTheEndOfASendWaitsForIt) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::loader_server

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-FILES = (ROOT / "bench/peers/feedbench_peers/adapters").glob("[a-z]*.py")
+FILES = (ROOT / "bench/commands/peers/feedbench_peers/adapters").glob("[a-z]*.py")
 LOADERS = sorted(file.stem.replace("_", "-") for file in FILES)
 PACKAGES = ROOT / "build/share/feedbench/python"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

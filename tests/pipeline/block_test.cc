@@ -7,7 +7,7 @@
 #include "pipeline/pipeline.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Shards of so many records of 100 bytes, each filled with the low byte of its id.
@@ -21,10 +21,10 @@ Dataset Shards(const std::vector<int>& counts) {
   return Must(InMemory(files, "record_bytes: 100"));
 }
 
-std::vector<Batch> ReadAll(const Dataset& dataset, const std::string& order) {
+std::vector<Batch> ReadAll(const Dataset& dataset, const std::string& spec) {
   Credit credit;
   credit.Grant(100'000);
-  return Must(Drain(*Must(OpenReadSource(dataset, FromText<Order>(order), credit))));
+  return Must(Drain(*Must(OpenReadSource(dataset, FromText<BatchSpec>(spec), credit))));
 }
 
 Traffic TrafficOf(const std::vector<Batch>& batches) {
@@ -104,14 +104,15 @@ TEST(BlockTest, AShortGapIsReadThroughAndALongOneIsNot) {
 
 TEST(BlockTest, ASourceCanBeDroppedAtAnyMoment) {
   const Dataset dataset = Shards({3000});
-  const auto order = FromText<Order>(fmt::format("recipe {{ batch_size: 10 {} }}", kSmallBlocks));
+  const auto spec =
+      FromText<BatchSpec>(fmt::format("recipe {{ batch_size: 10 {} }}", kSmallBlocks));
   for (int taken = 0; taken < 40; ++taken) {
     Credit credit;
     credit.Grant(100);
-    const auto source = Must(OpenReadSource(dataset, order, credit));
+    const auto source = Must(OpenReadSource(dataset, spec, credit));
     for (int i = 0; i < taken; ++i) ASSERT_EQ(Must(source->Next())->samples(), 10);
   }
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

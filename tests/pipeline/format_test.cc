@@ -5,16 +5,16 @@
 #include "protos/setting.pb.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using testing::ElementsAre;
 using testing::Pair;
 
-StatusOr<Dataset> Open(const std::vector<std::string>& keys, const std::string& scenario = "") {
+StatusOr<Dataset> Open(const std::vector<std::string>& keys, const std::string& settings = "") {
   Files files;
   for (const std::string& key : keys) files[key] = "x";
-  return InMemory(files, scenario);
+  return InMemory(files, settings);
 }
 
 std::vector<std::string> Labelled(const Dataset& dataset) {
@@ -61,9 +61,9 @@ TEST(ImageFolderTest, SplitsAreToldFromClasses) {
 TEST(ImageFolderTest, AFileOverTheLimitIsRefusedUnread) {
   const TempFolder folder(Files{{"huge.png", ""}});
   std::filesystem::resize_file(folder.path() / "huge.png", 3ULL << 30);
-  Scenario scenario;
-  scenario.set_data(folder.path());
-  EXPECT_THAT(OpenDataset(scenario, Progress()),
+  DataSettings settings;
+  settings.set_data(folder.path());
+  EXPECT_THAT(OpenDataset(settings, Progress()),
               FailsWith("huge.png is larger than the limit of 2 GiB"));
 }
 
@@ -89,22 +89,16 @@ TEST(SelectTest, ASampleLimitChangesNeitherTheFormatNorALabelNorARefusal) {
 }
 
 std::string DetectedIn(const Files& files, const std::string& description = "") {
-  const Scenario scenario;
+  const DataSettings settings;
   const Progress progress;
-  Survey survey{NewMemoryStore(files), scenario, progress};
+  Survey survey{NewMemoryStore(files), settings, progress};
   for (const auto& [key, contents] : files) survey.objects.Add({key, contents.size()});
   survey.description = description;
   return std::string(Must(DetectFormat(survey))->name);
 }
 
-TEST(FormatListTest, TheChoicesOfTheSettingAreTheFormats) {
-  std::vector<std::string> names;
-  for (const DatasetFormat& format : DatasetFormats()) names.emplace_back(format.name);
-  const Setting& rules =
-      Scenario::descriptor()->FindFieldByName("format")->options().GetExtension(setting);
-  const std::vector<std::string> choices(rules.choices().begin(), rules.choices().end());
-  EXPECT_THAT(choices, testing::UnorderedElementsAreArray(names))
-      << "List each format in the choices of `format` in protos/scenario.proto.";
+TEST(FormatListTest, AFormatsNameMayBeInAnyCase) {
+  EXPECT_EQ(Must(FindFormat("Image_Folder"))->name, "image-folder");
 }
 
 TEST(FormatListTest, AnUnknownFormatIsBadUsage) {
@@ -142,9 +136,9 @@ TEST(DetectionTest, PicturesBesideAShardAreNotTheData) {
 TEST(FingerprintTest, DependsOnTheFilesAndNotOnWhereTheyAre) {
   Files files = {{"a/1.jpg", "x"}, {"b/2.jpg", "y"}};
   const TempFolder folder(files);
-  Scenario scenario;
-  scenario.set_data(folder.path());
-  const std::string on_disk = Must(OpenDataset(scenario, Progress())).summary.fingerprint();
+  DataSettings settings;
+  settings.set_data(folder.path());
+  const std::string on_disk = Must(OpenDataset(settings, Progress())).summary.fingerprint();
   EXPECT_EQ(Must(InMemory(files)).summary.fingerprint(), on_disk);
   files["a/1.jpg"] = "longer";
   EXPECT_NE(Must(InMemory(files)).summary.fingerprint(), on_disk);
@@ -194,4 +188,4 @@ TEST(PatternTest, AGlobStaysWithinOnePartAndAFolderBringsAllThatIsInIt) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -8,7 +8,7 @@
 #include "pipeline/random.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 std::vector<uint8_t> Packed(const Pixels& pixels, const Region& region) {
@@ -130,4 +130,4 @@ TEST(ResizeTest, KeepingTheSizeKeepsThePixelsAndMirroringReversesThem) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

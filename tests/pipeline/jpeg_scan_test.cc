@@ -4,7 +4,7 @@
 #include "pipeline/random.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // Grey, colour or CMYK, of any sampling, quality, tables and restart interval. Its blocks range
@@ -148,4 +148,4 @@ TEST(JpegScanTest, WhatItGivesUpIsDecodedAgainByLibjpeg) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "pipeline/transform/transform.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using testing::ElementsAre;
@@ -14,17 +14,17 @@ class PipelineTest : public testing::Test {
  protected:
   // With `encoded`, decodes that payload again, as a trainer does.
   StatusOr<std::vector<Batch>> Load(const std::string& text) {
-    const auto order = FromText<Order>(text);
+    const auto spec = FromText<BatchSpec>(text);
     const Dataset dataset = Must(InMemory(files));
     Credit credit;
     credit.Grant(1000);
-    const SourceOpener open = [&](const Order& wanted, Credit& granted) {
+    const SourceOpener open = [&](const BatchSpec& wanted, Credit& granted) {
       return OpenPipeline(&dataset, wanted, {granted, threads, memory, buffers});
     };
     ASSIGN_OR_RETURN(const std::unique_ptr<BatchSource> source,
-                     order.recipe().payload() == Recipe::ENCODED
-                         ? OpenDecoder(open, order, {credit, threads, memory, buffers})
-                         : open(order, credit));
+                     spec.recipe().payload() == Recipe::ENCODED
+                         ? OpenDecoder(open, spec, {credit, threads, memory, buffers})
+                         : open(spec, credit));
     return Drain(*source);
   }
 
@@ -35,12 +35,12 @@ class PipelineTest : public testing::Test {
 };
 
 TEST_F(PipelineTest, BatchesDoNotDependOnConcurrency) {
-  const std::string order = "recipe { batch_size: 4 shuffle: true } steps { count: 12 } ";
+  const std::string spec = "recipe { batch_size: 4 shuffle: true } steps { count: 12 } ";
   const auto expected =
-      Contents(Must(Load(order + "workers: 1 reads_in_flight: 1 read_ahead_bytes: 1")));
+      Contents(Must(Load(spec + "workers: 1 reads_in_flight: 1 read_ahead_bytes: 1")));
   EXPECT_EQ(expected.size(), 12);
-  EXPECT_EQ(Contents(Must(Load(order + "workers: 2 reads_in_flight: 3"))), expected);
-  EXPECT_EQ(Contents(Must(Load(order + "workers: 5 reads_in_flight: 16"))), expected);
+  EXPECT_EQ(Contents(Must(Load(spec + "workers: 2 reads_in_flight: 3"))), expected);
+  EXPECT_EQ(Contents(Must(Load(spec + "workers: 5 reads_in_flight: 16"))), expected);
 }
 
 TEST_F(PipelineTest, AnyStepOfAnyRankCanBeMadeWithoutThoseBeforeIt) {
@@ -51,8 +51,8 @@ TEST_F(PipelineTest, AnyStepOfAnyRankCanBeMadeWithoutThoseBeforeIt) {
 }
 
 TEST_F(PipelineTest, TheSeedAndTheEpochChangeTheCrops) {
-  const auto pixels = [&](const std::string& order) {
-    const Batch batch = Must(Load(order)).front();
+  const auto pixels = [&](const std::string& spec) {
+    const Batch batch = Must(Load(spec)).front();
     return std::vector(batch.bytes().begin(), batch.bytes().end());
   };
   const auto first = pixels("recipe { batch_size: 23 } steps { count: 1 }");
@@ -62,10 +62,10 @@ TEST_F(PipelineTest, TheSeedAndTheEpochChangeTheCrops) {
 
 TEST_F(PipelineTest, TheEncodedPayloadDecodesToTheSameBatches) {
   for (const std::string transform : {"'train'", "'resize(9), cutout(2)'", "'none'"}) {
-    const std::string order =
+    const std::string spec =
         "steps { count: 7 } recipe { batch_size: 5 shuffle: true transform: " + transform;
-    EXPECT_EQ(Contents(Must(Load(order + " payload: ENCODED }"))),
-              Contents(Must(Load(order + " }"))));
+    EXPECT_EQ(Contents(Must(Load(spec + " payload: ENCODED }"))),
+              Contents(Must(Load(spec + " }"))));
   }
 }
 
@@ -86,16 +86,16 @@ TEST_F(PipelineTest, ABadSampleFailsWithItsNameAndTheRemedy) {
 
 TEST_F(PipelineTest, ASkippedSampleLeavesTheBatchAsIfItHadNeverBeenThere) {
   for (const std::string transform : {"'eval'", "'none'"}) {
-    const std::string order =
+    const std::string spec =
         "steps { count: 1 } recipe { batch_size: 23 skip_bad_samples: true transform: " +
         transform + " }";
     files = SmallJpegs(23);
     files["class0/0003.jpg"].resize(700);
     files["class2/0005.jpg"].clear();
-    const Batch skipping = Must(Load(order)).front();
+    const Batch skipping = Must(Load(spec)).front();
     files.erase("class0/0003.jpg");
     files.erase("class2/0005.jpg");
-    EXPECT_TRUE(std::ranges::equal(skipping.bytes(), Must(Load(order)).front().bytes()));
+    EXPECT_TRUE(std::ranges::equal(skipping.bytes(), Must(Load(spec)).front().bytes()));
     EXPECT_EQ(skipping.samples(), 21);
     ASSERT_EQ(skipping.header.skipped_size(), 2);
     EXPECT_EQ(skipping.header.skipped(1).reason(), "class2/0005.jpg: the file is empty");
@@ -118,7 +118,7 @@ TEST_F(PipelineTest, NothingIsAssembledWithoutCreditAndCancellingEndsTheWait) {
     return AllocateResident(bytes);
   });
   Credit credit;
-  const auto source = Must(OpenPipeline(&dataset, FromText<Order>("recipe { batch_size: 2 }"),
+  const auto source = Must(OpenPipeline(&dataset, FromText<BatchSpec>("recipe { batch_size: 2 }"),
                                         {credit, threads, memory, counted}));
   credit.Grant(3);
   const std::vector held = {Must(source->Next()), Must(source->Next()), Must(source->Next())};
@@ -135,12 +135,12 @@ TEST_F(PipelineTest, AStageAloneDoesOnlyItsOwnWork) {
         Must(Load("recipe { batch_size: 4 } steps { count: 1 } scope: " + scope)).front();
     EXPECT_EQ(batch.samples(), 4);
     EXPECT_EQ(batch.header.payload_bytes(), 0);
-    std::vector<Visit::Stage> visited;
-    for (const Visit& visit : batch.header.visits()) visited.push_back(visit.stage());
+    std::vector<StageSpan::Stage> visited;
+    for (const StageSpan& span : batch.header.stage_spans()) visited.push_back(span.stage());
     return visited;
   };
-  EXPECT_THAT(stages("STORAGE_ALONE"), ElementsAre(Visit::STORAGE));
-  EXPECT_THAT(stages("DECODE_ALONE"), ElementsAre(Visit::DECODE));
+  EXPECT_THAT(stages("STORAGE_ALONE"), ElementsAre(StageSpan::STORAGE));
+  EXPECT_THAT(stages("DECODE_ALONE"), ElementsAre(StageSpan::DECODE));
   EXPECT_THAT(stages("BLANK"), ElementsAre());
 }
 
@@ -163,4 +163,4 @@ TEST(CheckHeaderTest, RefusesTensorsThatReachOutsideThePayload) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -2,7 +2,7 @@
 
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr uint64_t kBatchBytes = 1000;
@@ -85,4 +85,4 @@ TEST(ReadAheadTest, OneThatWasGivenStaysAndStillTakesOneBatch) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,7 +4,7 @@
 
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 class PlayedPool final : public ReaderPool {
@@ -47,4 +47,4 @@ TEST(ReaderPoolTest, ItIsStillGrowingBetweenTwoBacklogs) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

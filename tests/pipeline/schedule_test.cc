@@ -4,7 +4,7 @@
 
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using testing::ElementsAre;
@@ -63,4 +63,4 @@ TEST(ScheduleTest, TheShuffleIsTheSameEverywhere) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -10,7 +10,7 @@
 #include "pipeline/storage/s3/sigv4.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using testing::ElementsAre;
@@ -237,4 +237,4 @@ TEST(SigV4Test, GivesAmazonsSignature) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -5,7 +5,7 @@
 #include "pipeline/transform/crops.h"
 #include "tests/fixtures.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 TEST(CropTest, EvalTruncatesTheLongSideAndRoundsTheMarginToEven) {
@@ -59,4 +59,4 @@ TEST(TransformTest, MistakesAreNamed) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -4,7 +4,7 @@
 
 #include <gmock/gmock.h>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 using std::chrono::milliseconds;
@@ -57,4 +57,4 @@ TEST_F(LaneSplittingTest, IsNotTriedWhereTheLanesGoEvenlyIntoTheServers) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -4,12 +4,12 @@
 #include <numeric>
 
 #include "tests/fixtures.h"
+#include "trainer_client/period_length.h"
 #include "trainer_client/recorder.h"
 #include "trainer_client/source/auditor.h"
 #include "trainer_client/warm_up.h"
-#include "trainer_client/window_length.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr int64_t kMs = 1'000'000;
@@ -46,13 +46,14 @@ Measurement Simulate(const Costs& ms) {
     int64_t ready = grants.front() + transit;
     grants.pop_front();
     header.set_credited_ns(ready);
-    for (const Visit::Stage stage : {Visit::STORAGE, Visit::DECODE, Visit::NETWORK, Visit::FEED}) {
-      Visit& visit = *header.add_visits();
-      visit.set_stage(stage);
-      visit.set_began_ns(stage == Visit::STORAGE ? free[stage] : std::max(ready, free[stage]));
-      free[stage] = visit.began_ns() + costs[stage] * kMs;
-      visit.set_ended_ns(free[stage] + (stage == Visit::NETWORK ? transit : 0));
-      ready = std::max(ready, visit.ended_ns());
+    for (const StageSpan::Stage stage :
+         {StageSpan::STORAGE, StageSpan::DECODE, StageSpan::NETWORK, StageSpan::FEED}) {
+      StageSpan& span = *header.add_stage_spans();
+      span.set_stage(stage);
+      span.set_began_ns(stage == StageSpan::STORAGE ? free[stage] : std::max(ready, free[stage]));
+      free[stage] = span.began_ns() + costs[stage] * kMs;
+      span.set_ended_ns(free[stage] + (stage == StageSpan::NETWORK ? transit : 0));
+      ready = std::max(ready, span.ended_ns());
     }
     const int64_t usable = std::max(now, ready);
     const Stall stall = recorder.Add(
@@ -62,7 +63,7 @@ Measurement Simulate(const Costs& ms) {
     if (recorder.measuring()) continue;
     grants.insert(grants.end(), sizer.Take(FromNanos(usable), header, stall), usable);
     warm_up.Take(FromNanos(usable), header, stall);
-    if (warm_up.Over(FromNanos(now))) recorder.OpenWindow({});
+    if (warm_up.Over(FromNanos(now))) recorder.BeginPeriod({});
   }
   Measurement measurement = recorder.Finish({});
   measurement.set_prefetch(sizer.prefetch());
@@ -73,21 +74,22 @@ double BatchesPerSecond(const Measurement& m) {
   return static_cast<double>(m.samples()) / m.elapsed_seconds();
 }
 
-double ShareOfTime(const Measurement& m, Visit::Stage stage) {
+double ShareOfTime(const Measurement& m, StageSpan::Stage stage) {
   return m.stages(stage).stall_seconds() / m.elapsed_seconds();
 }
 
 TEST(StallTest, GoesToTheSlowestStageEvenByASmallMargin) {
-  EXPECT_NEAR(ShareOfTime(Simulate({.storage = 12, .decode = 10}), Visit::STORAGE), 1, 0.01);
-  EXPECT_NEAR(ShareOfTime(Simulate({.storage = 10, .decode = 12, .network = 10}), Visit::DECODE), 1,
-              0.01);
-  EXPECT_NEAR(ShareOfTime(Simulate({.decode = 10, .network = 12}), Visit::NETWORK), 1, 0.01);
-  EXPECT_NEAR(ShareOfTime(Simulate({.decode = 10, .feed = 12}), Visit::FEED), 1, 0.01);
+  EXPECT_NEAR(ShareOfTime(Simulate({.storage = 12, .decode = 10}), StageSpan::STORAGE), 1, 0.01);
+  EXPECT_NEAR(
+      ShareOfTime(Simulate({.storage = 10, .decode = 12, .network = 10}), StageSpan::DECODE), 1,
+      0.01);
+  EXPECT_NEAR(ShareOfTime(Simulate({.decode = 10, .network = 12}), StageSpan::NETWORK), 1, 0.01);
+  EXPECT_NEAR(ShareOfTime(Simulate({.decode = 10, .feed = 12}), StageSpan::FEED), 1, 0.01);
 }
 
 TEST(StallTest, ADecodeBoundRunOverALongLinkIsDecodeBound) {
   const Measurement m = Simulate({.decode = 20, .transit = 100, .prefetch = 16});
-  EXPECT_NEAR(ShareOfTime(m, Visit::DECODE), 1, 0.01);
+  EXPECT_NEAR(ShareOfTime(m, StageSpan::DECODE), 1, 0.01);
   EXPECT_NEAR(BatchesPerSecond(m), 50, 0.1);
 }
 
@@ -99,7 +101,7 @@ TEST(StallTest, GoesToThePrefetchOnlyIfNoStageIsSaturated) {
 }
 
 TEST(StallTest, QueueingIsWaitingAndNotLatency) {
-  const StageMeasurement decode = Simulate({.decode = 20}).stages(Visit::DECODE);
+  const StageMeasurement decode = Simulate({.decode = 20}).stages(StageSpan::DECODE);
   EXPECT_EQ(decode.latency().max_ns(), 20 * kMs);
   EXPECT_EQ(decode.waiting().max_ns(), 58 * kMs);
 }
@@ -135,7 +137,7 @@ uint32_t ConnectionsAfter(const std::string& route, Duration round_trip, double 
     const double carried = each * sizer.connections();
     const Duration wait = FromSeconds(1 / std::min(carried, most));
     now += wait;
-    sizer.Take(now, header, {wait, carried < most ? Visit::NETWORK : Visit::DECODE});
+    sizer.Take(now, header, {wait, carried < most ? StageSpan::NETWORK : StageSpan::DECODE});
   }
   EXPECT_GT(sizer.prefetch(), sizer.connections());
   return sizer.connections();
@@ -164,36 +166,36 @@ uint32_t PrefetchForBatchesOf(uint64_t bytes) {
   return sizer.prefetch();
 }
 
-TEST(FlowSizerTest, ABatchThatOverfillsAWindowIsUnderWayForTwoRoundTrips) {
+TEST(FlowSizerTest, ABatchThatOverfillsAPeriodIsUnderWayForTwoRoundTrips) {
   EXPECT_THAT(PrefetchForBatchesOf(900), testing::AllOf(testing::Ge(13), testing::Le(20)));
   EXPECT_THAT(PrefetchForBatchesOf(1001), testing::AllOf(testing::Ge(24), testing::Le(35)));
 }
 
-TEST(WindowLengthTest, GoesOnUntilItHasUsedWhatItRead) {
+TEST(PeriodLengthTest, GoesOnUntilItHasUsedWhatItRead) {
   const auto trial =
       FromText<Trial>("duration_seconds: 0.1 longest_duration_seconds: 10 prefetch: 2");
   MemoryBudget memory(1 << 30);
   const FlowSizer sizer(trial, {}, memory);
   Recorder recorder(trial, nullptr, {}, {}, 0);
-  const WindowLength window(trial, sizer, recorder);
-  recorder.OpenWindow({});
+  const PeriodLength period(trial, sizer, recorder);
+  recorder.BeginPeriod({});
   // The store sends the bytes of 20 batches while the first waits for one slow read.
-  for (int64_t batch = 0; batch < 100 && !window.MayClose(); ++batch) {
+  for (int64_t batch = 0; batch < 100 && !period.MayClose(); ++batch) {
     const Instant asked = FromNanos(batch * 100 * kMs);
     const Instant usable = FromNanos((batch + 1) * 100 * kMs);
     recorder.Add(FromText<BatchHeader>(
                      fmt::format("sample_ids: 0 traffic {{ needed_bytes: 100 read_bytes: {} }} "
-                                 "visits {{ stage: STORAGE ended_ns: {} }}",
+                                 "stage_spans {{ stage: STORAGE ended_ns: {} }}",
                                  batch == 0 ? 2000 : 0, ToNanos(usable))),
                  {asked, usable, usable});
   }
   EXPECT_EQ(recorder.steps(), 20);
 }
 
-TEST(RecorderTest, BytesThatALoaderReadBeforeTheWindowDoNotCountAsReadInIt) {
+TEST(RecorderTest, BytesThatALoaderReadBeforeThePeriodDoNotCountAsReadInIt) {
   Recorder recorder(Trial(), nullptr, {}, {}, 0);
-  recorder.OpenWindow({});
-  // In the window's one second it gives all that it has read in four.
+  recorder.BeginPeriod({});
+  // In the period's one second it gives all that it has read in four.
   const Instant usable = FromNanos(1000 * kMs);
   recorder.Add(FromText<BatchHeader>(
                    "sample_ids: 0 traffic { needed_bytes: 400 read_bytes: 400 seconds: 4 }"),
@@ -222,8 +224,8 @@ TEST(WarmUpTest, OutlastsWhatWasReadDuringASlowFirstStep) {
   do {
     const int64_t read = ++batches * 20;
     now = std::max(now, read);
-    const auto header =
-        FromText<BatchHeader>(fmt::format("visits {{ stage: STORAGE ended_ns: {} }}", read * kMs));
+    const auto header = FromText<BatchHeader>(
+        fmt::format("stage_spans {{ stage: STORAGE ended_ns: {} }}", read * kMs));
     sizer.Take(FromNanos(now * kMs), header, {});
     warm_up.Take(FromNanos(now * kMs), header, {});
     now += batches == 1 ? 1000 : 2;
@@ -237,36 +239,36 @@ TEST(RecorderTest, DrainingAQueueIsNotThroughput) {
   // The loader makes a batch every 10 ms. The trainer starts late, and takes one every millisecond.
   for (int64_t batch = 0; batch < 50; ++batch) {
     const auto header = FromText<BatchHeader>(fmt::format(
-        "sample_ids: 0 visits {{ stage: DECODE ended_ns: {} }}", (1 + batch) * 10 * kMs));
+        "sample_ids: 0 stage_spans {{ stage: DECODE ended_ns: {} }}", (1 + batch) * 10 * kMs));
     const Instant now = FromNanos((1000 + batch) * kMs);
     recorder.Add(header, {now, now, now});
-    if (batch == 4) recorder.OpenWindow({});
+    if (batch == 4) recorder.BeginPeriod({});
   }
   EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 100, 1e-6);
 }
 
-TEST(RecorderTest, ASlowFirstStepBeforeTheWindowDoesNotCountInIt) {
+TEST(RecorderTest, ASlowFirstStepBeforeThePeriodDoesNotCountInIt) {
   Recorder recorder({}, nullptr, {}, {}, 0);
   // The first step takes 20 s and the others 100 ms. Four batches are ahead, and each takes 1 ms.
   const auto began = [](int64_t step) { return step <= 0 ? 0 : (20'000 + 100 * step) * kMs; };
   for (int64_t batch = 0; batch < 12; ++batch) {
     const int64_t credited = began(batch - 4);
     recorder.Add(FromText<BatchHeader>(fmt::format(
-                     "sample_ids: 0 credited_ns: {} visits {{ stage: DECODE ended_ns: {} }}",
+                     "sample_ids: 0 credited_ns: {} stage_spans {{ stage: DECODE ended_ns: {} }}",
                      credited, credited + kMs)),
                  {FromNanos(began(batch)), FromNanos(began(batch)), FromNanos(began(batch + 1))});
-    if (batch == 1) recorder.OpenWindow({});
+    if (batch == 1) recorder.BeginPeriod({});
   }
   EXPECT_NEAR(BatchesPerSecond(recorder.Finish({})), 10, 1e-6);
 }
 
-TEST(RecorderTest, CpuTimeSpentAheadOfTheWindowCountsInATrialThatEnds) {
+TEST(RecorderTest, CpuTimeSpentAheadOfThePeriodCountsInATrialThatEnds) {
   Recorder recorder(FromText<Trial>("open { order { steps { count: 10 } } }"), nullptr, {}, {},
                     100);
   for (int64_t batch = 0; batch < 10; ++batch) {
     recorder.Add(FromText<BatchHeader>("sample_ids: 0"), {.stepped = FromNanos(batch * kMs)});
     // By then the prefetch has had nine of the ten batches decoded, at a second each.
-    if (batch == 4) recorder.OpenWindow(109);
+    if (batch == 4) recorder.BeginPeriod(109);
   }
   EXPECT_EQ(recorder.Finish(110).trainer_cpu_seconds_per_sample(), 1);
 }
@@ -280,7 +282,7 @@ TEST(RecorderTest, TheSeriesKeepsEverySampleInBoundedSpace) {
 
 std::string AuditOf(const std::string& recipe, uint64_t steps,
                     const std::vector<std::string>& headers) {
-  Auditor auditor(Schedule(5, FromText<Recipe>(recipe)));
+  Auditor auditor(pipeline::Schedule(5, FromText<Recipe>(recipe)));
   for (const std::string& header : headers) {
     EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header)).ok());
     auditor.AddHash(1);
@@ -308,4 +310,4 @@ TEST(AuditorTest, PaddingIsDeliveredAndIsNoFault) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

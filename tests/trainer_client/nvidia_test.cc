@@ -8,7 +8,7 @@
 #include "trainer_client/feed/pinned_memory.h"
 #include "trainer_client/learning/nccl.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 TEST(PinnedMemoryTest, AnyThreadPinsAndFreesJustTheBytesAskedFor) {
@@ -42,4 +42,4 @@ TEST(NcclTest, RanksAverageAndFailuresHaveNcclsWords) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -1,7 +1,7 @@
 #include "tests/fixtures.h"
 #include "trainer_client/source/partial_batches.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 class PartialBatchesTest : public testing::Test {
@@ -21,7 +21,7 @@ TEST_F(PartialBatchesTest, PartsMakeABatchInAnyOrder) {
   std::ranges::fill(Must(partials.Begin(PartAt(10), std::nullopt)), 'b');
   std::ranges::fill(Must(partials.Begin(PartAt(0), header)), 'a');
   EXPECT_FALSE(partials.End(PartAt(0)));
-  const Batch batch = partials.End(PartAt(10)).value_or(Batch());
+  const pipeline::Batch batch = partials.End(PartAt(10)).value_or(pipeline::Batch());
   EXPECT_EQ(batch.header.step(), 7);
   EXPECT_EQ(AsText(batch.bytes()), "aaaaaaaaaabbbbbbbbbbccccc");
 }
@@ -34,4 +34,4 @@ TEST_F(PartialBatchesTest, RefusesPartsThatWouldOverrunOrLeaveAGap) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

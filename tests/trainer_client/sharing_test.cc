@@ -4,7 +4,7 @@
 #include "trainer_client/source/dispatcher.h"
 #include "trainer_client/source/fault_log.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 using std::chrono::milliseconds;
@@ -151,10 +151,10 @@ TEST(FaultLogTest, AWaitDuringAFaultIsItsLinks) {
     return log.Struck(Instant(milliseconds(began)), Instant(milliseconds(ended)));
   };
   EXPECT_EQ(struck(0, 900), std::nullopt);
-  EXPECT_EQ(struck(900, 1100), Visit::NETWORK);
+  EXPECT_EQ(struck(900, 1100), StageSpan::NETWORK);
   EXPECT_EQ(struck(1100, 2000), std::nullopt);
-  EXPECT_EQ(struck(3500, 4500), Visit::STORAGE);
+  EXPECT_EQ(struck(3500, 4500), StageSpan::STORAGE);
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

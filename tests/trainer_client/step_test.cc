@@ -8,7 +8,7 @@
 #include "trainer_client/learning/rank_group.h"
 #include "trainer_client/source/auditor.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 TEST(EmulatedStepTest, EachDistributionHasTheMeanAndDeviationThatItWasGiven) {
@@ -27,6 +27,15 @@ TEST(EmulatedStepTest, EachDistributionHasTheMeanAndDeviationThatItWasGiven) {
     EXPECT_NEAR(sum / kDraws, 0.05, 0.001) << distribution;
     EXPECT_NEAR(std::sqrt(squares / kDraws), deviation, 0.04 * deviation) << distribution;
   }
+}
+
+TEST(EmulatedStepTest, StepsTakeTheirNominalTimeAlthoughEverySleepOvershoots) {
+  using std::chrono::milliseconds;
+  SimulatedTime time(/*overshoot=*/milliseconds(2));
+  EmulatedStep step(FromText<Trial>("step { mean_seconds: 0.01 }"), time);
+  const Instant began = time.Now();
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(Must(step.Compute({}, time.Now())), milliseconds(10));
+  EXPECT_EQ(time.Now() - began, milliseconds(1002));
 }
 
 TEST(ModelTest, TheResNetsHaveTorchvisionsCountsOfParameters) {
@@ -83,12 +92,12 @@ TEST(RankGroupTest, AuditorsFindASampleThatTwoRanksReceivedAndExcusePadding) {
       {"sample_ids: [0, 2]", "step: 1 sample_ids: [0, 1]"},
       {"sample_ids: [1, 0]", "step: 1 sample_ids: [1, 0]"}};
   InRanks(2, [&](int rank, RankGroup& group) {
-    Auditor auditor(
-        Schedule(3, FromText<Recipe>(fmt::format("batch_size: 2 ranks: 2 rank: {}", rank))),
-        [&](std::span<uint8_t> bits) {
-          group.Or(bits);
-          return Status();
-        });
+    Auditor auditor(pipeline::Schedule(
+                        3, FromText<Recipe>(fmt::format("batch_size: 2 ranks: 2 rank: {}", rank))),
+                    [&](std::span<uint8_t> bits) {
+                      group.Or(bits);
+                      return Status();
+                    });
     for (const std::string& header : received[rank])
       EXPECT_TRUE(auditor.Add(FromText<BatchHeader>(header)).ok());
     EXPECT_TRUE(auditor.CompareRanks().ok());
@@ -98,4 +107,4 @@ TEST(RankGroupTest, AuditorsFindASampleThatTwoRanksReceivedAndExcusePadding) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

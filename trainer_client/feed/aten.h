@@ -7,7 +7,7 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Of memory that the caller keeps alive.
 template <typename Value>
@@ -27,4 +27,4 @@ inline void AwaitDevice(c10::Device device) {
   if (device.is_cuda()) c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(device).synchronize();
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -14,7 +14,7 @@
 #include "trainer_client/feed/aten.h"
 #include "trainer_client/feed/pinned_memory.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // Images are normalised in rows of this many values. Rows of one pixel would not vectorise.
@@ -187,4 +187,4 @@ void ReleaseCachedMemory() {
 #endif
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -14,7 +14,7 @@
 #include "common/clock.h"
 #include "common/normalization.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 struct FeedOptions {
   // "cpu", "cuda" or "cuda:N". Empty means CUDA where there is a usable GPU, and otherwise the CPU.
@@ -75,4 +75,4 @@ int CudaDevices();
 // libtorch keeps the GPU memory that was freed, which another process may need.
 void ReleaseCachedMemory();
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

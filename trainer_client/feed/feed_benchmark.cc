@@ -8,7 +8,7 @@
 
 #include "trainer_client/feed/feed.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr size_t kSampleValues = 3UL * 224 * 224;
@@ -59,10 +59,10 @@ void MeasureAll(const std::string& name) {
 }
 
 }  // namespace
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client
 
 int main(int argc, char** argv) try {
-  feedbench::MeasureAll(argc > 1 ? argv[1] : "");
+  feedbench::trainer_client::MeasureAll(argc > 1 ? argv[1] : "");
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

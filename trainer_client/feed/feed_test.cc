@@ -10,12 +10,12 @@
 
 int main(int argc, char** argv) try {
   const std::string device = argc > 1 ? argv[1] : "cuda";
-  if (device.starts_with("cuda") && feedbench::CudaDevices() == 0) {
+  if (device.starts_with("cuda") && feedbench::trainer_client::CudaDevices() == 0) {
     std::cout << "skipped: no CUDA device\n";
     return 77;
   }
   int status = 0;
-  for (const auto& [name, holds] : feedbench::TestFeed(device)) {
+  for (const auto& [name, holds] : feedbench::trainer_client::TestFeed(device)) {
     std::cout << (holds ? "passed " : "FAILED ") << name << ", on " << device << '\n';
     if (!holds) status = 1;
   }

@@ -2,7 +2,7 @@
 
 #include "common/shared_library.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // Any thread may allocate or free, and the driver wants each to have a context for that.
@@ -41,4 +41,4 @@ Buffer AllocatePinned(int gpu, size_t bytes) {
           [gpu](void* pinned) { InPrimaryContext(gpu).driver().Call("cuMemFreeHost", pinned); }};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -13,7 +13,7 @@
 #include "trainer_client/feed/aten.h"
 #include "trainer_client/feed/feed.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr size_t kLabelBytes = 64;
@@ -110,7 +110,7 @@ bool TimesEachPartToItsCompletion(const FeedOptions& options) {
 
 }  // namespace
 
-std::vector<FeedClaim> TestFeed(const std::string& device) {
+std::vector<FeedTestResult> TestFeed(const std::string& device) {
   constexpr std::array<std::pair<const char*, bool (*)(const FeedOptions&)>, 5> kClaims = {{
       {"NormalisesImagesOfAnySize", NormalisesImagesOfAnySize},
       {"PassesFloatsThrough", PassesFloatsThrough},
@@ -124,7 +124,7 @@ std::vector<FeedClaim> TestFeed(const std::string& device) {
       {"synchronous", {.device = device, .own_stream = false}}};
   if (device == "cpu")
     variants.push_back({"slow copy", {.device = device, .emulated_bytes_per_second = 50e6}});
-  std::vector<FeedClaim> claims;
+  std::vector<FeedTestResult> claims;
   for (const auto& [variant, options] : variants) {
     for (const auto& [name, claim] : kClaims)
       claims.push_back({std::string(name) + ", " + variant, claim(options)});
@@ -167,4 +167,4 @@ FeedOverCopy CompareFeedWithCopy(const std::string& device) {
   return ratios;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

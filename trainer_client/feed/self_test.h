@@ -5,16 +5,16 @@
 #include <string>
 #include <vector>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
-struct FeedClaim {
+struct FeedTestResult {
   // Such as "PassesFloatsThrough, pageable".
   std::string name;
   bool holds = false;
 };
 
 // For every variant of the feed. `device` is as FeedOptions has it.
-std::vector<FeedClaim> TestFeed(const std::string& device);
+std::vector<FeedTestResult> TestFeed(const std::string& device);
 
 // The feed's rate over that of bare copies from pinned memory, in each of several interleaved
 // rounds. Batches are of 256 images of 224 x 224 bytes.
@@ -24,4 +24,4 @@ struct FeedOverCopy {
 };
 FeedOverCopy CompareFeedWithCopy(const std::string& device);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -8,7 +8,7 @@
 #include <c10/util/Logging.h>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // Only later releases of PyTorch have `clone`, so it cannot be marked as an override.
@@ -77,4 +77,4 @@ StorePointer OpenC10dStore(const JobStoreOptions& options) {
   return c10::make_intrusive<StoreAdapter>(options);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

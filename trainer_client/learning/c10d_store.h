@@ -5,10 +5,10 @@
 #include "trainer_client/feed/aten.h"
 #include "trainer_client/learning/job_store.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 using StorePointer = c10::intrusive_ptr<c10d::Store>;
 
 StorePointer OpenC10dStore(const JobStoreOptions& options);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

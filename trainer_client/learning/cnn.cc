@@ -2,7 +2,7 @@
 
 #include "trainer_client/learning/layers.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 nn::Sequential SmallCnn(int64_t classes) {
   nn::Sequential layers;
@@ -15,4 +15,4 @@ nn::Sequential SmallCnn(int64_t classes) {
   return layers;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -7,7 +7,7 @@
 
 #include "common/clock.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // The keys and values that a launched job's ranks share. Any number of threads may share one. A
 // call throws once the store is gone, since c10d expects that of the stores that it calls.
@@ -33,4 +33,4 @@ struct JobStoreOptions {
   Duration patience{};
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

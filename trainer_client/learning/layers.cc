@@ -1,6 +1,6 @@
 #include "trainer_client/learning/layers.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 void AddConvolution(int64_t in, int64_t out, int64_t side, int64_t stride, nn::Sequential& layers) {
   nn::Conv2d convolution(
@@ -18,4 +18,4 @@ void AddHead(int64_t in, int64_t classes, nn::Sequential& layers) {
   layers->push_back(nn::Linear(in, classes));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -12,7 +12,7 @@
 #include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/pooling.h>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 namespace nn = torch::nn;
 
@@ -27,4 +27,4 @@ void AddRelu(nn::Sequential& layers);
 // From `in` channels of any size to a score for each class.
 void AddHead(int64_t in, int64_t classes, nn::Sequential& layers);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

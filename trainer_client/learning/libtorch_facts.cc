@@ -10,7 +10,7 @@
 #include "trainer_client/feed/feed.h"
 #include "trainer_client/learning/nccl.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 std::string FailureOfAKernel() try {
@@ -37,4 +37,4 @@ LibtorchFacts DescribeLibtorch() {
   return facts;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

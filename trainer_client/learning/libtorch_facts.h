@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Of the libtorch that this process has loaded.
 struct LibtorchFacts {
@@ -20,4 +20,4 @@ struct LibtorchFacts {
 
 LibtorchFacts DescribeLibtorch();
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

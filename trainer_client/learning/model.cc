@@ -12,7 +12,7 @@
 #include "trainer_client/learning/precision.h"
 #include "trainer_client/learning/rank_group.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr double kMomentum = 0.9;
@@ -228,4 +228,4 @@ std::unique_ptr<Model> NewModel(const ModelOptions& options) {
   return std::make_unique<TorchModel>(options);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 class RankGroup;
 
@@ -65,4 +65,4 @@ class Model {
 
 std::unique_ptr<Model> NewModel(const ModelOptions& options);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -5,7 +5,7 @@
 
 #include "common/shared_library.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // As nccl.h has numbered them since 2.10.
@@ -53,4 +53,4 @@ void Nccl::Average(float* values, size_t count) const {
            kNcclFloat32, kNcclAverage, communicator_, default_stream);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

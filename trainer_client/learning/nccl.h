@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // One rank's communicator, on the thread's current GPU. Its calls throw NCCL's own message.
 class Nccl {
@@ -34,4 +34,4 @@ class Nccl {
   void* communicator_ = nullptr;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

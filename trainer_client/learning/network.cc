@@ -8,7 +8,7 @@
 
 #include "trainer_client/learning/layers.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 Classifier OfLayers(nn::Sequential layers, c10::Device device) {
@@ -64,4 +64,4 @@ Classifier OpenNetwork(const std::string& name, int64_t classes, c10::Device dev
   return OfScript(name, device);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -6,7 +6,7 @@
 
 #include "trainer_client/feed/aten.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // What a network of ours and a TorchScript module have in common.
 struct Classifier {
@@ -20,4 +20,4 @@ struct Classifier {
 // As ModelOptions names it. Ours take their weights from libtorch's generator for the CPU.
 Classifier OpenNetwork(const std::string& name, int64_t classes, c10::Device device);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

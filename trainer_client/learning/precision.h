@@ -9,7 +9,7 @@
 
 #include "trainer_client/feed/aten.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // GPUs before Ampere have no bfloat16 of their own. The device must be the current one.
 inline std::string UsualPrecision([[maybe_unused]] c10::Device device) {
@@ -72,4 +72,4 @@ class LossScale {
   int64_t good_steps_ = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

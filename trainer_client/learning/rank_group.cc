@@ -12,7 +12,7 @@
 #include "trainer_client/learning/c10d_store.h"
 #include "trainer_client/learning/nccl.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 void Reduce(c10d::ProcessGroupGloo& backend, const at::Tensor& values,
@@ -52,7 +52,7 @@ Nccl::UniqueId ShareNcclId(c10d::Store& store, const GroupOptions& group) {
 
 struct Neighbour {
   int rank = 0;
-  RankGroup::Ballot heard{};
+  RankGroup::MaxValues heard{};
   c10::intrusive_ptr<c10d::Work> hearing;
 };
 
@@ -80,7 +80,7 @@ class C10dRankGroup final : public RankGroup {
     }
   }
 
-  Ballot Max(Ballot values) override {
+  MaxValues Max(MaxValues values) override {
     std::vector from = {ViewOf(values.data(), values.size())};
     const auto tell = [&](const Neighbour& neighbour) {
       return gloo_->send(from, neighbour.rank, /*tag=*/0);
@@ -149,4 +149,4 @@ std::unique_ptr<RankGroup> NewRankGroup(const JobStoreOptions& store, const Grou
   return std::make_unique<C10dRankGroup>(store, options);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -13,7 +13,7 @@ namespace at {
 class Tensor;
 }
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 struct GroupOptions {
   // Sets it apart from the store's other groups.
@@ -34,11 +34,11 @@ class RankGroup {
 
   // Max is the barrier after a step. Call this before each, and early, to take Gloo's handshakes
   // off its path.
-  using Ballot = std::array<int64_t, 3>;
+  using MaxValues = std::array<int64_t, 3>;
   virtual void ExpectMax() = 0;
 
   // Each of these returns once every rank has called it, with the same values in all of them.
-  virtual Ballot Max(Ballot values) = 0;
+  virtual MaxValues Max(MaxValues values) = 0;
   virtual void Sum(std::span<double> values) = 0;
   virtual void Or(std::span<uint8_t> bits) = 0;
   // Of contiguous floats. By NCCL if it is on a GPU and that can be used, and otherwise by Gloo,
@@ -54,4 +54,4 @@ class RankGroup {
 
 std::unique_ptr<RankGroup> NewRankGroup(const JobStoreOptions& store, const GroupOptions& options);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

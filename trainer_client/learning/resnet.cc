@@ -3,7 +3,7 @@
 
 #include "trainer_client/learning/layers.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // A bottleneck block has its stride on the 3x3 convolution, as in ResNet 1.5 and torchvision.
@@ -56,4 +56,4 @@ nn::Sequential ResNet(const std::array<int, 4>& blocks, int64_t expansion, int64
 nn::Sequential ResNet18(int64_t classes) { return ResNet({2, 2, 2, 2}, 1, classes); }
 nn::Sequential ResNet50(int64_t classes) { return ResNet({3, 4, 6, 3}, 4, classes); }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -8,7 +8,7 @@
 
 #include "pipeline/batch_source.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 Status Auditor::Add(const BatchHeader& header) {
   // Comparing stops the ranks, so it is put off until there is this much to compare.
@@ -49,8 +49,8 @@ Status Auditor::CompareRanks() {
 Audit Auditor::Finish(const Steps& ordered) const {
   Audit audit = audit_;
   if (ordered.count() == 0) return audit;
-  for (uint64_t position = batches_; const std::optional<uint64_t> step = StepAt(ordered, position);
-       ++position) {
+  for (uint64_t position = batches_;
+       const std::optional<uint64_t> step = pipeline::StepAt(ordered, position); ++position) {
     audit.set_missing(audit.missing() + static_cast<double>(schedule_.Size(*step)));
   }
   audit.set_digest(fmt::format("{:016x}", digest_));
@@ -64,4 +64,4 @@ bool Auditor::Mark(uint64_t id) {
   return (std::exchange(bits, bits | bit) & bit) == 0;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -10,7 +10,7 @@
 #include "protos/batch.pb.h"
 #include "protos/result.pb.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Counts what a rank received against what its schedule owed it. It relies on the schedule only for
 // the batches' sizes, so a fault in the shuffle shows too. Takes one bit a sample.
@@ -20,7 +20,7 @@ class Auditor {
   using Unite = std::function<Status(std::span<uint8_t> bits)>;
 
   // With `unite`, it also finds the samples that two ranks received.
-  explicit Auditor(const Schedule& schedule, Unite unite = nullptr)
+  explicit Auditor(const pipeline::Schedule& schedule, Unite unite = nullptr)
       : schedule_(schedule), unite_(std::move(unite)), epoch_bytes_((schedule.samples() + 7) / 8) {}
 
   // Batches come in step order. Only `unite` can fail.
@@ -41,7 +41,7 @@ class Auditor {
   // Whether `id` is a sample that this epoch had not yet brought.
   bool Mark(uint64_t id);
 
-  const Schedule schedule_;
+  const pipeline::Schedule schedule_;
   const Unite unite_;
   const size_t epoch_bytes_;
   uint64_t epoch_ = 0;
@@ -54,4 +54,4 @@ class Auditor {
   uint64_t distinct_ = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

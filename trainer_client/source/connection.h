@@ -6,7 +6,7 @@
 #include "pipeline/batch_source.h"
 #include "protos/loader.pb.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // So many always fit the server's limit on a request.
 inline constexpr int kMostStepsInARequest = 4096;
@@ -21,7 +21,7 @@ class Connection {
   virtual StatusOr<LoadReply> Start(const LoadRequest& request) = 0;
 
   // The next batch, in a buffer from `buffers`, with its timeline on the server's clock.
-  virtual NextBatch Receive(BufferPool& buffers) = 0;
+  virtual pipeline::NextBatch Receive(BufferPool& buffers) = 0;
 
   // Other threads may call these two. The request has steps and credit, and a failure to send it
   // shows in Receive.
@@ -29,4 +29,4 @@ class Connection {
   virtual void Cancel() = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

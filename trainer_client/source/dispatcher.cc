@@ -7,7 +7,7 @@
 #include "pipeline/dataset/block_shuffle.h"
 #include "pipeline/dataset/dataset.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr double kDown = std::numeric_limits<double>::infinity();
@@ -17,7 +17,7 @@ constexpr uint32_t kMemory = 8;
 constexpr uint64_t kForgetAfterBatches = 1000;
 // A server that would hold the others up gets this much less than its share: enough to watch it.
 constexpr double kLaggardPenalty = 8;
-constexpr double kWindowsBetweenMoves = 20;
+constexpr double kShuffleWindowsBetweenMoves = 20;
 // A lane moves if it leaves its new server with under this share of its old one's load.
 constexpr double kWorthMoving = 0.8;
 
@@ -25,17 +25,17 @@ constexpr double kWorthMoving = 0.8;
 
 Dispatcher::Dispatcher(size_t servers, const DatasetSummary& dataset, const Recipe& recipe)
     : servers_(servers),
-      first_choice_(size_t{recipe.rank()} * BlockSettings(recipe).lanes),
-      splitting_(uint64_t{std::max(recipe.ranks(), 1U)} * BlockSettings(recipe).lanes) {
+      first_choice_(size_t{recipe.rank()} * pipeline::BlockSettings(recipe).lanes),
+      splitting_(uint64_t{std::max(recipe.ranks(), 1U)} * pipeline::BlockSettings(recipe).lanes) {
   if (dataset.shards() == 0) return;
-  const BlockSettings settings(recipe);
+  const pipeline::BlockSettings settings(recipe);
   lane_owners_.resize(settings.lanes);
-  steps_per_epoch_ = Schedule(dataset.samples(), recipe).steps_per_epoch();
-  const double shard = MeanCompressedShardBytes(dataset);
+  steps_per_epoch_ = pipeline::Schedule(dataset.samples(), recipe).steps_per_epoch();
+  const double shard = pipeline::MeanCompressedShardBytes(dataset);
   const double window =
       std::max(static_cast<double>(std::max(settings.window_bytes, settings.block_bytes)), shard);
   const double batch = std::max(dataset.bytes() / dataset.samples() * recipe.batch_size(), 1.0);
-  steps_between_moves_ = std::llround(kWindowsBetweenMoves * std::max(window / batch, 1.0));
+  steps_between_moves_ = std::llround(kShuffleWindowsBetweenMoves * std::max(window / batch, 1.0));
 }
 
 void Dispatcher::SetUp(size_t server, bool up) {
@@ -146,4 +146,4 @@ bool Dispatcher::MoveLanes(const std::vector<double>& costs) {
   return moved;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -10,7 +10,7 @@
 #include "protos/host.pb.h"
 #include "trainer_client/source/lane_splitting.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Shares a trainer's steps among its servers, in proportion to their speed. It only decides, and
 // one thread at a time may use it.
@@ -68,4 +68,4 @@ class Dispatcher {
   uint64_t moved_at_ = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

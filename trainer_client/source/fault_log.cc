@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr double kResolutionSeconds = 0.01;
@@ -32,12 +32,12 @@ void FaultLog::Add(Instant began, Instant ended, size_t samples) {
   }
 }
 
-std::optional<Visit::Stage> FaultLog::Struck(Instant began, Instant ended) const {
+std::optional<StageSpan::Stage> FaultLog::Struck(Instant began, Instant ended) const {
   const auto later =
       std::ranges::upper_bound(faults_, ToSeconds(ended - origin_), {}, &Fault::at_seconds);
   if (later == faults_.begin() || EndOf(later[-1]) < ToSeconds(began - origin_))
     return std::nullopt;
-  return later[-1].storage() ? Visit::STORAGE : Visit::NETWORK;
+  return later[-1].storage() ? StageSpan::STORAGE : StageSpan::NETWORK;
 }
 
 std::vector<FaultEffect> FaultLog::Effects() const {
@@ -97,4 +97,4 @@ std::optional<double> FaultLog::Recovery(double from, double until, double usual
   return std::nullopt;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

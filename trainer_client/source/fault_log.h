@@ -8,7 +8,7 @@
 #include "common/clock.h"
 #include "protos/trial.pb.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Notes waits for batches, and finds in them what a trial's faults did. It costs nothing in a trial
 // that has none.
@@ -23,7 +23,7 @@ class FaultLog {
   void Add(Instant began, Instant ended, size_t samples);
 
   // The stage that a fault held up at some time between the two, if any.
-  std::optional<Visit::Stage> Struck(Instant began, Instant ended) const;
+  std::optional<StageSpan::Stage> Struck(Instant began, Instant ended) const;
 
   // Of the faults that began before the last wait ended.
   std::vector<FaultEffect> Effects() const;
@@ -46,4 +46,4 @@ class FaultLog {
   double merging_until_ = 0;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -11,7 +11,7 @@
 #include "common/status.h"
 #include "protos/trial.pb.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // How long a ping may go unanswered. The answer queues behind data, so it is generous unless there
 // is another server to turn to.
@@ -74,4 +74,4 @@ inline Status FromGrpc(const grpc::Status& status) {
   return {broke ? StatusCode::kUnavailable : static_cast<StatusCode>(code), message};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

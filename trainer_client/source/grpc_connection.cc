@@ -13,7 +13,7 @@
 #include "common/streaming_copy.h"
 #include "trainer_client/source/grpc_channel.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 // Builds a batch, or a part of one, from the replies that carry it.
@@ -25,7 +25,9 @@ class Assembly {
   bool begun() const { return begun_; }
   bool whole() const { return begun_ && unfilled_.empty(); }
   // Nothing if it was a part, and others are still to come.
-  std::optional<Batch> Take() { return part_ ? partials_.End(*part_) : std::move(batch_); }
+  std::optional<pipeline::Batch> Take() {
+    return part_ ? partials_.End(*part_) : std::move(batch_);
+  }
 
   // Reads the wire format itself, so that the chunk goes straight into the batch's buffer.
   Status AddUncopied(grpc::ByteBuffer& message) {
@@ -85,7 +87,7 @@ class Assembly {
   // Finds the bytes' place, if that has not been done.
   Status Begin() {
     if (std::exchange(begun_, true)) return {};
-    if (header_) RETURN_IF_ERROR(CheckHeader(*header_));
+    if (header_) RETURN_IF_ERROR(pipeline::CheckHeader(*header_));
     if (part_) {
       ASSIGN_OR_RETURN(unfilled_, partials_.Begin(*part_, std::move(header_)));
       return {};
@@ -102,7 +104,7 @@ class Assembly {
   std::optional<BatchHeader> header_;
   std::optional<Part> part_;
   bool begun_ = false;
-  Batch batch_;
+  pipeline::Batch batch_;
   std::span<uint8_t> unfilled_;
 };
 
@@ -140,18 +142,18 @@ class GrpcConnection final : public Connection {
     return reply;
   }
 
-  NextBatch Receive(BufferPool& buffers) override {
+  pipeline::NextBatch Receive(BufferPool& buffers) override {
     while (true) {
       Assembly assembly(buffers, partials_);
       while (!assembly.whole()) {
         grpc::ByteBuffer message;
         if (!Read(message)) {
           RETURN_IF_ERROR(Finish());
-          return assembly.begun() ? NextBatch(MalformedReply()) : std::nullopt;
+          return assembly.begun() ? pipeline::NextBatch(MalformedReply()) : std::nullopt;
         }
         RETURN_IF_ERROR(plain_ ? assembly.AddPlain(message) : assembly.AddUncopied(message));
       }
-      if (std::optional<Batch> batch = assembly.Take()) return batch;
+      if (std::optional<pipeline::Batch> batch = assembly.Take()) return batch;
     }
   }
 
@@ -228,4 +230,4 @@ std::unique_ptr<Connection> NewGrpcConnection(const Route& route, const Channel&
   return std::make_unique<GrpcConnection>(route, channel, plain, partials);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

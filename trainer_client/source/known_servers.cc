@@ -6,7 +6,7 @@
 #include "common/socket.h"
 #include "trainer_client/source/grpc_channel.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 Channel KnownServers::TakeChannel(const Route& route, const Target& server) {
   {
@@ -66,4 +66,4 @@ Target LookUpAgain(const Route& route, Target server, const std::vector<std::str
   return server;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

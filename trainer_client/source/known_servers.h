@@ -10,7 +10,7 @@
 
 #include "trainer_client/source/server_client.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // What one session leaves for the next: open connections, and each server's clock. At a distance,
 // making those again would take longer than most trials. Any number of threads may share one.
@@ -38,4 +38,4 @@ class KnownServers {
 // addresses that is not `taken`, if there is one that the route's token may go to.
 Target LookUpAgain(const Route& route, Target server, const std::vector<std::string>& taken);
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -5,7 +5,7 @@
 
 #include "common/capacity.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr Duration kShortestRound = std::chrono::milliseconds(150);
@@ -60,4 +60,4 @@ void LaneSplitting::EndRound(const Round& round, double rate) {
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -6,7 +6,7 @@
 
 #include "common/clock.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // Decides whether servers share the lanes of shards that cannot be dealt out evenly among them.
 // Each server that shares a lane reads all of its blocks. So that is tried only while the servers
@@ -58,4 +58,4 @@ class LaneSplitting {
   std::optional<Round> round_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

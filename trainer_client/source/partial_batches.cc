@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 StatusOr<std::span<uint8_t>> PartialBatches::Begin(const Part& part,
                                                    std::optional<BatchHeader> header) {
@@ -14,7 +14,7 @@ StatusOr<std::span<uint8_t>> PartialBatches::Begin(const Part& part,
   }
   const std::scoped_lock lock(mutex_);
   Partial& partial = partials_[part.step()];
-  Batch& batch = partial.batch;
+  pipeline::Batch& batch = partial.batch;
   if (!batch.payload) {
     batch.header.set_payload_bytes(total);
     RETURN_IF_ERROR(batch.Allocate(buffers_));
@@ -26,10 +26,10 @@ StatusOr<std::span<uint8_t>> PartialBatches::Begin(const Part& part,
   return batch.bytes().subspan(part.offset(), std::min(part_bytes_, total - part.offset()));
 }
 
-std::optional<Batch> PartialBatches::End(const Part& part) {
+std::optional<pipeline::Batch> PartialBatches::End(const Part& part) {
   const std::scoped_lock lock(mutex_);
   if (--partials_.at(part.step()).parts_left > 0) return std::nullopt;
   return std::move(partials_.extract(part.step()).mapped().batch);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

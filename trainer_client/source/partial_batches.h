@@ -10,7 +10,7 @@
 #include "pipeline/batch.h"
 #include "protos/loader.pb.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // The batches of a session whose parts are arriving on several connections. Any number of threads
 // may share one.
@@ -24,11 +24,11 @@ class PartialBatches {
   StatusOr<std::span<uint8_t>> Begin(const Part& part, std::optional<BatchHeader> header);
 
   // They are there. Returns the batch if that makes it whole.
-  std::optional<Batch> End(const Part& part);
+  std::optional<pipeline::Batch> End(const Part& part);
 
  private:
   struct Partial {
-    Batch batch;
+    pipeline::Batch batch;
     std::set<uint64_t> begun;
     uint64_t parts_left = 0;
   };
@@ -42,4 +42,4 @@ class PartialBatches {
 
 inline Status MalformedReply() { return absl::DataLossError("it sent a malformed reply"); }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -8,7 +8,7 @@
 #include "trainer_client/source/grpc_connection.h"
 #include "trainer_client/source/tcp_connection.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 RemoteSession::~RemoteSession() {
   const bool sound = sound_;
@@ -99,7 +99,7 @@ Status RemoteSession::Join(Connection& connection) {
 void RemoteSession::ReceiveAll(Connection& connection) {
   pthread_setname_np(pthread_self(), "receive");
   for (int64_t last_arrival_ns = 0;;) {
-    NextBatch next = connection.Receive(buffers_);
+    pipeline::NextBatch next = connection.Receive(buffers_);
     if (!next.ok()) sound_ = false;
     if (!next.ok()) return listener_.on_end(next.status());
     // It has made every step of the order. The last may still be on the other connections.
@@ -118,17 +118,17 @@ void RemoteSession::Localize(BatchHeader& header, int64_t last_arrival_ns,
   const int64_t offset_ns = probe_.clock_offset.count();
   header.set_credited_ns(header.credited_ns() - offset_ns);
   for (int64_t& nanos : *header.mutable_message_ns()) nanos += offset_ns;
-  for (Visit& visit : *header.mutable_visits()) {
-    visit.set_began_ns(visit.began_ns() - offset_ns);
-    visit.set_ended_ns(visit.ended_ns() - offset_ns);
-    if (visit.stage() != Visit::NETWORK) continue;
+  for (StageSpan& span : *header.mutable_stage_spans()) {
+    span.set_began_ns(span.began_ns() - offset_ns);
+    span.set_ended_ns(span.ended_ns() - offset_ns);
+    if (span.stage() != StageSpan::NETWORK) continue;
     if (open_.stamp_messages() && header.message_ns().empty()) {
-      header.add_message_ns(arrival_ns - visit.began_ns());
+      header.add_message_ns(arrival_ns - span.began_ns());
     }
     // Time in socket buffers behind the connection's last batch is waiting, not sending.
-    visit.set_began_ns(std::max(visit.began_ns(), last_arrival_ns - probe_.round_trip.count() / 2));
-    visit.set_ended_ns(arrival_ns);
+    span.set_began_ns(std::max(span.began_ns(), last_arrival_ns - probe_.round_trip.count() / 2));
+    span.set_ended_ns(arrival_ns);
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -13,7 +13,7 @@
 #include "trainer_client/source/known_servers.h"
 #include "trainer_client/source/partial_batches.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // One session on one server, over any number of connections. One thread opens, widens and destroys
 // it. The route, the known servers and the pool must outlive it.
@@ -22,7 +22,7 @@ class RemoteSession {
   // Each connection's thread calls these, until the destructor returns.
   struct Listener {
     // With its timeline on this host's clock.
-    std::function<void(Batch)> on_batch;
+    std::function<void(pipeline::Batch)> on_batch;
     // Never OK.
     std::function<void(const Status&)> on_end;
   };
@@ -82,4 +82,4 @@ class RemoteSession {
   std::list<Outlet> outlets_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

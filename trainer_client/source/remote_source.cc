@@ -9,7 +9,7 @@
 #include "pipeline/pipeline.h"
 #include "pipeline/read_sizes.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 using std::chrono::milliseconds;
@@ -25,17 +25,18 @@ Duration TimeToConnect(const Route& route) {
 }
 
 // Until the server has said.
-uint64_t FirstReach(const Order& order, const DatasetSummary& dataset) {
-  const bool reads = order.scope() == Order::WHOLE || order.scope() == Order::STORAGE_ALONE;
+uint64_t FirstReach(const BatchSpec& spec, const DatasetSummary& dataset) {
+  const bool reads = spec.scope() == BatchSpec::WHOLE || spec.scope() == BatchSpec::STORAGE_ALONE;
   if (!reads || dataset.samples() == 0) return 0;
-  return BatchesAhead(FirstReadAheadBytes(dataset, order),
-                      UsualBufferBytes(dataset, order.recipe()));
+  return pipeline::BatchesAhead(pipeline::FirstReadAheadBytes(dataset, spec),
+                                pipeline::UsualBufferBytes(dataset, spec.recipe()));
 }
 
 // It was read before its credit came, and then waited for a stage for half as long as that took.
 bool QueuedInServer(const BatchHeader& header) {
-  if (header.visits_size() < 2 || header.visits(0).ended_ns() > header.credited_ns()) return false;
-  const Visit& next = header.visits(1);
+  if (header.stage_spans_size() < 2 || header.stage_spans(0).ended_ns() > header.credited_ns())
+    return false;
+  const StageSpan& next = header.stage_spans(1);
   return 2 * (next.began_ns() - header.credited_ns()) > next.ended_ns() - next.began_ns();
 }
 
@@ -46,7 +47,7 @@ Status Blame(const ServerUse& server, const Status& failure) {
 }  // namespace
 
 RemoteSource::RemoteSource(const Route& route, Open open, const DatasetSummary& dataset,
-                           KnownServers& known, Credit& credit, BufferPool& buffers)
+                           KnownServers& known, pipeline::Credit& credit, BufferPool& buffers)
     : route_(route),
       open_(std::move(open)),
       count_(open_.order().steps().count() > 0 ? open_.order().steps().count() : UINT64_MAX),
@@ -63,16 +64,14 @@ RemoteSource::RemoteSource(const Route& route, Open open, const DatasetSummary& 
   }
 }
 
-StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(const Route& route, const Open& open,
-                                                             const DatasetSummary& dataset,
-                                                             KnownServers& known, Credit& credit,
-                                                             BufferPool& buffers,
-                                                             const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOrder(open.order()));
+StatusOr<std::unique_ptr<RemoteSource>> RemoteSource::Create(
+    const Route& route, const Open& open, const DatasetSummary& dataset, KnownServers& known,
+    pipeline::Credit& credit, BufferPool& buffers, const std::stop_token& stop) {
+  RETURN_IF_ERROR(pipeline::CheckBatchSpec(open.order()));
   Open assigned = open;
   assigned.mutable_order()->mutable_steps()->set_assigned(true);
   assigned.set_fingerprint(dataset.fingerprint());
-  assigned.set_pipeline_version(kPipelineVersion);
+  assigned.set_pipeline_version(pipeline::kPipelineVersion);
   std::unique_ptr<RemoteSource> self(
       new RemoteSource(route, std::move(assigned), dataset, known, credit, buffers));
   for (size_t index = 0; index < self->servers_.size(); ++index) {
@@ -103,7 +102,7 @@ Status RemoteSource::AwaitServers() {
                                                                                      : AllLost();
 }
 
-NextBatch RemoteSource::Next() {
+pipeline::NextBatch RemoteSource::Next() {
   std::unique_lock lock(mutex_);
   while (fatal_.ok() && taken_ < count_) {
     if (!awaited_.empty() && awaited_.begin()->second.batch) {
@@ -120,7 +119,7 @@ NextBatch RemoteSource::Next() {
     if (Now() >= deadline) return AllLost();
     next_changed_.wait_until(lock, deadline);
   }
-  return fatal_.ok() ? NextBatch(std::nullopt) : fatal_;
+  return fatal_.ok() ? pipeline::NextBatch(std::nullopt) : fatal_;
 }
 
 void RemoteSource::Cancel() {
@@ -169,9 +168,10 @@ void RemoteSource::Keep(size_t index, const std::stop_token& stop) {
     }
     lock.unlock();
 
-    RemoteSession session(route_, Locate(index), known_, buffers_,
-                          {[this, index](Batch batch) { OnBatch(index, std::move(batch)); },
-                           [this, index](const Status& reason) { OnEnd(index, reason); }});
+    RemoteSession session(
+        route_, Locate(index), known_, buffers_,
+        {[this, index](pipeline::Batch batch) { OnBatch(index, std::move(batch)); },
+         [this, index](const Status& reason) { OnEnd(index, reason); }});
     const Status status = StartingThreads([&] {
       RETURN_IF_ERROR(session.Start(open, connections, stop));
       Attend(index, session, stop);
@@ -220,12 +220,13 @@ void RemoteSource::Attend(size_t index, RemoteSession& session, const std::stop_
   }
 }
 
-void RemoteSource::OnBatch(size_t index, Batch batch) {
+void RemoteSource::OnBatch(size_t index, pipeline::Batch batch) {
   const std::scoped_lock lock(mutex_);
   Server& server = servers_[index];
   if (server.session == nullptr) return;
   BatchHeader& header = batch.header;
-  const uint64_t position = PositionOf(open_.order().steps(), header.step()).value_or(UINT64_MAX);
+  const uint64_t position =
+      pipeline::PositionOf(open_.order().steps(), header.step()).value_or(UINT64_MAX);
   if (position >= asked_ || server.owed.erase(position) == 0) {
     return Fail(Blame(
         server.use,
@@ -258,7 +259,7 @@ void RemoteSource::ObserveArrival(size_t index, BatchHeader& header, Instant ask
     dispatcher_.Observe(index,
                         now - std::min(now, std::max(*last, asked + server.probe->round_trip)));
   }
-  if (!header.has_traffic() || header.visits().empty()) return;
+  if (!header.has_traffic() || header.stage_spans().empty()) return;
   server.reach = header.traffic().batches_ahead();
   LaneSplitting& splitting = dispatcher_.splitting();
   splitting.Observe({header.step(), now, prefetch_, waiting_ && QueuedInServer(header),
@@ -290,7 +291,7 @@ void RemoteSource::Adopt(size_t index, RemoteSession& session) {
 
   LoadRequest request;
   for (const uint64_t position : server.owed) {
-    request.add_steps(*StepAt(open_.order().steps(), position));
+    request.add_steps(*pipeline::StepAt(open_.order().steps(), position));
     if (position >= asked_) continue;
     request.set_credit(request.credit() + 1);
     awaited_[position] = {.asked = Now(), .asked_again = true};
@@ -350,7 +351,7 @@ void RemoteSource::Dispatch() {
   for (const Server& server : servers_) reach += server.up ? server.reach : 0;
   reach = std::min({reach, most, uint64_t{kMostPrefetch / 2}});
   for (; assigned_ < std::min(count_, credited_ + reach); ++assigned_) {
-    const uint64_t step = *StepAt(open_.order().steps(), assigned_);
+    const uint64_t step = *pipeline::StepAt(open_.order().steps(), assigned_);
     const std::optional<size_t> index = dispatcher_.Choose(step, prefetch_);
     if (!index) break;
     servers_[*index].owed.insert(assigned_);
@@ -383,4 +384,4 @@ Status RemoteSource::AllLost() const {
                message, FormatSeconds(route_.timeout_seconds()));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

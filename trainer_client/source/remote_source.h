@@ -14,7 +14,7 @@
 #include "trainer_client/source/dispatcher.h"
 #include "trainer_client/source/remote_session.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // What a trial has learnt of one server.
 struct ServerRecord {
@@ -33,18 +33,16 @@ struct ServerRecord {
 // Each step is assigned to one server, some way ahead of its credit so that the server can read
 // ahead. A server makes its steps in the order assigned, so those of a lost one cannot join the end
 // of a queue: whichever server takes them over opens a new session, and asks for all in order.
-class RemoteSource final : public BatchSource {
+class RemoteSource final : public pipeline::BatchSource {
  public:
   // Fails at once if every server refuses. The last three references must outlive the source.
-  static StatusOr<std::unique_ptr<RemoteSource>> Create(const Route& route, const Open& open,
-                                                        const DatasetSummary& dataset,
-                                                        KnownServers& known, Credit& credit,
-                                                        BufferPool& buffers,
-                                                        const std::stop_token& stop);
+  static StatusOr<std::unique_ptr<RemoteSource>> Create(
+      const Route& route, const Open& open, const DatasetSummary& dataset, KnownServers& known,
+      pipeline::Credit& credit, BufferPool& buffers, const std::stop_token& stop);
   ~RemoteSource() override { Cancel(); }
 
   // Fails once there has been no server for the route's timeout.
-  NextBatch Next() override;
+  pipeline::NextBatch Next() override;
   void Cancel() override;
 
   // Any thread may call these. `connections` is for each server.
@@ -77,11 +75,11 @@ class RemoteSource final : public BatchSource {
   struct Awaited {
     Instant asked;
     bool asked_again = false;
-    std::optional<Batch> batch;
+    std::optional<pipeline::Batch> batch;
   };
 
   RemoteSource(const Route& route, Open open, const DatasetSummary& dataset, KnownServers& known,
-               Credit& credit, BufferPool& buffers);
+               pipeline::Credit& credit, BufferPool& buffers);
 
   Status AwaitServers();
   void ForwardCredit();
@@ -90,7 +88,7 @@ class RemoteSource final : public BatchSource {
   Target Locate(size_t index);
   // Returns when the session has ended, or has to make way for another.
   void Attend(size_t index, RemoteSession& session, const std::stop_token& stop);
-  void OnBatch(size_t index, Batch batch);
+  void OnBatch(size_t index, pipeline::Batch batch);
   void OnEnd(size_t index, const Status& reason);
 
   // These need `mutex_`.
@@ -108,7 +106,7 @@ class RemoteSource final : public BatchSource {
   const Open open_;
   const uint64_t count_;
   KnownServers& known_;
-  Credit& credit_;
+  pipeline::Credit& credit_;
   BufferPool& buffers_;
 
   std::mutex mutex_;
@@ -138,4 +136,4 @@ class RemoteSource final : public BatchSource {
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -3,7 +3,7 @@
 #include "protos/loader.grpc.pb.h"
 #include "trainer_client/source/grpc_channel.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr std::chrono::seconds kProbeTimeout(10);
@@ -74,4 +74,4 @@ StatusOr<DatasetSummary> ServerClient::Select(const SelectRequest& request) cons
   return stub_->Call(&Loader::Stub::Select, request, kSelectTimeout, {});
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -11,7 +11,7 @@ namespace grpc {
 class Channel;
 }
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // A socket to a server.
 using Channel = std::shared_ptr<grpc::Channel>;
@@ -46,4 +46,4 @@ class ServerClient {
   std::unique_ptr<Stub> stub_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

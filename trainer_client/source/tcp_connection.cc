@@ -4,7 +4,7 @@
 
 #include "common/socket.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr std::chrono::seconds kSilenceTimeout(30);
@@ -22,10 +22,10 @@ class TcpConnection final : public Connection {
     return reply;
   }
 
-  NextBatch Receive(BufferPool& buffers) override {
-    Batch batch;
+  pipeline::NextBatch Receive(BufferPool& buffers) override {
+    pipeline::Batch batch;
     RETURN_IF_ERROR(socket_.ReceiveMessage(batch.header));
-    RETURN_IF_ERROR(CheckHeader(batch.header));
+    RETURN_IF_ERROR(pipeline::CheckHeader(batch.header));
     RETURN_IF_ERROR(batch.Allocate(buffers));
     RETURN_IF_ERROR(socket_.Receive(batch.bytes()));
     return batch;
@@ -59,4 +59,4 @@ StatusOr<std::unique_ptr<Connection>> NewTcpConnection(const std::string& addres
   return std::make_unique<TcpConnection>(std::move(socket));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -8,7 +8,7 @@
 #include "common/openssl.h"
 #include "common/socket.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 namespace {
 
 constexpr std::chrono::seconds kTimeout(2);
@@ -101,4 +101,4 @@ Status DiagnoseTls(const Access& access, const Target& server) {
                     : "it does not trust the certificate in --tls-cert");
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -5,32 +5,35 @@
 #include "common/capacity.h"
 #include "pipeline/read_sizes.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
-                                                           const Dataset* dataset,
+                                                           const pipeline::Dataset* dataset,
                                                            BufferPool& buffers,
                                                            const std::stop_token& stop,
                                                            KnownServers* known) {
-  const Order& order = trial.open().order();
-  const bool decoded = (order.scope() == Order::WHOLE || order.scope() == Order::DECODE_ALONE) &&
-                       !trial.dataset().opaque();
+  const BatchSpec& spec = trial.open().order();
+  const bool decoded =
+      (spec.scope() == BatchSpec::WHOLE || spec.scope() == BatchSpec::DECODE_ALONE) &&
+      !trial.dataset().opaque();
   const bool arrives_encoded =
-      decoded && trial.trainer_workers() > 0 && order.recipe().payload() == Recipe::ENCODED;
+      decoded && trial.trainer_workers() > 0 && spec.recipe().payload() == Recipe::ENCODED;
   const bool decodes_here = decoded && (arrives_encoded || !trial.has_route());
   std::unique_ptr<TrialSource> self(new TrialSource(
       trial.memory_bytes() > 0 ? trial.memory_bytes() : DefaultMemoryBudget(HostMemoryBytes())));
   if (decodes_here || !trial.has_route())
     self->threads_.emplace(decodes_here ? trial.trainer_workers() : 0);
-  if (!trial.has_route() && order.scope() != Order::BLANK && CheckOrder(order).ok())
-    self->reading_.GrowTowards(LeastReadingMemory(*dataset, order));
-  const auto resources = [&](Credit& credit, BufferPool& pool) {
-    return Resources{credit, *self->threads_, self->memory_, pool};
+  if (!trial.has_route() && spec.scope() != BatchSpec::BLANK && pipeline::CheckBatchSpec(spec).ok())
+    self->reading_.GrowTowards(pipeline::LeastReadingMemory(*dataset, spec));
+  const auto resources = [&](pipeline::Credit& credit, BufferPool& pool) {
+    return pipeline::Resources{credit, *self->threads_, self->memory_, pool};
   };
   BufferPool& arrivals = arrives_encoded ? self->encoded_buffers_ : buffers;
-  const SourceOpener open_loader = [&](const Order& wanted,
-                                       Credit& credit) -> StatusOr<std::unique_ptr<BatchSource>> {
-    if (!trial.has_route()) return OpenPipeline(dataset, wanted, resources(credit, arrivals));
+  const pipeline::SourceOpener open_loader =
+      [&](const BatchSpec& wanted,
+          pipeline::Credit& credit) -> StatusOr<std::unique_ptr<pipeline::BatchSource>> {
+    if (!trial.has_route())
+      return pipeline::OpenPipeline(dataset, wanted, resources(credit, arrivals));
     Open open = trial.open();
     *open.mutable_order() = wanted;
     ASSIGN_OR_RETURN(
@@ -41,12 +44,12 @@ StatusOr<std::unique_ptr<TrialSource>> TrialSource::Create(const Trial& trial,
     return remote;
   };
   if (arrives_encoded) {
-    Order here = order;
+    BatchSpec here = spec;
     here.set_workers(trial.trainer_workers());
     ASSIGN_OR_RETURN(self->source_,
-                     OpenDecoder(open_loader, here, resources(self->credit_, buffers)));
+                     pipeline::OpenDecoder(open_loader, here, resources(self->credit_, buffers)));
   } else {
-    ASSIGN_OR_RETURN(self->source_, open_loader(order, self->credit_));
+    ASSIGN_OR_RETURN(self->source_, open_loader(spec, self->credit_));
   }
   return self;
 }
@@ -67,4 +70,4 @@ Duration TrialSource::round_trip() const {
   return longest;
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

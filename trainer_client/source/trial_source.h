@@ -8,21 +8,22 @@
 #include "protos/trial.pb.h"
 #include "trainer_client/source/remote_source.h"
 
-namespace feedbench {
+namespace feedbench::trainer_client {
 
 // A trial's batches as the trainer's host gets them: local or remote, and decoded here if the
 // payload is `encoded`. It owns the credit and the decode threads.
-class TrialSource final : public BatchSource {
+class TrialSource final : public pipeline::BatchSource {
  public:
   // `dataset` is for local trials that are not blank. It and the pool must outlive the source.
   // `stop` ends a wait for servers. `known` may be null, and must otherwise outlive it too.
-  static StatusOr<std::unique_ptr<TrialSource>> Create(const Trial& trial, const Dataset* dataset,
+  static StatusOr<std::unique_ptr<TrialSource>> Create(const Trial& trial,
+                                                       const pipeline::Dataset* dataset,
                                                        BufferPool& buffers,
                                                        const std::stop_token& stop = {},
                                                        KnownServers* known = nullptr);
 
   void Grant(uint32_t batches) { credit_.Grant(batches); }
-  NextBatch Next() override { return source_->Next(); }
+  pipeline::NextBatch Next() override { return source_->Next(); }
   void Cancel() override { source_->Cancel(); }
 
   // What is left of it is for the prefetch.
@@ -38,14 +39,14 @@ class TrialSource final : public BatchSource {
   explicit TrialSource(uint64_t memory_bytes) : memory_(memory_bytes) {}
 
   RemoteSource* remote_ = nullptr;
-  Credit credit_;
+  pipeline::Credit credit_;
   BufferPool encoded_buffers_;
   KnownServers own_known_;
   MemoryBudget memory_;
   MemoryBudget::Claim reading_{memory_};
   // Only if something is made here.
-  std::optional<LoaderThreads> threads_;
-  std::unique_ptr<BatchSource> source_;
+  std::optional<pipeline::LoaderThreads> threads_;
+  std::unique_ptr<pipeline::BatchSource> source_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::trainer_client

@@ -12,7 +12,7 @@
 #include "pipeline/storage/s3/credentials.h"
 #include "pipeline/storage/s3/profile.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr std::chrono::seconds kPatience(60);
@@ -145,7 +145,7 @@ std::vector<std::string> S3Client::Authorities() {
   return authorities;
 }
 
-Status S3Client::Refresh(Memo& memo) {
+Status S3Client::Refresh(SigningCache& memo) {
   if (!anonymous_) {
     ASSIGN_OR_RETURN(memo.credentials, CredentialCache::OfProcess().Get());
   }
@@ -159,7 +159,7 @@ Status S3Client::Refresh(Memo& memo) {
   return {};
 }
 
-StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts, Memo& memo) {
+StatusOr<HttpRequest> S3Client::Sign(AwsRequest request, Attempts& attempts, SigningCache& memo) {
   if (attempts.failures > 0 || memo.taken < Now() - kMemoLife) RETURN_IF_ERROR(Refresh(memo));
   attempts.credentials = memo.credentials;
   attempts.region = memo.region;
@@ -247,7 +247,7 @@ Status S3Client::Explain(const HttpReply& reply, const Attempts& attempts) {
 }
 
 StatusOr<std::string> S3Client::Send(const AwsRequest& request, HttpClient& http) {
-  Memo memo;
+  SigningCache memo;
   for (Attempts attempts;;) {
     ASSIGN_OR_RETURN(const HttpRequest prepared, Sign(request, attempts, memo));
     HttpReply reply = http.Send(prepared);
@@ -260,4 +260,4 @@ StatusOr<std::string> S3Client::Send(const AwsRequest& request, HttpClient& http
   }
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

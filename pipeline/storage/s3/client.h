@@ -16,7 +16,7 @@
 #include "pipeline/storage/s3/sigv4.h"
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // One request's tries.
 struct Attempts {
@@ -36,7 +36,7 @@ struct Attempts {
 class S3Client {
  public:
   // One thread's copy of what all share, so that a request takes no lock. Sign keeps it fresh.
-  struct Memo {
+  struct SigningCache {
     Instant taken = Instant::min();
     std::string region;
     std::shared_ptr<const Credentials> credentials;
@@ -54,7 +54,7 @@ class S3Client {
   std::vector<std::string> Authorities();
 
   // The request's key is from the bucket's root, and its endpoint is chosen here.
-  StatusOr<HttpRequest> Sign(AwsRequest request, Attempts& attempts, Memo& memo);
+  StatusOr<HttpRequest> Sign(AwsRequest request, Attempts& attempts, SigningCache& memo);
 
   // How long to wait before another attempt, or nothing if `reply` is final. Learns the bucket's
   // region from it, and renews credentials that it refuses.
@@ -67,7 +67,7 @@ class S3Client {
   StatusOr<std::string> Send(const AwsRequest& request, HttpClient& http);
 
  private:
-  Status Refresh(Memo& memo);
+  Status Refresh(SigningCache& memo);
   // With the bucket in its host or its path.
   Endpoint EndpointFor(size_t turn, const std::string& region) const;
 
@@ -85,4 +85,4 @@ class S3Client {
   std::vector<std::string> alive_;
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

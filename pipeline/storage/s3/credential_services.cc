@@ -16,7 +16,7 @@
 #include "common/text.h"
 #include "pipeline/storage/http.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr std::chrono::seconds kProcessTimeout(45);
@@ -192,4 +192,4 @@ StatusOr<std::optional<Credentials>> CredentialsFromInstance(const Profile& prof
   return FromJson(source, answer);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -10,7 +10,7 @@
 #include "pipeline/storage/s3/profile.h"
 #include "pipeline/storage/s3/sigv4.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // `credential_process`
 StatusOr<Credentials> CredentialsFromProcess(const std::string& command);
@@ -28,4 +28,4 @@ StatusOr<std::optional<Credentials>> CredentialsFromContainer();
 // second, or if the instance has no role.
 StatusOr<std::optional<Credentials>> CredentialsFromInstance(const Profile& profile);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

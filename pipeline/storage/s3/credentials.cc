@@ -6,7 +6,7 @@
 #include "pipeline/storage/s3/credential_services.h"
 #include "pipeline/storage/s3/profile.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using Found = StatusOr<std::optional<Credentials>>;
@@ -137,4 +137,4 @@ void CredentialCache::Renew() {
   renew_at_ = Now() + std::max<Duration>({left - kRenewalMargin, left / 2, kLeastRenewalInterval});
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

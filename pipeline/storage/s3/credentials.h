@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "pipeline/storage/s3/sigv4.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Any number of threads may share one.
 class CredentialCache {
@@ -37,4 +37,4 @@ class CredentialCache {
   Instant replace_at_ = Instant::min();
 };
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

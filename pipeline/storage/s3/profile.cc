@@ -4,7 +4,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 constexpr size_t kMaxFileBytes = 16 << 20;
@@ -118,4 +118,4 @@ std::string AmazonHost(std::string_view service, std::string_view region) {
                      region.starts_with("cn-") ? ".cn" : "");
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

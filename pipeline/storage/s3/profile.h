@@ -10,7 +10,7 @@
 
 #include "common/status.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // Keys are in lower case. One that is indented under `s3 =` is named `s3.KEY`.
 using IniSection = std::map<std::string, std::string>;
@@ -46,4 +46,4 @@ class Profile {
 // Such as "s3.eu-west-1.amazonaws.com".
 std::string AmazonHost(std::string_view service, std::string_view region);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

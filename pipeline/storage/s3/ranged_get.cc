@@ -2,7 +2,7 @@
 
 #include "pipeline/storage/readers.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 std::string ByteRange(const Read& read) {
   return fmt::format("{}-{}", read.offset, read.offset + read.into.size() - 1);
@@ -29,4 +29,4 @@ Status JudgeReply(const Read& read, const Attempts& attempts, const HttpReply& r
   return reply.filled == read.into.size() ? Status() : DatasetChanged();
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 
 #include "pipeline/storage/s3/client.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // FIRST-LAST, as HTTP writes it.
 std::string ByteRange(const Read& read);
@@ -17,4 +17,4 @@ Status CheckRange(const Read& read, const HttpReply& reply);
 // Of the last attempt's reply.
 Status JudgeReply(const Read& read, const Attempts& attempts, const HttpReply& reply);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

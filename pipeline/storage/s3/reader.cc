@@ -14,7 +14,7 @@
 #include "pipeline/storage/readers.h"
 #include "pipeline/storage/s3/ranged_get.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 // About what one thread can decrypt at S3's rate for one request.
@@ -117,7 +117,7 @@ class S3Pool final : public ReaderPool {
     std::vector<Outcome> outcomes;
 
     std::multimap<Instant, Get> retries;
-    S3Client::Memo memo;
+    S3Client::SigningCache memo;
     HttpClient http;
     std::jthread thread;
   };
@@ -197,7 +197,8 @@ class S3Pool final : public ReaderPool {
         Start(driver, std::move(retries.extract(retries.begin()).mapped()));
       }
       ReportProgress(driver);
-      if (driver.called.exchange(false) || !driver.outcomes.empty()) Obey(driver, Settle(driver));
+      if (driver.called.exchange(false) || !driver.outcomes.empty())
+        RunTrainer(driver, Settle(driver));
       if (!driver.outcomes.empty()) continue;
       driver.http.Poll(retries.empty() ? std::chrono::seconds(1) : retries.begin()->first - Now());
     }
@@ -247,7 +248,7 @@ class S3Pool final : public ReaderPool {
     return get;
   }
 
-  void Obey(Driver& driver, Orders orders) {
+  void RunTrainer(Driver& driver, Orders orders) {
     // First, since a new account may have an old one's address.
     for (const Account* account : orders.closed) driver.http.Abandon(account);
     for (auto retry = driver.retries.begin();
@@ -373,4 +374,4 @@ std::shared_ptr<ReaderPool> NewS3ReaderPool(std::shared_ptr<S3Client> client, st
                                   range_bytes, reads_in_flight);
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -6,7 +6,7 @@
 #include "pipeline/storage/reader_pool.h"
 #include "pipeline/storage/s3/client.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 // GETs of up to `range_bytes` of the objects under `prefix`, many to a thread. A body that breaks
 // off is resumed from where it did. `root_url` is for messages.
@@ -14,4 +14,4 @@ std::shared_ptr<ReaderPool> NewS3ReaderPool(std::shared_ptr<S3Client> client, st
                                             std::string root_url, size_t range_bytes,
                                             size_t reads_in_flight);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

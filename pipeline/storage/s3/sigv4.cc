@@ -13,7 +13,7 @@
 #include "common/openssl.h"
 #include "common/text.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 using Digest = std::array<uint8_t, SHA256_DIGEST_LENGTH>;
@@ -61,10 +61,10 @@ class Hmac {
 
 }  // namespace
 
-class Signer::Seal {
+class Signer::Authenticator {
  public:
-  Seal(const Credentials& credentials, std::string_view region, std::string_view service,
-       std::time_t now)
+  Authenticator(const Credentials& credentials, std::string_view region, std::string_view service,
+                std::time_t now)
       : key_id_(credentials.key_id),
         session_token_(credentials.session_token),
         time_(fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(now))),
@@ -144,7 +144,8 @@ StatusOr<Endpoint> Endpoint::Parse(std::string_view url) {
 
 Signer::Signer(const Credentials* credentials, std::string_view region, std::string_view service,
                std::time_t now) {
-  if (credentials != nullptr) seal_ = std::make_unique<Seal>(*credentials, region, service, now);
+  if (credentials != nullptr)
+    seal_ = std::make_unique<Authenticator>(*credentials, region, service, now);
 }
 
 Signer::~Signer() = default;
@@ -163,4 +164,4 @@ HttpRequest Signer::Prepare(AwsRequest request) {
           .body = request.body};
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

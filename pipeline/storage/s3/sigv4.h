@@ -13,7 +13,7 @@
 #include "common/status.h"
 #include "pipeline/storage/http.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct Credentials {
   bool operator==(const Credentials&) const = default;
@@ -60,9 +60,9 @@ class Signer {
   HttpRequest Prepare(AwsRequest request);
 
  private:
-  class Seal;
+  class Authenticator;
 
-  std::unique_ptr<Seal> seal_;
+  std::unique_ptr<Authenticator> seal_;
 };
 
 // Percent-encodes all but the unreserved characters and those in `keep`.
@@ -70,4 +70,4 @@ std::string UriEncode(std::string_view text, std::string_view keep = "");
 
 std::string EncodeQuery(const std::map<std::string, std::string>& query);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

@@ -9,7 +9,7 @@
 #include "pipeline/storage/s3/client.h"
 #include "pipeline/storage/s3/reader.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 namespace {
 
 struct Place {
@@ -152,4 +152,4 @@ StatusOr<std::unique_ptr<Writer>> OpenS3Writer(std::string_view location,
   return std::make_unique<S3Writer>(std::move(place));
 }
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

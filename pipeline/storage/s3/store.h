@@ -7,7 +7,7 @@
 
 #include "pipeline/storage/store.h"
 
-namespace feedbench {
+namespace feedbench::pipeline {
 
 struct ListingPage {
   // With whole keys, and without the markers of folders.
@@ -19,4 +19,4 @@ struct ListingPage {
 // An answer to ListObjectsV2.
 StatusOr<ListingPage> ParseListingPage(std::string_view body);
 
-}  // namespace feedbench
+}  // namespace feedbench::pipeline

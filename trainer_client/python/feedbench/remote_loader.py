@@ -124,7 +124,7 @@ class RemoteLoader:
         summary = self._fleet.select(protos.SelectRequest(dataset=dataset, selection=selection))
         self._opening = protos.Open(
             dataset=dataset,
-            order=protos.Order(recipe=recipe, steps=protos.Steps(assigned=True)),
+            order=protos.BatchSpec(recipe=recipe, steps=protos.Steps(assigned=True)),
             fingerprint=summary.fingerprint,
             pipeline_version=self._fleet.pipeline_version,
             elastic=True,

@@ -1,0 +1,22 @@
+// The commands, in the order of `feedbench --help`. Each line names a folder of bench/commands, whose
+// namespace has a function `Command Definition()`.
+
+FEEDBENCH_COMMAND(run)
+FEEDBENCH_COMMAND(doctor)
+FEEDBENCH_COMMAND(gpu_check)
+FEEDBENCH_COMMAND(serve)
+FEEDBENCH_COMMAND(net)
+FEEDBENCH_COMMAND(stress)
+FEEDBENCH_COMMAND(storage)
+FEEDBENCH_COMMAND(peers)
+FEEDBENCH_COMMAND(plan)
+FEEDBENCH_COMMAND(sweep)
+FEEDBENCH_COMMAND(tune)
+FEEDBENCH_COMMAND(validate)
+FEEDBENCH_COMMAND(compare)
+FEEDBENCH_COMMAND(report)
+FEEDBENCH_COMMAND(inspect)
+FEEDBENCH_COMMAND(dump)
+FEEDBENCH_COMMAND(generate)
+FEEDBENCH_COMMAND(certs)
+FEEDBENCH_COMMAND(schema)

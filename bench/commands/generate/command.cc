@@ -1,0 +1,66 @@
+#include "bench/cli/command.h"
+
+#include <algorithm>
+
+#include "bench/scenario/scenario_file.h"
+#include "common/program.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "pipeline/synthetic/generate.h"
+#include "pipeline/synthetic/layouts.h"
+
+namespace feedbench::bench::generate {
+namespace {
+
+// The defaults, the scenario's `generate` and the options, then scaled.
+StatusOr<GenerateOptions> ResolveGeneration(const Arguments& arguments) {
+  Scenario scenario;
+  if (!arguments.scenario().empty()) {
+    ASSIGN_OR_RETURN(const std::vector<Assignment> file, LoadScenarioFile(arguments.scenario()));
+    RETURN_IF_ERROR(ApplySettings(file, scenario));
+    if (!scenario.synthetic().has_generate())
+      return UsageError("{} has no `generate` key to describe its data", arguments.scenario());
+  }
+  RETURN_IF_ERROR(ApplySettings(arguments.For(scenario), scenario));
+
+  GenerateOptions options = WithPresets(scenario.synthetic().generate());
+  RETURN_IF_ERROR(ApplySettings(arguments.For(options), options));
+  // A count that is given is meant as it is.
+  if (Gives(arguments.For(options), "samples") && !Gives(arguments.For(scenario), "scale"))
+    return options;
+  return scenario.synthetic().has_scale() ? pipeline::Scaled(options, scenario.synthetic().scale())
+                                          : options;
+}
+
+Status Execute(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const GenerateOptions options, ResolveGeneration(arguments));
+  if (options.out().empty()) return UsageError("generate needs --out URL");
+  ASSIGN_OR_RETURN(const uint64_t bytes, pipeline::Generate(options, Progress()));
+  const std::string what =
+      pipeline::MakesRecords(options)
+          ? Counted(options.samples(), "record")
+          : fmt::format("{} in {}", Counted(options.samples(), "image"),
+                        Counted(std::min(options.classes(), options.samples()), "class"));
+  std::string reading = Join(AsOptions(pipeline::ReadingSettings(options)), " ");
+  std::ranges::replace(reading, '=', ' ');
+  return Print(fmt::format("wrote {}, {}, to {}\n{}", what, FormatBytes(static_cast<double>(bytes)),
+                           options.out(),
+                           reading.empty() ? "" : fmt::format("Read them with {}.\n", reading)));
+}
+
+}  // namespace
+
+Command Definition() {
+  return {
+      .syntax =
+          {.command = "generate",
+           .summary =
+               "Writes a synthetic dataset, or a scenario's: images of several kinds, or records.",
+           .example =
+               "feedbench generate --out s3://bucket/synthetic --format webdataset --samples 50000",
+           .options = AllOf<GenerateOptions>() + Only<Scenario>({"scale"}),
+           .takes_scenario = true},
+      .run = Execute};
+}
+
+}  // namespace feedbench::bench::generate

@@ -1,0 +1,148 @@
+#include "bench/cli/command.h"
+
+#include <algorithm>
+
+#include "bench/cli/outputs.h"
+#include "bench/commands/inspect/inspect.h"
+#include "bench/commands/inspect/options.pb.h"
+#include "bench/document/document.h"
+#include "bench/document/table.h"
+#include "bench/presentation/result_document.h"
+#include "bench/result/result_file.h"
+#include "bench/scenario/scenario.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "pipeline/dataset/open.h"
+#include "pipeline/storage/location.h"
+
+namespace feedbench::bench::inspect {
+namespace {
+
+constexpr int kMostClassesNamed = 10;
+
+Row DistributionRow(std::string name, const Distribution& values, std::string (*format)(double)) {
+  return {std::move(name),      format(values.min()), format(values.p10()), format(values.p50()),
+          format(values.p90()), format(values.max()), format(values.mean())};
+}
+
+std::string Classes(const Inspection& inspection) {
+  const auto& counts = inspection.class_counts();
+
+  std::vector<std::string> parts;
+  for (int i = 0; i < std::min(counts.size(), kMostClassesNamed); ++i) {
+    parts.push_back(fmt::format("{} ({})", counts[i].name(), FormatCount(counts[i].samples())));
+  }
+  if (counts.size() > kMostClassesNamed) {
+    const auto [least, most] = std::ranges::minmax(counts, {}, &ClassCount::samples);
+    parts.push_back(fmt::format(
+        "and {} more; each has {}{}", FormatCount(counts.size() - kMostClassesNamed),
+        least.samples() < most.samples() ? fmt::format("from {} to ", FormatCount(least.samples()))
+                                         : "",
+        Counted(most.samples(), "sample")));
+  }
+  return Join(parts, ", ");
+}
+
+std::string ImageFormats(const Inspection& inspection) {
+  std::vector<std::string> parts;
+  for (const auto& [name, count] : inspection.image_formats())
+    parts.push_back(fmt::format("{} ({})", name, FormatCount(count)));
+  std::ranges::sort(parts);
+  return Join(parts, ", ");
+}
+
+std::string Conclusion(const Inspection& inspection) {
+  const bool opaque = inspection.dataset().opaque();
+  if (inspection.checked()) {
+    return fmt::format(
+        "{} {}: {} bad.", opaque ? "Read" : "Read and decoded",
+        Counted(inspection.examined(), "sample"),
+        inspection.bad().empty()
+            ? "none is"
+            : FormatCount(inspection.bad_size()) + (inspection.bad_size() == 1 ? " is" : " are"));
+  }
+  if (opaque) return "No record was read. --check reads them all.";
+  return fmt::format("Shapes and formats are from the headers of {}. --check decodes every one.",
+                     Counted(inspection.examined(), "image"));
+}
+
+Document PresentInspection(std::string_view url, const Inspection& inspection) {
+  Document document{.conditions = {DescribeDataset(url, inspection.dataset())},
+                    .verdict = Conclusion(inspection)};
+  Table table{{{"", "min", "p10", "median", "p90", "max", "mean"},
+               DistributionRow("size", inspection.sample_bytes(), FormatBytes)}};
+  if (inspection.has_width()) {
+    table.rows.push_back(DistributionRow("width", inspection.width(), FormatCount));
+    table.rows.push_back(DistributionRow("height", inspection.height(), FormatCount));
+  }
+  document.Add("Samples", table);
+  if (!inspection.class_counts().empty()) {
+    document.Add({"classes", Classes(inspection)});
+    if (inspection.unlabelled() > 0)
+      document.Add({"unlabelled", Counted(inspection.unlabelled(), "sample")});
+  }
+  if (!inspection.image_formats().empty())
+    document.Add({"image formats", ImageFormats(inspection)});
+  if (const uint32_t count = inspection.dataset().ignored_files(); count > 0) {
+    document.Add({fmt::format("ignored ({})", FormatCount(count)),
+                  Join(inspection.ignored(), ", ") +
+                      (std::cmp_greater(count, inspection.ignored_size()) ? ", …" : "")});
+  }
+  document.Add({"fingerprint", inspection.dataset().fingerprint()});
+  for (const std::string& cause : inspection.bad()) document.notes.push_back({"bad", cause});
+  return document;
+}
+
+// It replaces an earlier index, and nothing else.
+Status WriteIndexTo(const std::string& url, const pipeline::Dataset& dataset,
+                    const DataSettings& settings) {
+  const pipeline::StoreOptions options = pipeline::StoreOptionsOf(settings);
+  const auto [folder, name] = pipeline::SplitLastPart(url);
+  if (name.empty()) return UsageError("--write-index needs the name of a file");
+  ASSIGN_OR_RETURN(const std::unique_ptr<pipeline::Writer> writer,
+                   pipeline::OpenWriter(folder, options));
+  if (const Status earlier = pipeline::IndexFile::Open(url, options).status();
+      !earlier.ok() && !absl::IsNotFound(earlier)) {
+    return Error(StatusCode::kAlreadyExists, "not replacing {}: {}\nName a new file.",
+                 Printable(url), FirstLine(Message(earlier)));
+  }
+  std::string contents;
+  RETURN_IF_ERROR(pipeline::ExportIndex(dataset, pipeline::AppendTo(contents)));
+  return writer->Write(name, AsBytes(contents));
+}
+
+Status Execute(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Scenario scenario, GatherScenario(arguments));
+  ASSIGN_OR_RETURN(const Outputs outputs, Outputs::Parse(arguments));
+  ASSIGN_OR_RETURN(const InspectOptions options, arguments.Get<InspectOptions>());
+  if (scenario.input().data().empty()) return UsageError("inspect needs --data URL");
+  RETURN_IF_ERROR(outputs.CheckWritable());
+  ASSIGN_OR_RETURN(const pipeline::Dataset dataset,
+                   pipeline::OpenDataset(scenario.input(), Progress()));
+  if (!options.write_index().empty())
+    RETURN_IF_ERROR(WriteIndexTo(options.write_index(), dataset, scenario.input()));
+  ASSIGN_OR_RETURN(const Inspection inspection, Inspect(dataset, options.check(), Progress()));
+  std::string text = RenderText(PresentInspection(scenario.input().data(), inspection));
+  if (!options.write_index().empty())
+    text += fmt::format("Wrote the index, of {}, to {}.\n",
+                        Counted(static_cast<double>(dataset.index->samples.size()), "sample"),
+                        options.write_index());
+  RETURN_IF_ERROR(
+      Outputs::Publish({{outputs.options().json(), [&] { return RenderJson(inspection); }}}, text));
+  if (!options.check() || inspection.bad().empty()) return {};
+  return Error(StatusCode::kDataLoss, "the check found {}, such as {}",
+               Counted(inspection.bad_size(), "bad sample"), inspection.bad(0));
+}
+
+}  // namespace
+
+Command Definition() {
+  Syntax syntax{"inspect", "Describes a dataset, checks its samples, or writes its index.",
+                "feedbench inspect --data '/data/train-{000..127}.tar' --check"};
+  syntax.options = AllOf<InspectOptions>() +
+                   AllBut<DataSettings>({"cache", "direct_io", "connect_to", "storage_link"}) +
+                   Only<OutputOptions>({"json"});
+  return {syntax, Execute};
+}
+
+}  // namespace feedbench::bench::inspect

@@ -1,0 +1,103 @@
+#include "bench/cli/command.h"
+
+#include "bench/cli/outputs.h"
+#include "bench/commands/peers/peer.h"
+#include "bench/commands/peers/peers.h"
+#include "bench/commands/peers/preparation.h"
+#include "bench/commands/run/run.h"
+#include "bench/harness/comparison.h"
+#include "bench/harness/harness.h"
+#include "bench/harness/repeats.h"
+#include "bench/harness/testbed.h"
+#include "bench/result/verdict.h"
+#include "bench/scenario/scenario.h"
+#include "bench/scenario/sweep.h"
+#include "common/text.h"
+
+namespace feedbench::bench::peers {
+namespace {
+
+Status Measure(Scenario scenario, Harness& harness, Result& result) {
+  std::vector<Peer> peers;
+  const auto add_peers = [&](const Scenario& opened, Testbed& testbed,
+                             Comparison& comparison) -> Status {
+    ASSIGN_OR_RETURN(peers, PreparePeers(opened, testbed, harness.job(), Progress()));
+    for (Peer& peer : peers) {
+      comparison.Add({.trial = peer.trial(),
+                      .observed = {.name = peer.name(), .among_peers = true},
+                      .loader = &peer,
+                      .complete = std::bind_front(&Peer::Complete, &peer, opened)});
+    }
+    return {};
+  };
+  return run::CompareLoaders(std::move(scenario), harness, add_peers, result);
+}
+
+// The first point's result stands for all, but for its runs and its warnings.
+void AddPoint(const SweepPoint& point, Result measured, Result& all) {
+  for (Run& run : *measured.mutable_runs()) {
+    if (point.settings.empty()) break;
+    run.set_name(run.name() + " " + Join(point.settings, " "));
+    run.mutable_settings()->Add(point.settings.begin(), point.settings.end());
+  }
+  if (all.runs().empty()) {
+    all = std::move(measured);
+    return;
+  }
+  all.mutable_runs()->MergeFrom(measured.runs());
+  MergeWarnings(measured, all);
+}
+
+// One comparison for each point of the scenario's sweep, in one result.
+Status MeasurePoints(const Arguments& arguments, Result& result) {
+  ASSIGN_OR_RETURN(const Scenario scenario, GatherScenario(arguments));
+
+  ASSIGN_OR_RETURN(std::vector<SweepPoint> points,
+                   SweepPoints(scenario, arguments.syntax().options));
+  Repeats repeats(1, Repeats::Display::kLogLines);
+  for (SweepPoint& point : points) {
+    RETURN_IF_ERROR(CompleteScenario(point.scenario));
+    RETURN_IF_ERROR(ResolvePeers(point.scenario));
+    repeats.Add(Join(point.settings, " "), [&]() -> Status {
+      if (points.size() > 1) repeats.Show();
+      ASSIGN_OR_RETURN(Harness harness, Harness::Start({"peers", Measure, Judge}, point.scenario));
+      Result measured;
+      Status status = harness.Measure(measured);
+      AddPoint(point, std::move(measured), result);
+      return status;
+    });
+  }
+  Status status = repeats.Run(result);
+  SetVerdict(PeerSentences, result);
+  return status;
+}
+
+Status Execute(const Arguments& arguments) {
+  return PublishStudy(arguments, std::bind_front(MeasurePoints, std::cref(arguments)));
+}
+
+}  // namespace
+
+Command Definition() {
+  Syntax syntax{
+      "peers", "Runs other loaders beside ours, on the same data, links and step.",
+      "feedbench peers --data /data/train --loaders pytorch,webdataset,dali --html peers.html"};
+  // Other loaders could not be held to the settings that are left out.
+  syntax.options =
+      AllOf<PeerSettings>() +
+      AllBut(run::ScenarioOptions(),
+             {"record_bytes", "cache", "direct_io", "apply_orientation", "cut_bytes",
+              "on_bad_sample", "copy_rate", "min_utilization", "until_accuracy", "held_out",
+              "held_out_data", "held_out_transform", "evaluate_every", "feed", "reserve_cores",
+              "rendezvous", "throttle", "isolate", "alone_duration"}) +
+      Only<Scenario>({"sweep"}) + ResultOptions();
+  syntax.common = {"loaders", "peer_workers", "data",   "batch_size", "transform", "workers",
+                   "step",    "device",       "epochs", "json",       "html"};
+  // The second epoch shows what a loader's own cache is worth.
+  syntax.presets = {{"epochs", "2"}, {"duration", ""}};
+  syntax.lists = Listable(syntax.options);
+  // The Python package writes results of `measure`.
+  return {.syntax = syntax, .run = Execute, .present = Present, .also_presents = "measure"};
+}
+
+}  // namespace feedbench::bench::peers

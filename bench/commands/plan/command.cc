@@ -1,0 +1,125 @@
+#include "bench/cli/command.h"
+
+#include "bench/cli/outputs.h"
+#include "bench/commands/plan/options.pb.h"
+#include "bench/commands/plan/plan.h"
+#include "bench/commands/run/run.h"
+#include "bench/harness/study.h"
+#include "bench/model/calibration.h"
+#include "bench/model/prediction.h"
+#include "bench/model/thresholds.h"
+#include "bench/result/input_warnings.h"
+#include "bench/result/result_file.h"
+#include "bench/result/run.h"
+#include "bench/scenario/scenario.h"
+#include "common/text.h"
+
+namespace feedbench::bench::plan {
+namespace {
+
+StatusOr<Calibration> Calibrate(const std::string& path, const Result& measured,
+                                const PlanOptions& options) {
+  if (measured.predicted() || measured.command() != "run") {
+    return UsageError(
+        "{}: a plan starts from what `feedbench run` measured, and this is {}\nResults of net, "
+        "storage "
+        "and sweep go after --limits, and another loader's after --baseline.",
+        Printable(path),
+        measured.predicted() ? "a prediction" : "a result of " + Printable(measured.command()));
+  }
+  StatusOr<Calibration> calibration = Calibration::Of(measured);
+  RETURN_IF_ERROR(Annotate(calibration.status(), Printable(path)));
+  for (const std::string& limits : options.limits()) {
+    ASSIGN_OR_RETURN(const Result result, LoadResult(limits));
+    RETURN_IF_ERROR(Annotate(AddLimits(result, *calibration), "--limits " + limits));
+  }
+  if (options.baseline().empty()) return calibration;
+  ASSIGN_OR_RETURN(const Result result, LoadResult(options.baseline()));
+  RETURN_IF_ERROR(Annotate(AddBaseline(result, *calibration), "--baseline " + options.baseline()));
+  return calibration;
+}
+
+Status CheckPlanOptions(const PlanOptions& options, const Scenario& scenario,
+                        const Calibration& calibration, bool links_given) {
+  if (!options.has_gpus() && (options.has_gpu_node() || options.has_loader_node() ||
+                              options.has_request_price() || options.has_transfer_price())) {
+    return UsageError("nodes and prices need --gpus");
+  }
+  if (options.has_gpus() &&
+      (scenario.emulation().link().has_rate_bytes_per_second() ||
+       scenario.input().storage_link().has_rate_bytes_per_second()) &&
+      links_given) {
+    return UsageError(
+        "with --gpus, links belong to the nodes\nPass link=RATE in --gpu-node and --loader-node, "
+        "and only rtt in --link.");
+  }
+  if (!options.verify()) return {};
+  if (scenario.input().data().empty() &&
+      (HasMode(scenario, "local") || scenario.remote().server().empty())) {
+    return UsageError(
+        "--verify can only use the result's own server, since this host did not have the data");
+  }
+  if (options.has_gpus() || !options.baseline().empty() ||
+      (calibration.server && scenario.remote().server().empty() && HasMode(scenario, "remote"))) {
+    return UsageError(
+        "--verify runs on the hosts that there are, so it takes no --gpus, no --baseline and no "
+        "more servers than --server names");
+  }
+  return {};
+}
+
+Status Verify(const Calibration& calibration, Result& plan) {
+  Scenario scenario = plan.scenario();
+  scenario.mutable_runs()->set_isolate(false);
+  ASSIGN_OR_RETURN(const Result measured, Study(run::kMethod).Measure(scenario));
+  if (measured.dataset().fingerprint() != plan.dataset().fingerprint()) {
+    return Error(StatusCode::kFailedPrecondition,
+                 "the data is not what the result was measured on");
+  }
+  for (Run& run : *plan.mutable_runs()) Score(*FindRun(measured, run.name()), 1, run);
+  for (const Warning& warning : InputWarnings(measured, "the run that verified it"))
+    *plan.add_warnings() = warning;
+  plan.set_verdict(PlanVerdict(plan, calibration));
+  return {};
+}
+
+Status Execute(const Arguments& arguments) {
+  if (arguments.files().size() != 1)
+    return UsageError("plan takes one result of `feedbench run --json`");
+  ASSIGN_OR_RETURN(const PlanOptions options, arguments.Get<PlanOptions>());
+  ASSIGN_OR_RETURN(const Outputs outputs, Outputs::Parse(arguments));
+  std::vector<std::string> inputs = {arguments.files().front(), options.baseline()};
+  inputs.insert(inputs.end(), options.limits().begin(), options.limits().end());
+  RETURN_IF_ERROR(outputs.CheckWritable(inputs));
+  ASSIGN_OR_RETURN(const Result measured, LoadResult(inputs.front()));
+  ASSIGN_OR_RETURN(const Calibration calibration, Calibrate(inputs.front(), measured, options));
+  const std::vector<Assignment> changes = arguments.For(Scenario());
+  ASSIGN_OR_RETURN(const Scenario scenario, Amend(calibration, changes));
+  RETURN_IF_ERROR(CheckPlanOptions(options, scenario, calibration,
+                                   Gives(changes, "link") || Gives(changes, "storage_link")));
+  ASSIGN_OR_RETURN(Result plan, Plan(measured, calibration, scenario, options));
+  Status status = options.verify() ? Annotate(Verify(calibration, plan), "verifying") : Status();
+  status.Update(outputs.Publish(plan));
+  if (Gives(changes, "min_utilization")) status.Update(CheckThresholds(plan));
+  return status;
+}
+
+}  // namespace
+
+Command Definition() {
+  return {
+      .syntax =
+          {.command = "plan",
+           .summary = "Predicts a result under other settings, or sizes the loading for many GPUs.",
+           .example = "feedbench plan result.json --gpus 64 --step 200ms --gpu-node "
+                      "vcpus=96,gpus=8,link=100Gbit",
+           .options = AllOf<PlanOptions>() + run::ScenarioOptions() + ResultOptions(),
+           .common = {"gpus", "gpu_node", "loader_node", "limits", "baseline", "verify", "step",
+                      "batch_size", "payload", "workers", "link", "json", "html"},
+           .files =
+               "What `feedbench run --json` wrote; the options of `run` say what is to change"},
+      .run = Execute,
+      .present = Present};
+}
+
+}  // namespace feedbench::bench::plan

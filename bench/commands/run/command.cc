@@ -1,0 +1,32 @@
+#include "bench/cli/command.h"
+
+#include "bench/cli/outputs.h"
+#include "bench/commands/run/run.h"
+#include "bench/scenario/scenario.h"
+
+namespace feedbench::bench::run {
+namespace {
+
+Status Execute(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(arguments));
+  return MeasureAndPublish(kMethod, scenario, arguments);
+}
+
+}  // namespace
+
+Fields ScenarioOptions() {
+  return AllBut<DataSettings>({"connect_to"}) + AllOf<SyntheticSettings>() +
+         AllOf<PipelineSettings>() + AllOf<RemoteSettings>() + AllOf<EmulationSettings>() +
+         AllOf<TrainerSettings>() + AllOf<JobSettings>() + AllBut<RunSettings>({"soak", "sweep"});
+}
+
+Command Definition() {
+  Syntax syntax{"run", "Compares local with remote loading, and names the stage that limits each.",
+                "feedbench run --data /data/imagenet/train --step 50ms --json result.json"};
+  syntax.options = ScenarioOptions() + AllBut<OutputOptions>({"out"});
+  syntax.common = {"data",  "batch_size", "transform", "workers",  "server", "link", "step",
+                   "model", "ranks",      "mode",      "duration", "json",   "html"};
+  return {syntax, Execute, Present};
+}
+
+}  // namespace feedbench::bench::run

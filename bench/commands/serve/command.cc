@@ -1,0 +1,11 @@
+#include "bench/cli/command.h"
+
+#include "bench/harness/child.h"
+
+namespace feedbench::bench::serve {
+
+Command Definition() {
+  return {.syntax = {"serve", "Runs a loader server."}, .program = kServerProgram};
+}
+
+}  // namespace feedbench::bench::serve

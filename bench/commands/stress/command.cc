@@ -1,0 +1,62 @@
+#include "bench/cli/command.h"
+
+#include <array>
+
+#include "bench/cli/outputs.h"
+#include "bench/commands/stress/stress.h"
+#include "bench/scenario/scenario.h"
+
+namespace feedbench::bench::stress {
+namespace {
+
+constexpr std::array<uint32_t, 5> kUsualClients = {1, 2, 4, 8, 16};
+// Its clients are many, so each asks for little, and none sizes itself.
+Status ResolveStress(Scenario& scenario) {
+  auto& clients = *scenario.mutable_stress()->mutable_clients();
+  if (scenario.runs().has_soak_seconds() &&
+      (clients.size() != 1 || scenario.runs().repeats() != 1)) {
+    return UsageError(
+        "--soak takes one number of clients and one repeat\nGive one, such as --clients 16.");
+  }
+  if (clients.empty()) clients.Add(kUsualClients.begin(), kUsualClients.end());
+  SortUnique(clients);
+  if (!scenario.pipeline().has_prefetch())
+    scenario.mutable_pipeline()->set_prefetch(scenario.stress().has_arrival_rate() ? 4 : 2);
+  if (!scenario.remote().has_connections()) scenario.mutable_remote()->set_connections(1);
+  scenario.mutable_runs()->add_mode("remote");
+  scenario.mutable_trainer()->set_device("none");
+  scenario.mutable_runs()->set_isolate(false);
+  return {};
+}
+
+Status Execute(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(Scenario scenario, GatherScenario(arguments));
+  RETURN_IF_ERROR(ResolveStress(scenario));
+  RETURN_IF_ERROR(CompleteScenario(scenario));
+  // It has clients of its own.
+  return MeasureAndPublish({"stress", Measure, Judge}, scenario, arguments,
+                           /*heeds_launcher=*/false);
+}
+
+}  // namespace
+
+Command Definition() {
+  return {
+      .syntax =
+          {.command = "stress",
+           .summary = "Steps up the clients of a server, and finds where it stops keeping up.",
+           .example =
+               "feedbench stress --server loader:50051 --clients 1,8,64 --link rtt=17ms,reset=1s",
+           .options = AllOf<StressSettings>() + AllBut<DataSettings>({"connect_to"}) +
+                      AllOf<SyntheticSettings>() + AllOf<PipelineSettings>() +
+                      AllOf<RemoteSettings>() + AllOf<EmulationSettings>() +
+                      Only<Scenario>({"epochs", "duration", "soak", "repeats"}) + ResultOptions(),
+           .common = {"clients", "arrival_rate", "data", "batch_size", "server", "link", "duration",
+                      "soak", "json", "html"},
+           .presets = {{"repeats", "1"}},
+           .takes_scenario = true},
+      .run = Execute,
+      .present = Present};
+}
+
+}  // namespace feedbench::bench::stress

@@ -1,0 +1,68 @@
+// The runs of a result, and the figures that follow from one.
+
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "protos/result.pb.h"
+
+namespace feedbench::bench {
+
+struct NamedResult {
+  // Its file's, or empty.
+  std::string name;
+  Result result;
+};
+
+// As JSON and the tables have it, such as "read_ahead".
+inline std::string NameOf(Stage::Kind kind) { return Stage::Kind_Name(kind); }
+
+// For a sentence, such as "the read-ahead setting".
+std::string Phrase(Stage::Kind kind);
+
+// Such as "the remote run", or "the run of 4 clients".
+std::string Phrase(const Run& run);
+
+// Null if there is none of that name.
+const Run* FindRun(const Result& result, std::string_view name);
+const Stage* FindStage(const Run& run, Stage::Kind name);
+
+// Whether the run has that stage, and it is emulated.
+bool IsEmulated(const Run& run, Stage::Kind name);
+
+inline double SampleRate(const Run& run) { return run.samples_per_second().median(); }
+
+inline double ByteRate(const Run& run) { return run.bytes_per_second().median(); }
+
+// Of trainer and servers together, for a sample.
+inline double CpuSeconds(const Run& run) {
+  return run.trainer().cpu_seconds_per_sample().median() +
+         run.server().cpu_seconds_per_sample().median();
+}
+
+// Of trainer and servers together.
+inline double PeakBytes(const Run& run) {
+  return run.trainer().peak_resident_bytes() + run.server().peak_resident_bytes();
+}
+
+// The cores that `side`, the run's trainer or its servers, kept busy.
+inline double BusyCores(const Run& run, const Process& side) {
+  return side.cpu_seconds_per_sample().median() * SampleRate(run);
+}
+
+// Of whichever side decodes.
+inline uint32_t DecodeThreads(const Run& run) {
+  return std::max(run.trainer().workers(), run.server().workers());
+}
+
+// The share of the time that went to keeping ranks in step.
+inline double LostToRanks(const Run& run) {
+  return run.job().lost_to_slowest().median() + run.job().lost_to_communication().median();
+}
+
+// Of a run of `storage`, in bytes.
+inline double MeanRead(const Run& run) { return ByteRate(run) / SampleRate(run); }
+
+}  // namespace feedbench::bench

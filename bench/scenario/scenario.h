@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/command_line.h"
+#include "common/status.h"
+#include "protos/scenario.pb.h"
+
+namespace feedbench::bench {
+
+// The defaults, with those that the command has of its own.
+Scenario DefaultScenario(const Syntax& syntax);
+
+// Those, then the scenario file, then the options. Settings that the command does not take keep
+// their defaults.
+StatusOr<Scenario> GatherScenario(const Arguments& arguments);
+
+// Checks the settings against one another, and fills in what they imply. Without a `mode`, that is
+// each that the data allows. Doing so again changes nothing.
+Status CompleteScenario(Scenario& scenario);
+
+// Both.
+StatusOr<Scenario> ResolveScenario(const Arguments& arguments);
+
+// `base` with each KEY=VALUE and without its sweep, completed.
+StatusOr<Scenario> WithSettings(Scenario base, const std::vector<std::string>& settings);
+
+// The keys that have other values in the two, in the order of their fields.
+std::vector<std::string> DifferingKeys(const Scenario& a, const Scenario& b);
+
+// Those for --server.
+void ClearCredentials(Scenario& scenario);
+
+// For a setting whose values are stepped through from the least.
+void SortUnique(google::protobuf::RepeatedField<uint32_t>& values);
+
+bool HasMode(const Scenario& scenario, std::string_view mode);
+
+}  // namespace feedbench::bench

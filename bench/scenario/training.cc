@@ -1,0 +1,120 @@
+#include "bench/scenario/training.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/settings.h"
+#include "common/text.h"
+#include "pipeline/transform/transform.h"
+
+namespace feedbench::bench {
+namespace {
+
+constexpr int kMostGpus = 128;
+constexpr double kUsualLearningRate = 0.02;
+constexpr double kUsualHeldOut = 0.1;
+constexpr uint32_t kUsualEpochs = 20;
+
+Status ResolveStep(TrainerSettings& trainer) {
+  if (trainer.step_seconds() == 0) trainer.clear_step_seconds();
+  if (trainer.step_deviation_seconds() == 0) trainer.clear_step_deviation_seconds();
+  if (trainer.min_utilization() == 0) trainer.clear_min_utilization();
+  RETURN_IF_ERROR(CheckNeeds(trainer));
+  if (trainer.has_step_deviation_seconds() && !trainer.has_step_distribution())
+    trainer.set_step_distribution("normal");
+  // Cutting off what is negative would raise the mean.
+  if (trainer.step_distribution() != "lognormal" &&
+      2 * trainer.step_deviation_seconds() > trainer.step_seconds()) {
+    return UsageError(
+        "--step-deviation may be at most half of --step\nFor a wider spread, pass "
+        "--step-distribution lognormal.");
+  }
+  return {};
+}
+
+Status CheckOneSize(const std::string& text, std::string_view option) {
+  const StatusOr<pipeline::Transform> transform = pipeline::Transform::Parse(text);
+  RETURN_IF_ERROR(Annotate(transform.status(), option));
+  if (transform->fixed_size) return {};
+  return UsageError(
+      "a model needs images of one size, and {} leaves them their own\nEnd it with a crop.",
+      option);
+}
+
+std::vector<std::string> BuiltInNetworks() {
+  return {
+#define FEEDBENCH_NETWORK(name, function) name,
+#include "trainer_client/learning/networks.inc"
+#undef FEEDBENCH_NETWORK
+  };
+}
+
+Status ResolveModel(const std::string& transform, TrainerSettings& trainer) {
+  if (!trainer.has_model()) return {};
+  const std::vector<std::string> ours = BuiltInNetworks();
+  std::string name = NormalKey(trainer.model());
+  std::erase(name, '_');
+  if (std::error_code error; std::ranges::count(ours, name) > 0) {
+    trainer.set_model(name);
+  } else if (!std::filesystem::is_regular_file(trainer.model(), error)) {
+    return UsageError("--model: '{}' is no TorchScript file, and not {}", trainer.model(),
+                      JoinWords(ours, "or"));
+  }
+  if (!trainer.forward_only() && !trainer.has_learning_rate())
+    trainer.set_learning_rate(kUsualLearningRate);
+  return CheckOneSize(transform, "--transform");
+}
+
+Status ResolveAccuracy(const std::string& transform, TrainerSettings& trainer) {
+  if (!trainer.has_until_accuracy()) return {};
+  if (trainer.forward_only())
+    return UsageError("--until-accuracy conflicts with --forward-only, which learns nothing");
+  if (!trainer.has_held_out() && !trainer.has_held_out_data()) trainer.set_held_out(kUsualHeldOut);
+  if (!trainer.has_held_out_transform()) {
+    trainer.set_held_out_transform(transform == "train" ? "eval" : transform);
+  }
+  return CheckOneSize(trainer.held_out_transform(), "--held-out-transform");
+}
+
+bool IsDevice(std::string_view name) {
+  for (int index = 0; index < kMostGpus; ++index) {
+    if (name == fmt::format("cuda:{}", index)) return true;
+  }
+  return name.empty() || name == "cuda" || name == "cpu" || name == "none";
+}
+
+Status ResolveDevice(const Throttle& throttle, TrainerSettings& trainer) {
+  trainer.set_device(Lowercase(trainer.device()));
+  if (!IsDevice(trainer.device())) {
+    return UsageError("--device: unknown value '{}'; expected cuda, cuda:N, cpu or none",
+                      trainer.device());
+  }
+  const bool emulated = trainer.has_copy_rate_bytes_per_second();
+  if (emulated && trainer.device().empty())
+    trainer.set_device(trainer.has_model() ? "cpu" : "none");
+  if (emulated && trainer.device().starts_with("cuda"))
+    return UsageError("--copy-rate emulates a device, so it conflicts with --device cuda");
+  if (trainer.device() != "none") return {};
+  if (trainer.has_model()) return UsageError("with --device none there is nowhere to run --model");
+  if (emulated || (!throttle.has_feed() && !trainer.has_feed())) return {};
+  return UsageError("with --device none there is no feed to {}",
+                    trainer.has_feed() ? "vary" : "throttle");
+}
+
+}  // namespace
+
+Status ResolveTraining(Scenario& scenario) {
+  TrainerSettings& trainer = *scenario.mutable_trainer();
+  RETURN_IF_ERROR(ResolveStep(trainer));
+  RETURN_IF_ERROR(ResolveModel(scenario.pipeline().transform(), trainer));
+  RETURN_IF_ERROR(ResolveAccuracy(scenario.pipeline().transform(), trainer));
+  if (trainer.has_until_accuracy() && !scenario.runs().has_epochs())
+    scenario.mutable_runs()->set_epochs(kUsualEpochs);
+  if (scenario.job().reserve_cores() > 0 && scenario.job().bind() == "off")
+    return UsageError("--reserve-cores conflicts with --bind off");
+  return ResolveDevice(scenario.emulation().throttle(), trainer);
+}
+
+}  // namespace feedbench::bench

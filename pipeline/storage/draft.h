@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "pipeline/storage/store.h"
+
+namespace feedbench::pipeline {
+
+// A dataset that is being written. Part of one would pass for a smaller one, so it is either
+// committed or discarded. Any number of threads may write, and must be done before either.
+class Draft : public Writer {
+ public:
+  // Refuses a place that holds anything.
+  static StatusOr<std::unique_ptr<Draft>> Open(std::string_view url);
+
+  virtual Status Commit() = 0;
+  // Deletes what it wrote, and nothing else.
+  virtual Status Discard() = 0;
+};
+
+}  // namespace feedbench::pipeline

@@ -1,0 +1,112 @@
+#include "pipeline/synthetic/sample_maker.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "common/bytes.h"
+#include "common/text.h"
+#include "pipeline/dataset/index.h"
+#include "pipeline/image/jpeg_encoder.h"
+#include "pipeline/random.h"
+#include "pipeline/synthetic/generate.h"
+#include "pipeline/synthetic/layouts.h"
+#include "pipeline/synthetic/learnable_image.h"
+#include "pipeline/synthetic/synthetic_photo.h"
+
+namespace feedbench::pipeline {
+namespace {
+
+constexpr int kLongestSide = 8192;
+constexpr Size kNoiseSize = {256, 256};
+// Pillow's defaults, with which noise sets are usually written.
+constexpr JpegStyle kNoiseStyle = {.quality = 75, .chroma_block = {2, 2}};
+constexpr uint32_t kRecordBytes = 1 << 20;
+constexpr uint64_t kUsualPixels = 200'000;
+
+std::string RandomBytes(size_t count, Random& random) {
+  std::string bytes(count, '\0');
+  for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
+    const uint64_t word = random.Next();
+    std::memcpy(&bytes[at], &word, std::min(sizeof word, count - at));
+  }
+  return bytes;
+}
+
+// What chance decides about one sample.
+struct Draw {
+  Draw(const GenerateOptions& options, uint64_t sample)
+      : seed(DeriveSeed({options.seed(), sample})),
+        random(DeriveSeed({seed})),
+        factor(1 + options.spread() * random.Normal()) {}
+
+  int64_t Scaled(double mean, double most) const {
+    return std::lround(std::clamp(mean * factor, 1.0, most));
+  }
+
+  uint64_t seed;
+  Random random;
+  double factor;
+};
+
+StatusOr<Size> ParseSize(const std::string& text) {
+  const std::string lower = Lowercase(text);
+  const std::vector<std::string_view> sides = Split(lower, 'x');
+  const Size size{ParseInteger<int>(Trim(sides.front())).value_or(0),
+                  ParseInteger<int>(Trim(sides.back())).value_or(0)};
+  if (sides.size() <= 2 && std::min(size.width, size.height) >= 1 &&
+      std::max(size.width, size.height) <= kLongestSide)
+    return size;
+  return UsageError("--size: '{}' is not a size such as 640x480, with sides from 1 to {}", text,
+                    kLongestSide);
+}
+
+}  // namespace
+
+StatusOr<SampleMaker> SampleMaker::For(const GenerateOptions& options) {
+  const bool records = MakesRecords(options);
+  if (records ? options.has_kind() || options.has_size() : options.has_record_bytes()) {
+    return UsageError(
+        "--kind and --size are for images, and --record-bytes is for --format records or tfrecord");
+  }
+  if (options.format() == "records" && options.shard_samples() > 1 && options.spread() > 0) {
+    return UsageError(
+        "records that share a file must be of one size; drop --spread or --shard-samples");
+  }
+  SampleMaker maker;
+  maker.options_ = options;
+  if (records && !options.has_record_bytes()) maker.options_.set_record_bytes(kRecordBytes);
+  if (options.has_kind() && options.kind() != "photo") maker.size_ = kNoiseSize;
+  if (options.has_size()) {
+    ASSIGN_OR_RETURN(maker.size_, ParseSize(options.size()));
+  }
+  return maker;
+}
+
+Size SampleMaker::SizeOf(uint64_t sample) const {
+  const Draw draw(options_, sample);
+  const Size mean = size_.value_or(UsualPhotoSize(draw.seed));
+  return {static_cast<int>(draw.Scaled(mean.width, kLongestSide)),
+          static_cast<int>(draw.Scaled(mean.height, kLongestSide))};
+}
+
+std::string SampleMaker::Make(uint64_t sample) const {
+  Draw draw(options_, sample);
+  if (MakesRecords(options_))
+    return RandomBytes(draw.Scaled(options_.record_bytes(), kMaxSampleBytes), draw.random);
+
+  const Size size = SizeOf(sample);
+  if (options_.kind() == "learnable")
+    return LearnableImage(sample % options_.classes(), draw.seed, size);
+  if (options_.kind() != "noise") return SyntheticPhoto(draw.seed, size);
+  return EncodeJpeg(AsBytes(RandomBytes(size.pixels() * kChannels, draw.random)), size,
+                    kNoiseStyle);
+}
+
+uint64_t SampleMaker::mean_bytes() const {
+  if (MakesRecords(options_)) return options_.record_bytes();
+  // Photographs and noise take about 4.5 bits a pixel, and a JPEG's tables 600 bytes.
+  return (size_ ? size_->pixels() : kUsualPixels) * 9 / 16 + 600;
+}
+
+}  // namespace feedbench::pipeline
