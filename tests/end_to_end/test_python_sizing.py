@@ -1,7 +1,6 @@
 """How the Python client sizes itself to a distant server."""
 
 import contextlib
-import itertools
 import queue
 import socket
 import threading
@@ -121,24 +120,22 @@ class RecordingSession:
         server = self.server
         assert len(steps) <= 8192
         server.steps += steps
-        assert server.credit + credit <= len(server.steps) <= server.credit + 32_768
+        assert server.credit + credit <= len(server.steps)
         for step in server.steps[server.credit : server.credit + credit]:
             traffic = protos.Traffic(batches_ahead=server.batches_ahead)
-            self.deliver(Arrival(server, protos.BatchHeader(step=step, traffic=traffic), None))
+            header = protos.BatchHeader(step=step, traffic=traffic)
+            self.deliver(Arrival(server, header, None, time.perf_counter()))
         server.credit += credit
 
     def add_connections(self):
         pass
 
 
-def test_each_server_is_assigned_the_steps_that_it_would_read_ahead(monkeypatch):
+@pytest.mark.parametrize(("asked", "ahead"), [(9, 9), (12_000, 12_000), (2**32 - 1, 16_384)])
+def test_a_server_is_assigned_the_steps_that_it_would_read_ahead(monkeypatch, asked, ahead):
     monkeypatch.setattr(stream, "Session", RecordingSession)
-    asked = [0, 3000, 20_000, 2**32 - 1, 9]
-    servers = [SimpleNamespace(batches_ahead=it, steps=[], credit=0) for it in asked]
-    # Four lanes leave the fifth server without a step.
-    steps = stream.Stream(servers, None, None, lambda step: step % 4, 0, 8)
-    assert [steps.take().header.step for _ in range(100)] == list(range(100))
-    for lane, server in enumerate(servers[:4]):
-        assert len(server.steps) - server.credit >= min(server.batches_ahead, 32_768 - 8)
-        assert server.steps == list(itertools.islice(itertools.count(lane, 4), len(server.steps)))
-    assert servers[4].steps == []
+    server = SimpleNamespace(batches_ahead=asked, round_trip=None, steps=[], credit=0)
+    opening = protos.Open(order={"recipe": {"batch_size": 1, "ranks": 1}})
+    steps = stream.Stream([server], opening, protos.DatasetSummary(samples=10), None, 0, 8)
+    assert [steps.take().header.step for _ in range(600)] == list(range(600))
+    assert (server.credit, server.steps) == (608, list(range(608 + ahead)))

@@ -20,8 +20,9 @@ from feedbench.stream import Stream
 
 File = str | os.PathLike[str]
 
-# The default of --lanes, so that shards come in the order that `feedbench run` has.
-_LANES = 4
+# The defaults of `feedbench run`, so that shards come in its order. Unshuffled, they have one lane,
+# whose window is a block.
+_LANES, _WINDOW_BYTES, _BLOCK_BYTES = 4, 16 << 20, 4 << 20
 
 
 class RemoteLoader:
@@ -112,7 +113,8 @@ class RemoteLoader:
             rank=self.rank,
             ranks=self.world_size,
             selection=selection,
-            lanes=_LANES,
+            lanes=_LANES if shuffle else 1,
+            window_bytes=_WINDOW_BYTES if shuffle else _BLOCK_BYTES,
         )
         access = _access(tls, tls_ca, tls_cert, tls_key, tls_name, token, token_file)
         self._fleet = Fleet(_listed(servers), access, connections or 1, timeout)
@@ -129,7 +131,7 @@ class RemoteLoader:
             pipeline_version=self._fleet.pipeline_version,
             elastic=True,
         )
-        self._sharded = summary.shards > 0
+        self._dataset = summary
         self._epoch = 0
         self.samples: int = summary.samples
         """In the dataset, over all ranks."""
@@ -166,7 +168,7 @@ class RemoteLoader:
         if not self._close.alive:
             raise ValueError("the loader is closed")
         asked = time.perf_counter()
-        server, header, payload = self._fetch(step)
+        server, header, payload, _ = self._fetch(step)
         batch = unpack(header, payload, self._memory, len(self))
         stats = self.stats
         if stats.digest is not None:
@@ -205,15 +207,10 @@ class RemoteLoader:
                 return arrival
 
     def _open(self, step: int) -> Stream:
-        steps, sharded, first_lane = len(self), self._sharded, self.rank * _LANES
-
-        def lane_of(step: int) -> int:
-            """A lane of shards stays on one server, so that each block is read once."""
-            return first_lane + (step % steps % _LANES if sharded else step)
-
         servers = self._fleet.up()
         self._sizing.restart(servers)
-        return Stream(servers, self._opening, self._memory, lane_of, step, self._sizing.prefetch)
+        prefetch = self._sizing.prefetch
+        return Stream(servers, self._opening, self._dataset, self._memory, step, prefetch)
 
 
 class _Pass(Iterator[Batch]):

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ class Arrival(NamedTuple):
     server: Server
     header: Any
     payload: Any
+    at: float
+    """When it was whole, by `time.perf_counter`."""
 
 
 class Session:
@@ -103,7 +106,7 @@ class Session:
             np.asarray(payload)[filled : filled + len(chunk)] = chunk
             filled += len(chunk)
             if filled == header.payload_bytes:
-                yield Arrival(self._server, header, payload)
+                yield Arrival(self._server, header, payload, time.perf_counter())
                 header = payload = None
 
 

@@ -1,79 +1,87 @@
 """Batches in order, from a fixed set of servers."""
 
+import math
 import queue
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from feedbench.batch import Memory
+from feedbench.dispatcher import Dispatcher
 from feedbench.server import Server
 from feedbench.session import Arrival, Session
 
-# At least so many steps are dealt ahead of their credit, so that a server can read ahead for them.
-_REACH = 512
+# Steps are assigned ahead of their credit, so that a server can read ahead for them: so many until
+# it has said how many would help, and at most so many over all servers.
+_FIRST_REACH, _MOST_REACH = 512, 16_384
+_MOST_CREDIT = 32_768
 _MOST_STEPS_IN_REQUEST = 8192
-_MOST_OUTSTANDING_STEPS = 32_768
+# The first is not timed, and the dispatcher wants two.
+_BATCHES_TO_MEASURE = 3
 
 
 class _Share:
-    """One server's steps. Each is dealt, then assigned, then credited, and then taken."""
+    """One server's steps. Each is assigned, then credited, and then arrives."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.unassigned: deque[int] = deque()
-        self.assigned = self.credit_due = self.credited = self.taken = 0
-        self.batches_ahead = 0
-        """As the server last asked."""
+        self.reach = _FIRST_REACH
+        self.assigned = self.arrived = 0
+        self.last_arrival: float | None = None
+        self.unsent_steps: list[int] = []
+        self.unsent_credit = 0
 
-    def wants_steps(self) -> bool:
-        wanted = min(self.credit_due + self.batches_ahead, self.taken + _MOST_OUTSTANDING_STEPS)
-        return self.assigned + len(self.unassigned) < wanted
+    @property
+    def unmeasured(self) -> bool:
+        return self.arrived < min(self.assigned, _BATCHES_TO_MEASURE)
 
     def send(self) -> None:
-        while True:
-            room = self.taken + _MOST_OUTSTANDING_STEPS - self.assigned
-            count = min(len(self.unassigned), room, _MOST_STEPS_IN_REQUEST)
-            self.assigned += count
-            credit = min(self.credit_due, self.assigned) - self.credited
-            self.credited += credit
-            if not count and not credit:
-                return
-            self.session.send([self.unassigned.popleft() for _ in range(count)], credit)
+        steps, credit = self.unsent_steps, self.unsent_credit
+        self.unsent_steps, self.unsent_credit = [], 0
+        while len(steps) > _MOST_STEPS_IN_REQUEST:
+            self.session.send(steps[:_MOST_STEPS_IN_REQUEST], 0)
+            steps = steps[_MOST_STEPS_IN_REQUEST:]
+        if steps or credit:
+            self.session.send(steps, credit)
 
 
 class Stream:
     """The steps from `step` on. Any server's failure is the stream's, and ends it.
 
-    The steps that `lane_of` puts in one lane go to one server. `prefetch` may grow.
+    `prefetch` may grow.
     """
 
     def __init__(
         self,
         servers: Sequence[Server],
         opening: Any,
+        dataset: Any,
         memory: Memory,
-        lane_of: Callable[[int], int],
         step: int,
         prefetch: int,
     ) -> None:
-        self.step = self._dealt = self._credited = step
+        self.step = self._first = self._credited = step
         self.prefetch = prefetch
-        self._lane_of = lane_of
+        self._servers = servers
+        self._dispatcher = Dispatcher(len(servers), dataset, opening.order.recipe)
         self._arrivals: queue.SimpleQueue[Arrival | Exception] = queue.SimpleQueue()
+        # Of the steps from `_credited` on.
+        self._uncredited: deque[_Share] = deque()
+        self._credited_at: dict[int, float] = {}
         self._early: dict[int, Arrival] = {}
         self._shares = [_Share(Session(it, opening, memory, self._arrivals.put)) for it in servers]
         self._ask()
 
     def take(self) -> Arrival:
+        asked = time.perf_counter()
         while self.step not in self._early:
             arrival = self._arrivals.get()
             if isinstance(arrival, Exception):
                 raise arrival
+            self._observe(arrival, waiting=arrival.at > asked)
             self._early[arrival.header.step] = arrival
-        arrival, share = self._early.pop(self.step), self._share_of(self.step)
-        share.taken += 1
-        share.batches_ahead = arrival.header.traffic.batches_ahead
-        share.session.add_connections()
+        arrival = self._early.pop(self.step)
         self.step += 1
         self._ask()
         return arrival
@@ -82,22 +90,51 @@ class Stream:
         for share in self._shares:
             share.session.close()
 
-    def _share_of(self, step: int) -> _Share:
-        return self._shares[self._lane_of(step) % len(self._shares)]
+    def _observe(self, arrival: Arrival, waiting: bool) -> None:
+        number, header = self._servers.index(arrival.server), arrival.header
+        share = self._shares[number]
+        due = self._credited_at.pop(header.step) + (arrival.server.round_trip or 0.0)
+        # A session's first batch also waited for its first reads and buffers.
+        if share.last_arrival is not None:
+            self._dispatcher.observe(number, max(arrival.at - max(share.last_arrival, due), 0))
+        share.last_arrival = arrival.at
+        share.arrived += 1
+        share.reach = header.traffic.batches_ahead
+        share.session.add_connections()
+        held = waiting and _queued_in_server(header)
+        self._dispatcher.splitting.observe(
+            header.step, arrival.at, self.prefetch, held, header.traffic.growing
+        )
 
     def _ask(self) -> None:
-        while self._credited < self.step + self.prefetch:
-            self._share_of(self._credited).credit_due += 1
+        credited = self.step + min(self.prefetch, _MOST_CREDIT)
+        for step in range(self._credited + len(self._uncredited), credited + self._reach()):
+            share = self._shares[self._dispatcher.choose(step, self.prefetch)]
+            share.assigned += 1
+            share.unsent_steps.append(step)
+            self._uncredited.append(share)
+        while self._credited < credited:
+            self._uncredited.popleft().unsent_credit += 1
+            self._credited_at[self._credited] = time.perf_counter()
             self._credited += 1
-        while self._dealt < self._credited + _REACH:
-            self._deal()
-        for share in self._shares:
-            # It asks only in a batch, so it has a lane, and more steps will fall to it.
-            while share.wants_steps():
-                self._deal()
         for share in self._shares:
             share.send()
 
-    def _deal(self) -> None:
-        self._share_of(self._dealt).unassigned.append(self._dealt)
-        self._dealt += 1
+    def _reach(self) -> int:
+        most = math.inf
+        # Several servers' speeds are unknown at first, so little is assigned then.
+        if len(self._shares) > 1:
+            measured = not any(share.unmeasured for share in self._shares)
+            most = 2 * len(self._shares) + (4 * (self.step - self._first) if measured else 0)
+        # Nor while a change in how lanes are dealt out would have to wait behind it.
+        if self._dispatcher.splitting.undecided:
+            most = min(most, 2 * self.prefetch)
+        return int(min(sum(share.reach for share in self._shares), most, _MOST_REACH))
+
+
+def _queued_in_server(header: Any) -> bool:
+    """It was read before its credit came, and then waited for a stage half as long as that took."""
+    if len(header.visits) < 2 or header.visits[0].ended_ns > header.credited_ns:
+        return False
+    stage = header.visits[1]
+    return bool(2 * (stage.began_ns - header.credited_ns) > stage.ended_ns - stage.began_ns)
