@@ -14,6 +14,8 @@ from feedbench.server import Access, Server, ServerLostError, look_up
 _PROBE_SECONDS = 10.0
 # A server goes through its whole index to select from it.
 _SELECT_SECONDS = 120.0
+# Once one server has answered, a frozen one holds the start up for no longer.
+_GATHERING_SECONDS = 1.0
 _FIRST_REST, _LONGEST_REST = 0.05, 5.0
 _LOOKUP_SECONDS = 1.0
 # After a name has lost an address, the server that takes its place may still be starting.
@@ -116,19 +118,37 @@ class Fleet:
         self._stranded_at = None
 
     def select(self, request: Any) -> Any:
-        """Returns the DatasetSummary of the first server that answers."""
-        while True:
-            server = self.up()[0]
-            answer = server.call("Select", request, protos.DatasetSummary, _SELECT_SECONDS)
-            if error := answer.exception():
-                self._fail(server, error)
-                continue
-            self.note_delivery(server)
-            return answer.result()
+        """Returns the DatasetSummary, on which all the servers that answer must agree."""
+        asking = request, protos.DatasetSummary, _SELECT_SECONDS
+        summaries: dict[Server, Any] = {}
+        while not summaries:
+            answers = {server: server.call("Select", *asking) for server in self._gather()}
+            for server, answer in answers.items():
+                if error := answer.exception():
+                    self._fail(server, error)
+                else:
+                    self.note_delivery(server)
+                    summaries[server] = answer.result()
+        first, summary = next(iter(summaries.items()))
+        for server, other in summaries.items():
+            if other.fingerprint != summary.fingerprint:
+                raise LoaderError(
+                    f"the datasets at {first.address} and {server.address} have different files"
+                )
+        return summary
 
     def close(self) -> None:
         for server in self._servers:
             server.close()
+
+    def _gather(self) -> list[Server]:
+        """Those that are up, once each has answered or failed to."""
+        self.up()
+        deadline = time.monotonic() + _GATHERING_SECONDS
+        while not all(it.cause for it in self._down.values()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.look()
+        return self.up()
 
     def _follow_names(self) -> None:
         """A server that is up stays, whatever its name stands for."""
