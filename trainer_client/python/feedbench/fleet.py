@@ -9,7 +9,7 @@ from typing import Any
 
 from feedbench import protos
 from feedbench.errors import LoaderError
-from feedbench.server import Access, Server, ServerLostError, look_up
+from feedbench.server import Access, Server, ServerLostError, StoreFailedError, look_up
 
 _PROBE_SECONDS = 10.0
 # A server goes through its whole index to select from it.
@@ -90,6 +90,7 @@ class Fleet:
             causes = [str(it.cause) for it in self._down.values() if it.cause]
             if causes and time.monotonic() - self._stranded_at > self._timeout:
                 self._stranded_at = None
+                self._retry_all()
                 causes += self._names.failures
                 raise LoaderError(f"no server came in {self._timeout:g} s: {'; '.join(causes)}")
             time.sleep(0.01)
@@ -109,6 +110,13 @@ class Fleet:
         return bool(back)
 
     def lose(self, loss: ServerLostError) -> None:
+        """One that cannot read is done without. If it is the last, this raises its failure."""
+        if isinstance(loss, StoreFailedError):
+            if len(self._down) + 1 == len(self._servers):
+                self._retry_all()
+                raise loss
+            self._down[loss.server] = _Absence(loss, math.inf)
+            return
         rest = min(max(2 * self._rests[loss.server], _FIRST_REST), _LONGEST_REST)
         self._rests[loss.server] = rest
         self._down[loss.server] = _Absence(loss, time.monotonic() + rest)
@@ -149,6 +157,11 @@ class Fleet:
             time.sleep(0.01)
             self.look()
         return self.up()
+
+    def _retry_all(self) -> None:
+        """For a caller that goes on after an error, by when a store may be back."""
+        for absence in self._down.values():
+            absence.rests_until = 0.0
 
     def _follow_names(self) -> None:
         """A server that is up stays, whatever its name stands for."""

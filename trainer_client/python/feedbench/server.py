@@ -41,6 +41,10 @@ class ServerLostError(LoaderError):
         self.server = server
 
 
+class StoreFailedError(ServerLostError):
+    """The server cannot read. Another may have a way to the store that works."""
+
+
 class Server:
     """Channels to one address, each on a socket of its own."""
 
@@ -92,6 +96,8 @@ class Server:
 
     def explain(self, error: Any, refusal_is_loss: bool) -> LoaderError:
         code = error.code().name
+        if code == "ABORTED":
+            return StoreFailedError(self, error.details())
         if code in _BROKEN or (refusal_is_loss and code in _REFUSALS):
             return ServerLostError(self, error.details() or code)
         return LoaderError(f"the server at {self.address}: {error.details()} ({code})")
