@@ -87,7 +87,7 @@ def test_what_100_batches_of_2_mb_a_second_need(given, round_trip, memory, expec
     with contextlib.closing(Server("127.0.0.1", "127.0.0.1:1", Access(), 1)) as server:
         server.round_trip = round_trip
         sizing = Sizing(*given, memory)
-        sizing.restart([server])
+        sizing.restart([server], 64)
         for step in range(1000):
             sizing.note(server, 2_000_000, step / 100)
         assert (sizing.prefetch, len(server.channels)) == expected

@@ -189,7 +189,9 @@ class Fleet:
             self._fail(server, error)
             self._down[server].cause = absence.cause or self._down[server].cause
             return False
-        self.pipeline_version = self.pipeline_version or absence.probe.result().pipeline_version
+        description = absence.probe.result()
+        self.pipeline_version = self.pipeline_version or description.pipeline_version
+        server.workers = description.workers
         return True
 
     def _fail(self, server: Server, error: Any) -> None:

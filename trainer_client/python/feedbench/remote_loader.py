@@ -43,7 +43,7 @@ class RemoteLoader:
         max_samples: Only the first so many.
         rank, world_size: By default those of torch.distributed, if it is initialised.
         prefetch: Batches that may exist ahead of the one in use. By default it grows with
-            the rate and the distance.
+            the servers' decode threads, the rate and the distance.
         connections: Sockets to each server. Each carries about 4 MiB in a round trip. By
             default they grow too.
         timeout: Seconds to go on trying once no server is left.
@@ -207,8 +207,9 @@ class RemoteLoader:
                 return arrival
 
     def _open(self, step: int) -> Stream:
-        servers = self._fleet.up()
-        self._sizing.restart(servers)
+        servers, recipe = self._fleet.up(), self._opening.order.recipe
+        as_stored = self._dataset.opaque or recipe.payload == protos.Recipe.ENCODED
+        self._sizing.restart(servers, 0 if as_stored else recipe.batch_size)
         prefetch = self._sizing.prefetch
         return Stream(servers, self._opening, self._dataset, self._memory, step, prefetch)
 

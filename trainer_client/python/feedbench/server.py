@@ -56,6 +56,8 @@ class Server:
         self.channels: list[Any] = []
         self.round_trip: float | None = None
         """In seconds, once it is measured."""
+        self.workers = 0
+        """Its decode threads, once it has answered."""
         self._ping: Any = None
         self.grow_to(connections)
 

@@ -1,4 +1,4 @@
-"""How the prefetch and the connections that the user did not give grow with the distance."""
+"""How the prefetch and the connections that the user did not give size themselves."""
 
 import contextlib
 import math
@@ -28,11 +28,13 @@ class Sizing:
         self._grows_connections = connections is None
         self._memory_bytes = memory_bytes
         self._largest_batch = 1
-        self.restart([])
+        self.restart([], 0)
 
-    def restart(self, servers: list[Server]) -> None:
-        """For a new stream."""
+    def restart(self, servers: list[Server], decoded_per_batch: int) -> None:
+        """For a new stream, each of whose batches has so many samples for a server to decode."""
         self._servers = servers
+        workers = sum(it.workers for it in servers)
+        self._for_decoding = 2 + 2 * workers // decoded_per_batch if decoded_per_batch else 0
         self._begin(None)
         self._grow_prefetch(0)
 
@@ -63,8 +65,9 @@ class Sizing:
     def _grow_prefetch(self, in_flight: int) -> None:
         if not self._grows_prefetch:
             return
-        # At no distance: one for each server to make, and one for each socket to carry.
-        near = 1 + sum(1 + len(it.channels) for it in self._servers)
+        # At no distance: one for each server to make and one for each socket to carry, or more
+        # where those cannot occupy all the decode threads.
+        near = max(1 + sum(1 + len(it.channels) for it in self._servers), self._for_decoding)
         room = min(int(self._memory_bytes / self._largest_batch), _MOST_PREFETCH)
         self.prefetch = max(self.prefetch, min(near + in_flight, room))
 
