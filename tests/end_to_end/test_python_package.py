@@ -92,6 +92,37 @@ def test_a_window_holds_whole_trains_of_the_workers_batches():
     assert measure(Trains(), epochs=1)["verdict"] == "Too short to measure."
 
 
+class PiledUp:
+    """Makes a batch every 20 ms from the start of a pass, whether or not they are taken."""
+
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __len__(self):
+        return self.batches
+
+    def __iter__(self):
+        began = time.monotonic()
+        for index in range(len(self)):
+            time.sleep(max(began + 0.02 * index - time.monotonic(), 0))
+            yield np.zeros(1)
+
+
+@pytest.mark.parametrize("loader", [PiledUp(80), iter(PiledUp(80))], ids=["sized", "unsized"])
+def test_batches_that_outlast_a_short_warm_up_are_left_out_of_the_window(loader):
+    first = iter([1.0])
+    result = measure(loader, epochs=1, repeats=1, step=lambda _: time.sleep(next(first, 0)))
+    assert result["runs"][0]["samples_per_second"]["median"] < 1.25 * 50
+
+
+def test_warm_up_outlasts_what_piled_up_during_a_later_pause():
+    steps = iter([0.005] * 4 + [2.1])
+    result = measure(
+        PiledUp(400), duration=0.3, repeats=1, step=lambda _: time.sleep(next(steps, 0.005))
+    )
+    assert result["runs"][0]["samples_per_second"]["median"] < 1.25 * 50
+
+
 def test_measure_says_what_it_cannot_measure():
     assert measure([np.zeros(1)] * 3, epochs=1)["verdict"] == "Too short to measure."
     with pytest.raises(ValueError, match="no batch"):

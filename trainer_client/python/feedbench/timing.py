@@ -1,5 +1,7 @@
 """The timed loop, by the method of trainer_client/training_loop.cc."""
 
+import itertools
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,6 +11,12 @@ from typing import Any, NamedTuple
 from feedbench import process_tree
 
 clock = time.perf_counter
+
+_LONGEST_WARM_UP = 2.0
+_DRAINING_RATIO = 1.1
+_LATEST_TRAINS = 9
+# A shorter wait, as a share of the window, hardly changes the rate.
+_NOTABLE_WAIT = 0.03
 
 
 class Delivery(NamedTuple):
@@ -31,12 +39,19 @@ class Plan:
 
     def is_warm(self, batches: int, seconds: float) -> bool:
         least_seconds = min(0.5, self.duration / 3) if self.duration else 0.5
-        enough = seconds >= least_seconds or 0 < self.batches <= 4 * (batches + self.workers)
+        enough = seconds >= least_seconds or self._is_a_quarter(batches)
         return enough and batches > max(4, self.workers)
+
+    def must_measure(self, batches: int, seconds: float) -> bool:
+        """Warm-up is at its longest. `seconds` leave out the first turn and the longest other."""
+        return seconds >= max(_LONGEST_WARM_UP, self.duration or 0) or self._is_a_quarter(batches)
 
     def is_over(self, batches: int, seconds: float) -> bool:
         long_enough = self.duration is not None and seconds >= self.duration
         return long_enough and batches >= max(4, 2 * self.workers)
+
+    def _is_a_quarter(self, batches: int) -> bool:
+        return 0 < self.batches <= 4 * (batches + self.workers)
 
 
 class Standing(NamedTuple):
@@ -88,6 +103,7 @@ class Turn(NamedTuple):
     job_stall: float
     waited: float
     averaging: float
+    ends_train: bool
 
     @property
     def stall(self) -> float:
@@ -99,6 +115,8 @@ class Timing:
     turns: list[Turn] = field(default_factory=list)
     warm_up: int | None = None
     """The turns before the window, unless it was too short to measure."""
+    longest_pause: float = 0.0
+    """From asking for a batch until its step was computed, after the first."""
     cpu_seconds_per_sample: float = 0.0
     peak_bytes: int = 0
 
@@ -155,9 +173,33 @@ def time_loop(
         cpu_seconds = process_tree.cpu_seconds() - cpu_seconds
     timing.cpu_seconds_per_sample = cpu_seconds / max(_samples(timing.turns[counted_from:]), 1)
     timing.peak_bytes = memory.peak_bytes
-    if len(timing.window) < 2 * plan.workers:
-        timing.warm_up = None
+    timing.warm_up = _window_start(plan, timing)
     return timing
+
+
+def _window_start(plan: Plan, timing: Timing) -> int | None:
+    """Where warm-up ended, or earlier if the batches ran out, and then past any that piled up."""
+    turns = timing.turns
+    ends = [count for count, turn in enumerate(turns, 1) if turn.ends_train]
+    warm = (it for it in ends if plan.is_warm(it, turns[it - 1].stepped - turns[0].usable))
+    for start in (timing.warm_up, next(warm, None)):
+        if start and len(turns) - start >= 2 * plan.workers:
+            return _past_backlog(turns, [start, *(it for it in ends if it > start)])
+    return None
+
+
+def _past_backlog(turns: list[Turn], bounds: list[int]) -> int:
+    """The first of the trains' `bounds` after which the trainer waits as it does at the end.
+
+    The batches before that were made before the window, and draining them is not throughput.
+    """
+    waits = [sum(it.job_stall for it in turns[a:b]) for a, b in itertools.pairwise(bounds)]
+    if len(waits) < 4:
+        return bounds[0]
+    usual = statistics.median_low(waits[-max(len(waits) // 4, 3) :])
+    if usual * len(waits) < _NOTABLE_WAIT * (turns[-1].stepped - turns[bounds[0] - 1].stepped):
+        return bounds[0]
+    return next(bound for bound, wait in zip(bounds, waits, strict=False) if 2 * wait >= usual)
 
 
 def _take_turns(
@@ -176,7 +218,9 @@ def _take_turns(
         usable = clock()
         work = step.compute(delivery.batch, usable) if delivery else 0.0
         computed = clock()
-        needs_more = False
+        if timing.turns:
+            timing.longest_pause = max(timing.longest_pause, computed - asked)
+        needs_more = in_train = False
         if delivery:
             in_epoch[delivery.epoch] += 1
             in_train = in_epoch[delivery.epoch] % plan.workers > 0
@@ -193,7 +237,7 @@ def _take_turns(
         if delivery:
             times = (asked - start, usable - start, clock() - start)
             waits = (job.stall, met - computed, averaged - met)
-            timing.turns.append(Turn(*delivery[:3], *times, work, *waits))
+            timing.turns.append(Turn(*delivery[:3], *times, work, *waits, not in_train))
             if len(timing.turns) == plan.workers:
                 yield
         if job.needs_more:
@@ -207,8 +251,22 @@ def _take_turns(
 def _needs_more(plan: Plan, timing: Timing, now: float) -> bool:
     """Of warm-up, or once that is over, of the window. The turn under way counts."""
     turns = timing.turns
-    if not timing.warm_up:
-        return not (turns and plan.is_warm(len(turns) + 1, now - turns[0].usable))
-    return not plan.is_over(
-        len(turns) + 1 - timing.warm_up, now - turns[timing.warm_up - 1].stepped
-    )
+    batches = len(turns) + 1
+    if timing.warm_up:
+        return not plan.is_over(batches - timing.warm_up, now - turns[timing.warm_up - 1].stepped)
+    if not (turns and plan.is_warm(batches, now - turns[0].usable)):
+        return True
+    if plan.must_measure(batches, now - turns[0].stepped - timing.longest_pause):
+        return False
+    return _may_be_draining(turns, plan.workers, now)
+
+
+def _may_be_draining(turns: list[Turn], workers: int, now: float) -> bool:
+    """The latest trains came faster than the loader is known to make them.
+
+    Of any loader, only its rate since the start is known. After a pause, such as a model's first
+    step, the trainer may be living off what was made meanwhile.
+    """
+    ends = [now, *(it.stepped for it in turns[-workers : -workers * _LATEST_TRAINS - 1 : -workers])]
+    latest = statistics.median_low(later - earlier for later, earlier in itertools.pairwise(ends))
+    return workers * now / (len(turns) + 1) > _DRAINING_RATIO * latest
