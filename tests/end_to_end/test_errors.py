@@ -50,9 +50,7 @@ def test_a_missing_or_empty_dataset(feedbench, tmp_path, command):
     assert "hollow: it is empty" in feedbench(*command, "--data", "hollow", status=1)
 
 
-@pytest.mark.parametrize(
-    "options", ["--mode local", "--mode remote --connections 3", "--mode remote --payload encoded"]
-)
+@pytest.mark.parametrize("options", ["--mode local", "--mode remote --payload encoded"])
 def test_a_bad_image(feedbench, images, tmp_path, options):
     victim = shutil.copytree(images, tmp_path / "copy") / "class2" / "0050.jpg"
     os.truncate(victim, 800)

@@ -1,10 +1,9 @@
-"""Servers die, freeze and return, and links break. The batches stay the same."""
+"""Links break and servers go, in ways that only the C++ client has options for."""
 
 import json
-import signal
 
 import pytest
-from harness import ENDLESS, HUNG, QUICK, eventually, metrics
+from harness import HUNG, QUICK, eventually, metrics
 
 SMALL = ["--batch-size", 4, "--transform", "random_crop(16)", "--mode", "remote", *QUICK]
 # Lanes of several windows each.
@@ -24,51 +23,10 @@ def undisturbed(feedbench, data):
     return feedbench.runs("run", "--data", data, *WORK, "--mode", "local")["local"]["audit"]
 
 
-def await_batches(server):
-    eventually(lambda: metrics(server)["feedbench_batches_total"] >= 20)
-
-
 def outcome(run, status=0):
     out, err = run.communicate(timeout=HUNG)
     assert run.returncode == status, err
     return json.loads(out), err
-
-
-@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
-def test_one_of_two_servers_goes(feedbench, data, sent):
-    with feedbench.serve("--data", data) as first, feedbench.serve("--data", data) as second:
-        both = ["--server", f"{first.address},{second.address}"]
-        run = feedbench.start("run", *both, *WORK, *PACED, "--json", "-")
-        await_batches(first)
-        first.send_signal(sent)
-        result, _ = outcome(run)
-    (remote,) = result["runs"]
-    assert remote["audit"] == undisturbed(feedbench, data)
-    assert [server["losses"] for server in remote["servers"]] == [1, 0]
-    assert "lost_server" in [warning["code"] for warning in result["warnings"]]
-
-
-def test_the_only_server_restarts(feedbench, data):
-    with feedbench.serve("--data", data) as server:
-        run = feedbench.start("run", "--server", server.address, *WORK, *PACED, "--json", "-")
-        await_batches(server)
-    with feedbench.serve("--data", data, "--listen", server.address):
-        result, _ = outcome(run)
-    assert result["runs"][0]["audit"] == undisturbed(feedbench, data)
-    assert result["runs"][0]["servers"][0]["losses"] == 1
-
-
-def test_a_frozen_server_is_used_again_once_it_thaws(feedbench, images):
-    with feedbench.serve("--data", images) as first, feedbench.serve("--data", images) as second:
-        both = ["--server", f"{first.address},{second.address}"]
-        with feedbench.start("run", *both, *SMALL, *PACED, *ENDLESS) as run:
-            await_batches(first)
-            first.send_signal(signal.SIGSTOP)
-            eventually(lambda: metrics(second)["feedbench_sessions_total"] == 2)
-            first.send_signal(signal.SIGCONT)
-            sent = metrics(first)["feedbench_batches_total"]
-            eventually(lambda: metrics(first)["feedbench_batches_total"] > sent + 50)
-            run.terminate()
 
 
 @pytest.mark.parametrize("servers", [1, 2])

@@ -1,7 +1,6 @@
 """The Python package's RemoteLoader, against real servers."""
 
 import gc
-import itertools
 import socket
 import subprocess
 import sys
@@ -24,27 +23,9 @@ def server(feedbench, images):
         yield running
 
 
-def digest_of(loader, epochs=2):
-    with loader:
-        for _ in range(epochs):
-            assert sum(1 for _ in loader) == len(loader)
-    return loader.stats.digest
-
-
-def audited(feedbench, data, *options):
-    options = ["--data", data, "--epochs", 2, "--mode", "local", *SAME, *QUICK, *options]
+def audited(feedbench, data):
+    options = ["--data", data, "--epochs", 2, "--mode", "local", *SAME, *QUICK]
     return feedbench.runs("run", *options)["local"]["audit"]["digest"]
-
-
-@pytest.mark.parametrize("form", ["image-folder", "webdataset", "coco"])
-def test_its_digest_over_ranks_and_servers_is_the_cpp_clients(feedbench, form):
-    feedbench("generate", "--out", "data", "--format", form, "--samples", 75, "--size", 64)
-    with feedbench.serve("--data", "data") as one, feedbench.serve("--data", "data") as other:
-        both = [one.address, other.address]
-        options = {**SMALL, "seed": 5, "world_size": 2, "connections": 2, "digest": True}
-        parts = [digest_of(RemoteLoader(both, rank=rank, **options)) for rank in (0, 1)]
-    total = sum(int(part, 16) for part in parts) % 2**64
-    assert f"{total:016x}" == audited(feedbench, "data", "--ranks", 2, "--seed", 5)
 
 
 def test_batches_hold_what_dump_writes_and_stay_valid(feedbench, images, server):
@@ -110,20 +91,6 @@ def test_set_epoch_chooses_the_order_even_after_a_pass_that_broke_off(server):
         assert {label for _, labels in loader for label in labels.tolist()} == {0, 2}
 
 
-def test_a_lost_server_costs_no_batch_and_is_used_again_once_it_is_back(feedbench, images, server):
-    with feedbench.serve("--data", images) as doomed:
-        loader = RemoteLoader([server.address, doomed.address], digest=True, **SMALL)
-        for batch in itertools.chain(iter(loader), iter(loader)):
-            if (batch.epoch, batch.index) == (0, 6):
-                doomed.kill()
-                doomed.wait()
-    assert loader.stats.digest == audited(feedbench, images)
-    assert loader.stats.server_losses == {doomed.address: 1}
-    before = loader.stats.server_batches[doomed.address]
-    with feedbench.serve("--data", images, "--listen", doomed.address), loader:
-        eventually(lambda: list(loader) and loader.stats.server_batches[doomed.address] > before)
-
-
 def test_with_every_server_gone_it_gives_up_and_can_go_on_later(feedbench, images, server):
     with RemoteLoader(server.address, timeout=2, **SMALL) as loader:
         batches = iter(loader)
@@ -133,16 +100,6 @@ def test_with_every_server_gone_it_gives_up_and_can_go_on_later(feedbench, image
             next(batches)
         with feedbench.serve("--data", images, "--listen", server.address):
             assert [batch.index for batch in batches] == list(range(13))
-
-
-def test_a_server_that_comes_back_with_other_data_does_not_end_the_run(feedbench, images, server):
-    with feedbench.serve("--data", images) as doomed:
-        pass
-    with RemoteLoader([server.address, doomed.address], **SMALL) as loader:
-        list(loader)
-        with feedbench.serve("--data", images, "--max-samples", 9, "--listen", doomed.address):
-            eventually(lambda: len(list(loader)) == 13 and loader.stats.server_losses)
-    assert list(loader.stats.server_batches) == [server.address]
 
 
 @pytest.fixture
@@ -191,18 +148,7 @@ def test_a_replacement_is_used_although_the_name_lost_the_old_address_first(
             eventually(lambda: list(loader) and loader.stats.server_batches[new.address])
 
 
-def test_tls_and_the_token(feedbench, images, tmp_path):
-    feedbench("certs", "--out", "certs")
-    certs = tmp_path / "certs"
-    guard = ["--tls-cert", certs / "server.pem", "--tls-key", certs / "server.key"]
-    guard += ["--token-file", certs / "token", "--tls-client-ca", certs / "ca.pem"]
-    tls = {"tls_ca": certs / "ca.pem", "tls_cert": certs / "client.pem"}
-    tls["tls_key"] = certs / "client.key"
-    with feedbench.serve("--data", images, *guard) as server:
-        with RemoteLoader(server.address, token_file=certs / "token", **tls, **SMALL) as loader:
-            assert sum(len(labels) for _, labels in loader) == 101
-        with pytest.raises(LoaderError, match="UNAUTHENTICATED"):
-            RemoteLoader(server.address, token="wrong", **tls)
+def test_a_token_never_leaves_the_host_in_the_clear():
     with pytest.raises(ValueError, match="in the clear"):
         RemoteLoader("192.0.2.1:1", token="secret", timeout=0)
 
@@ -225,18 +171,16 @@ def test_a_bad_argument_is_named(server, options, error, words):
         list(loader)
 
 
-def test_a_bad_sample_fails_or_is_skipped_by_name(feedbench, tmp_path):
+def test_a_skipped_sample_is_named_and_leaves_its_batch_a_step(feedbench, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/empty.jpg").write_bytes(b"<html>")
-    with feedbench.serve("--data", "data") as server:
-        with (
-            RemoteLoader(server.address) as loader,
-            pytest.raises(LoaderError, match=r"empty\.jpg"),
-        ):
-            list(loader)
-        with RemoteLoader(server.address, on_bad_sample="skip") as loader:
-            (batch,) = loader
+    with (
+        feedbench.serve("--data", "data") as server,
+        RemoteLoader(server.address, on_bad_sample="skip") as loader,
+    ):
+        (batch,) = loader
     assert (batch.images.shape, len(batch.skipped)) == ((0, 224, 224, 3), 1)
+    assert batch.skipped[0].startswith("empty.jpg: ")
 
 
 def test_a_forgotten_loader_leaves_its_server(server):

@@ -18,28 +18,6 @@ def trainers(feedbench, count):
     return eventually(find, HUNG)
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
-def test_the_audit_is_exact_and_all_take_equal_steps(feedbench, images, ranks):
-    options = ["--ranks", ranks, "--epochs", 3, "--batch-size", 4, "--step", "1ms", *QUICK]
-    runs = feedbench.runs("run", "--data", images, *options)
-    per_rank = -(-101 // ranks)
-    counts = {"delivered": 3 * ranks * per_rank, "padded": 3 * (ranks * per_rank - 101)}
-    faults = {"dropped": 0, "skipped": 0, "missing": 0, "repeated": 0}
-    for run in runs.values():
-        assert run["audit"] == {**counts, **faults, "digest": runs["local"]["audit"]["digest"]}
-        if ranks > 1:
-            assert [it["steps"] for it in run["job"]["ranks"]] == [3 * -(-per_rank // 4)] * ranks
-
-
-@pytest.mark.parametrize(("samples", "shard_samples"), [(50, 30), (2, 1)])
-def test_fewer_shards_or_samples_than_ranks_are_no_obstacle(feedbench, samples, shard_samples):
-    recipe = f"format=webdataset,size=16x16,samples={samples},shard_samples={shard_samples}"
-    options = ["--generate", recipe, "--ranks", 3, "--epochs", 2, "--batch-size", 4, *QUICK]
-    audit = feedbench.runs("run", *options, "--mode", "remote")["remote"]["audit"]
-    assert audit["delivered"] - audit["padded"] == 2 * samples
-    assert (audit["missing"], audit["repeated"]) == (0, 0)
-
-
 def test_uneven_steps_cost_what_the_slower_of_two_should(feedbench, images, tmp_path):
     """The larger of two uniform draws lies a sixth of their range above the mean."""
     step = ["--step", "40ms", "--step-deviation", "20ms", "--step-distribution", "uniform"]

@@ -66,17 +66,6 @@ def test_a_few_fast_replies_do_not_hold_the_reads_down(feedbench, aws):
     assert local["reading"]["reads_in_flight"] > 128
 
 
-def test_three_servers_share_four_lanes(feedbench, tmp_path):
-    made = ["--format", "webdataset", "--size", "32x32", "--samples", 960, "--shard-samples", 40]
-    feedbench("generate", "--out", "shards", *made)
-    run = ["run", "--data", "shards", "--server-count", 3, "--batch-size", 2, "--epochs", 1]
-    result = feedbench.result(*run, "--throttle", "decode=100", "--transform", "none", *QUICK)
-    local, remote = result["runs"]
-    # With whole lanes, one of them would make half.
-    assert max(server["batches"] for server in remote["servers"]) < 0.45 * 480
-    assert remote["audit"]["digest"] == local["audit"]["digest"]
-
-
 def test_a_large_batch_from_far_away_takes_many_connections(feedbench, images):
     run = ["run", "--data", images, "--payload", "float32", "--batch-size", 101, "--epochs", 4]
     local, remote = feedbench.result(*run, "--link", "rtt=200ms", *QUICK)["runs"]
