@@ -40,7 +40,7 @@ class Dispatcher:
         lanes = recipe.lanes if dataset.shards else 0
         # So that ranks with fewer lanes than servers do not all take the same ones.
         self._first_lane: int = recipe.rank * lanes
-        self._owners = [(self._first_lane + lane) % servers for lane in range(lanes)]
+        self._owners: list[int] = [(self._first_lane + lane) % servers for lane in range(lanes)]
         self.splitting = LaneSplitting(recipe.ranks * lanes, servers)
         self._steps_per_epoch: int = -(-dataset.samples // (recipe.ranks * recipe.batch_size))
         shard = dataset.bytes / dataset.shards if dataset.compressed_shards else 0
