@@ -37,6 +37,7 @@ def test_every_variant_of_the_feed_gives_the_model_the_same_batches(feedbench, i
     if device == "cpu":
         variants.append(["--copy-rate", "1MB/s"])
     first, *rest = (feedbench.runs(*options, *it)["local"]["model"]["losses"] for it in variants)
+    assert len(first) == 26
     assert rest == [first] * len(rest)
 
 

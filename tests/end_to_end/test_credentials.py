@@ -110,7 +110,8 @@ def test_temporary_credentials_are_renewed_during_a_run(feedbench, aws, service)
     # One set for the indexing, and at least two for the trainer.
     assert len(set(aws.keys)) >= 3
     assert "hush" not in str(result)
-    assert all(call["WebIdentityToken"] == "pod-token" for call in aws.seen("sts"))
+    tokens = {call["WebIdentityToken"] for call in aws.seen("sts")}
+    assert tokens == ({"pod-token"} if service == "web identity" else set())
 
 
 def test_the_instance_is_not_asked_when_that_is_disabled(feedbench, aws):

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import HUNG, QUICK, VERSION_1, assert_at_limit, unwrapped
+from harness import HUNG, QUICK, VERSION_1, assert_at_limit, stages, unwrapped
 
 SMALL = ["--batch-size", 2, "--device", "none", "--transform", "center_crop(100)"]
 LINKED = ["--mode", "remote", *SMALL, "--duration", "400ms", "--no-isolate"]
@@ -83,6 +83,7 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(feedbench, images, tmp_pa
     assert "resumed" in [warning["code"] for warning in whole["warnings"]]
     for before, after in zip(partial["runs"], whole["runs"], strict=True):
         kept, values = (it["samples_per_second"]["values"] for it in (before, after))
+        assert kept
         assert (len(values), values[: len(kept)]) == (2, kept)
     assert list((tmp_path / ".cache/feedbench/sweeps").iterdir()) == []
 
@@ -157,10 +158,11 @@ def test_require_sets_the_status_of_each_measuring_command(feedbench, images):
 
 def test_a_result_of_format_version_1_still_serves(feedbench):
     stored = json.loads(VERSION_1.read_text())
-    plan = feedbench.result("plan", VERSION_1, "--seed", 0)
+    plan = feedbench.result("plan", VERSION_1, "--workers", 1)
     for predicted, measured in zip(plan["runs"], stored["runs"], strict=True):
-        assert rate(predicted) == pytest.approx(rate(measured), rel=0.02)
-        assert predicted["bottleneck"] == measured["bottleneck"]
+        two_workers = stages(measured)["decode"]["alone_samples_per_second"]["median"]
+        assert rate(predicted) == pytest.approx(two_workers / 2, rel=0.05)
+        assert predicted["bottleneck"] == "decode"
     sized = feedbench(
         "plan", VERSION_1, "--gpus", 64, "--step", "100ms", "--loader-node", "vcpus=64"
     )

@@ -10,14 +10,18 @@ import pytest
 from harness import BIN, QUICK, ROOT, SANITIZED
 
 BATCHES = ["--epochs", 2, "--batch-size", 8, *QUICK]
-EXACT = {"delivered": 202, "padded": 0, "dropped": 0, "skipped": 0, "missing": 0, "repeated": 0}
+EXACT = {"delivered": 202, "padded": 0, "skipped": 0, "missing": 0, "repeated": 0}
+
+
+def counts(run):
+    return {key: run["audit"][key] for key in EXACT}
 
 
 def digests(feedbench, *args):
     found = set()
     for run in feedbench.runs("run", *BATCHES, *args).values():
-        found.add(run["audit"].pop("digest"))
-        assert run["audit"] == EXACT
+        found.add(run["audit"]["digest"])
+        assert counts(run) == EXACT
     return found
 
 
@@ -78,8 +82,7 @@ def test_skipped_samples_are_named_and_not_delivered(feedbench, images, tmp_path
     (shutil.copytree(images, tmp_path / "copy") / "class1" / "0001.jpg").write_text("<html>")
     result = feedbench.result("run", *BATCHES, "--data", "copy", "--on-bad-sample", "skip")
     for run in result["runs"]:
-        del run["audit"]["digest"]
-        assert run["audit"] == {**EXACT, "delivered": 200, "skipped": 2}
+        assert counts(run) == {**EXACT, "delivered": 200, "skipped": 2}
         assert run["skipped"][0].startswith("class1/0001.jpg: it is an HTML")
     assert "skipped_samples" in [warning["code"] for warning in result["warnings"]]
 

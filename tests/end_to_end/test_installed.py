@@ -26,6 +26,7 @@ def test_the_schema_takes_every_shipped_scenario_and_refuses_mistakes(feedbench)
     schema = jsonschema.Draft7Validator(json.loads(feedbench("schema")))
     schema.check_schema(schema.schema)
     shipped = [file.read_text() for file in (ROOT / "bench/scenarios").glob("*.yaml")]
+    assert shipped
     for text in [*shipped, "link: {rtt: 17ms}\ntls: on\ntransform: [{resize: 256}, flip]"]:
         schema.validate(yaml.safe_load(text))
     for text in ["bach_size: 4", "batch_size: 0", "payload: half", "step: 50", "link: {rt: 1ms}"]:

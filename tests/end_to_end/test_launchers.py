@@ -231,7 +231,7 @@ def test_with_a_token_rank_0s_name_may_mean_loopback_to_itself(feedbench, images
 
 
 def test_the_rendezvous_admits_only_those_with_the_jobs_token(feedbench, images, tmp_path):
-    (tmp_path / "token").write_text("ours")
+    (tmp_path / "token").write_text("hush")
     job = ["env", "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={free_port()}"]
     with feedbench.serve("--data", images, "--token-file", "token") as server:
         run = ["run", "--server", server.address, *EPOCHS, "--json", "-"]
@@ -240,12 +240,12 @@ def test_the_rendezvous_admits_only_those_with_the_jobs_token(feedbench, images,
                 for token in ("", "theirs"):
                     stranger = [*job, "RANK=1", f"FEEDBENCH_TOKEN={token}"]
                     assert "the same token" in feedbench(*run, within=stranger, status=1)
-                feedbench(*run, within=[*job, "RANK=1", "FEEDBENCH_TOKEN=ours"])
+                feedbench(*run, within=[*job, "RANK=1", "FEEDBENCH_TOKEN=hush"])
                 result = result_of([first])
             finally:
                 first.kill()
     assert len(result["placement"]) == 2
-    assert "ours" not in json.dumps(result).split('"')
+    assert "hush" not in json.dumps(result)
 
 
 def test_one_rank_can_be_asked_for_among_a_launchers_variables(feedbench, images):

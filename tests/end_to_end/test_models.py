@@ -71,13 +71,13 @@ def test_a_script_trains_as_pytorch_trains_it(feedbench, tmp_path, ranks, payloa
 @pytest.mark.parametrize("device", DEVICES)
 def test_two_ranks_learn_the_generated_set_and_end_with_equal_weights(feedbench, device):
     options = ["--model", "cnn", "--until-accuracy", "90%", "--ranks", 2, "--device", device]
-    result = feedbench.result("run", *LEARNABLE, *options)
+    result = feedbench.result("run", *LEARNABLE, *options, "--evaluate-every", 3)
     assert result["dataset"]["samples"] + result["held_out"]["samples"] == 600
     assert 40 < result["held_out"]["samples"] < 80
     for run in result["runs"]:
         accuracy = run["model"]["accuracy"]
         *earlier, last = accuracy["evaluations"]
-        assert all(each["accuracy"] < 0.9 for each in earlier)
+        assert max(each["accuracy"] for each in earlier) < 0.9
         assert last["accuracy"] >= 0.9
         assert accuracy["seconds"]["median"] == last["ended_seconds"]
         assert last["steps"] == len(losses(run))

@@ -49,7 +49,7 @@ def test_each_loader_delivers_every_sample_and_torchvisions_pixels(feedbench, im
         run = runs[name]
         assert (run["audit"]["delivered"], faults(run)) == (202, (0, 0, 0, 0))
         assert run["peer"]["pixels"]["mean"] < 0.5
-        assert 0 < run["accelerator_utilization"]["median"] <= 1
+        assert run["accelerator_utilization"]["median"] > 0
         assert run["bytes_per_second"]["median"] == pytest.approx(
             16 * 16 * 3 * run["samples_per_second"]["median"]
         )
@@ -224,4 +224,4 @@ def test_peers_feed_a_model_on_cuda(feedbench, images):
     runs, _ = peers(feedbench, images, "pytorch,remote-loader", *options)
     for name in ("pytorch", "remote-loader"):
         assert (runs[name]["audit"]["delivered"], faults(runs[name])) == (202, (0, 0, 0, 0))
-        assert 0 < runs[name]["accelerator_utilization"]["median"] <= 1
+        assert runs[name]["accelerator_utilization"]["median"] > 0

@@ -30,6 +30,7 @@ def test_draws_on_given_data_name_their_planted_causes(feedbench, images):
         assert "batch_size=4" in run["settings"]
         assert not draw["planted_binds"] or draw["planted"] in draw["bottlenecks"]
         assert draw["predicted_samples_per_second"] <= 1.01 * draw["planted_samples_per_second"]
+    assert any(draw["planted_binds"] for draw in draws)
     assert "at the 95th percentile" in unwrapped(screen)
     assert "<h2>Draws" in (feedbench.home / "page.html").read_text()
     assert not list((feedbench.home / ".cache/feedbench").glob("generated-*"))

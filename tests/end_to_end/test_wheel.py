@@ -50,6 +50,7 @@ def test_the_wheel_is_small_and_asks_for_no_newer_glibc_than_its_tag(wheel, inst
         for name, path in re.findall(r"(\S+)\.so\S* => (.*)", loaded)
         if str(programs) not in path
     }
+    assert "libc" in of_the_host
     assert of_the_host <= {"libc", "libm", "libdl", "libpthread", "librt", "libresolv", "libgcc_s"}
     names = zipfile.ZipFile(wheel).namelist()
     for package in ("libcurl4", "libgloo-dev", "SOURCES"):
