@@ -27,7 +27,7 @@ class _Share:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.reach = _FIRST_REACH
-        self.assigned = self.arrived = 0
+        self.assigned = self.credited = self.arrived = 0
         self.last_arrival: float | None = None
         self.unsent_steps: list[int] = []
         self.unsent_credit = 0
@@ -38,12 +38,15 @@ class _Share:
 
     def send(self) -> None:
         steps, credit = self.unsent_steps, self.unsent_credit
+        # A request is costly, so a few steps that are far ahead wait for the next credit.
+        if not credit and 4 * len(steps) <= self.assigned - self.credited:
+            return
+        self.credited += credit
         self.unsent_steps, self.unsent_credit = [], 0
         while len(steps) > _MOST_STEPS_IN_REQUEST:
             self.session.send(steps[:_MOST_STEPS_IN_REQUEST], 0)
             steps = steps[_MOST_STEPS_IN_REQUEST:]
-        if steps or credit:
-            self.session.send(steps, credit)
+        self.session.send(steps, credit)
 
 
 class Stream:
