@@ -9,11 +9,13 @@ from typing import Any
 
 from feedbench import protos
 from feedbench.errors import LoaderError
-from feedbench.server import Access, Server, ServerLostError, look_up
+from feedbench.server import Access, Server, ServerLostError, StoreFailedError, look_up
 
 _PROBE_SECONDS = 10.0
 # A server goes through its whole index to select from it.
 _SELECT_SECONDS = 120.0
+# Once one server has answered, a frozen one holds the start up for no longer.
+_GATHERING_SECONDS = 1.0
 _FIRST_REST, _LONGEST_REST = 0.05, 5.0
 _LOOKUP_SECONDS = 1.0
 # After a name has lost an address, the server that takes its place may still be starting.
@@ -88,6 +90,7 @@ class Fleet:
             causes = [str(it.cause) for it in self._down.values() if it.cause]
             if causes and time.monotonic() - self._stranded_at > self._timeout:
                 self._stranded_at = None
+                self._retry_all()
                 causes += self._names.failures
                 raise LoaderError(f"no server came in {self._timeout:g} s: {'; '.join(causes)}")
             time.sleep(0.01)
@@ -107,6 +110,13 @@ class Fleet:
         return bool(back)
 
     def lose(self, loss: ServerLostError) -> None:
+        """One that cannot read is done without. If it is the last, this raises its failure."""
+        if isinstance(loss, StoreFailedError):
+            if len(self._down) + 1 == len(self._servers):
+                self._retry_all()
+                raise loss
+            self._down[loss.server] = _Absence(loss, math.inf)
+            return
         rest = min(max(2 * self._rests[loss.server], _FIRST_REST), _LONGEST_REST)
         self._rests[loss.server] = rest
         self._down[loss.server] = _Absence(loss, time.monotonic() + rest)
@@ -116,19 +126,42 @@ class Fleet:
         self._stranded_at = None
 
     def select(self, request: Any) -> Any:
-        """Returns the DatasetSummary of the first server that answers."""
-        while True:
-            server = self.up()[0]
-            answer = server.call("Select", request, protos.DatasetSummary, _SELECT_SECONDS)
-            if error := answer.exception():
-                self._fail(server, error)
-                continue
-            self.note_delivery(server)
-            return answer.result()
+        """Returns the DatasetSummary, on which all the servers that answer must agree."""
+        asking = request, protos.DatasetSummary, _SELECT_SECONDS
+        summaries: dict[Server, Any] = {}
+        while not summaries:
+            answers = {server: server.call("Select", *asking) for server in self._gather()}
+            for server, answer in answers.items():
+                if error := answer.exception():
+                    self._fail(server, error)
+                else:
+                    self.note_delivery(server)
+                    summaries[server] = answer.result()
+        first, summary = next(iter(summaries.items()))
+        for server, other in summaries.items():
+            if other.fingerprint != summary.fingerprint:
+                raise LoaderError(
+                    f"the datasets at {first.address} and {server.address} have different files"
+                )
+        return summary
 
     def close(self) -> None:
         for server in self._servers:
             server.close()
+
+    def _gather(self) -> list[Server]:
+        """Those that are up, once each has answered or failed to."""
+        self.up()
+        deadline = time.monotonic() + _GATHERING_SECONDS
+        while not all(it.cause for it in self._down.values()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.look()
+        return self.up()
+
+    def _retry_all(self) -> None:
+        """For a caller that goes on after an error, by when a store may be back."""
+        for absence in self._down.values():
+            absence.rests_until = 0.0
 
     def _follow_names(self) -> None:
         """A server that is up stays, whatever its name stands for."""
@@ -156,7 +189,9 @@ class Fleet:
             self._fail(server, error)
             self._down[server].cause = absence.cause or self._down[server].cause
             return False
-        self.pipeline_version = self.pipeline_version or absence.probe.result().pipeline_version
+        description = absence.probe.result()
+        self.pipeline_version = self.pipeline_version or description.pipeline_version
+        server.workers = description.workers
         return True
 
     def _fail(self, server: Server, error: Any) -> None:
