@@ -35,8 +35,8 @@ def make_result(name: str, scenario: dict[str, Any], timings: list[Timing]) -> d
     if rates := first.pass_rates():
         keys = ("first_pass_samples_per_second", "later_passes_samples_per_second")
         run["reading"] = {"cache_state": "unknown", **dict(zip(keys, rates, strict=True))}
-    if measured := [timing for timing in timings if timing.window]:
-        _add_windows(measured, run)
+    if measured := [timing for timing in timings if timing.period]:
+        _add_periods(measured, run)
     now = datetime.datetime.now(datetime.timezone.utc)
     return {
         "format_version": FORMAT_VERSION,
@@ -55,11 +55,11 @@ def _range(figures: Iterable[float]) -> dict[str, Any]:
     return {"median": median, "low": low, "high": high, "values": values}
 
 
-def _add_windows(timings: list[Timing], run: dict[str, Any]) -> None:
+def _add_periods(timings: list[Timing], run: dict[str, Any]) -> None:
     def per_second(figure: str) -> list[float]:
-        return [sum(getattr(turn, figure) for turn in it.window) / it.elapsed for it in timings]
+        return [sum(getattr(turn, figure) for turn in it.period) / it.elapsed for it in timings]
 
-    stalls = [[turn.stall for turn in it.window] for it in timings]
+    stalls = [[turn.stall for turn in it.period] for it in timings]
     p50, p90, p99, longest = np.percentile(np.concatenate(stalls), [50, 90, 99, 100]).tolist()
     run["samples_per_second"] = _range(per_second("samples"))
     run["bytes_per_second"] = _range(per_second("payload_bytes"))
@@ -70,7 +70,7 @@ def _add_windows(timings: list[Timing], run: dict[str, Any]) -> None:
         sum(own) / it.elapsed for own, it in zip(stalls, timings, strict=True)
     )
     run["trainer"]["cpu_seconds_per_sample"] = _range(it.cpu_seconds_per_sample for it in timings)
-    run["measured_steps"] = min(len(it.window) for it in timings)
+    run["measured_steps"] = min(len(it.period) for it in timings)
     run["measured_seconds"] = min(it.elapsed for it in timings)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from feedbench.server import Server
 
 # What one socket carries in a round trip.
-_WINDOW_BYTES = 4 << 20
+_TCP_WINDOW_BYTES = 4 << 20
 # A server takes no more streams into a session.
 _MOST_CONNECTIONS = 64
 _MOST_PREFETCH = 16_384
@@ -52,7 +52,7 @@ class Sizing:
             return
         if self._grows_connections:
             for each, size in self._bytes.items():
-                windows = size / seconds * (each.round_trip or 0.0) / _WINDOW_BYTES
+                windows = size / seconds * (each.round_trip or 0.0) / _TCP_WINDOW_BYTES
                 each.grow_to(min(math.ceil(2 * windows), _MOST_CONNECTIONS))
         self._grow_prefetch(round(1.5 * self._batches / seconds * round_trip))
         self._begin(now)

@@ -137,7 +137,7 @@ class Stream:
 
 def _queued_in_server(header: Any) -> bool:
     """It was read before its credit came, and then waited for a stage half as long as that took."""
-    if len(header.visits) < 2 or header.visits[0].ended_ns > header.credited_ns:
+    if len(header.stage_spans) < 2 or header.stage_spans[0].ended_ns > header.credited_ns:
         return False
-    stage = header.visits[1]
+    stage = header.stage_spans[1]
     return bool(2 * (stage.began_ns - header.credited_ns) > stage.ended_ns - stage.began_ns)

@@ -15,7 +15,7 @@ clock = time.perf_counter
 _LONGEST_WARM_UP = 2.0
 _DRAINING_RATIO = 1.1
 _LATEST_TRAINS = 9
-# A shorter wait, as a share of the window, hardly changes the rate.
+# A shorter wait, as a share of the period, hardly changes the rate.
 _NOTABLE_WAIT = 0.03
 
 
@@ -33,7 +33,7 @@ class Plan:
     duration: float | None
     """After warm-up. None measures until the deliveries end."""
     workers: int = 1
-    """From an epoch's start their batches come in trains of one each. A window holds whole ones."""
+    """From an epoch's start their batches arrive in bursts, one from each worker. A period holds whole ones."""
     batches: int = 0
     """That there will be, if that is known. Time may then claim only a quarter for warm-up."""
 
@@ -114,14 +114,14 @@ class Turn(NamedTuple):
 class Timing:
     turns: list[Turn] = field(default_factory=list)
     warm_up: int | None = None
-    """The turns before the window, unless it was too short to measure."""
+    """The turns before the period, unless it was too short to measure."""
     longest_pause: float = 0.0
     """From asking for a batch until its step was computed, after the first."""
     cpu_seconds_per_sample: float = 0.0
     peak_bytes: int = 0
 
     @property
-    def window(self) -> list[Turn]:
+    def period(self) -> list[Turn]:
         return self.turns[self.warm_up :] if self.warm_up else []
 
     @property
@@ -165,7 +165,7 @@ def time_loop(
     cpu_seconds, counted_from = process_tree.cpu_seconds(), 0
     with process_tree.MemoryWatch() as memory:
         for _ in _take_turns(deliveries, plan, step, meet, timing):
-            # Work on the window's first batches precedes it, and work on those after its last makes
+            # Work on the period's first batches precedes it, and work on those after its last makes
             # up for that. Where there are none after it, the count starts with the second train,
             # which leaves out only the loader's start, in which some compile.
             if timing.warm_up is None or plan.duration:
@@ -173,11 +173,11 @@ def time_loop(
         cpu_seconds = process_tree.cpu_seconds() - cpu_seconds
     timing.cpu_seconds_per_sample = cpu_seconds / max(_samples(timing.turns[counted_from:]), 1)
     timing.peak_bytes = memory.peak_bytes
-    timing.warm_up = _window_start(plan, timing)
+    timing.warm_up = _period_start(plan, timing)
     return timing
 
 
-def _window_start(plan: Plan, timing: Timing) -> int | None:
+def _period_start(plan: Plan, timing: Timing) -> int | None:
     """Where warm-up ended, or earlier if the batches ran out, and then past any that piled up."""
     turns = timing.turns
     ends = [count for count, turn in enumerate(turns, 1) if turn.ends_train]
@@ -191,7 +191,7 @@ def _window_start(plan: Plan, timing: Timing) -> int | None:
 def _past_backlog(turns: list[Turn], bounds: list[int]) -> int:
     """The first of the trains' `bounds` after which the trainer waits as it does at the end.
 
-    The batches before that were made before the window, and draining them is not throughput.
+    The batches before that were made before the period, and draining them is not throughput.
     """
     waits = [sum(it.job_stall for it in turns[a:b]) for a, b in itertools.pairwise(bounds)]
     if len(waits) < 4:
@@ -209,7 +209,7 @@ def _take_turns(
     meet: Callable[[Standing], Standing],
     timing: Timing,
 ) -> Iterator[None]:
-    """Yields after the first train, and as the window opens."""
+    """Yields after the first burst, and as the period opens."""
     start = clock()
     in_epoch: Counter[int] = Counter()
     while True:
@@ -249,7 +249,7 @@ def _take_turns(
 
 
 def _needs_more(plan: Plan, timing: Timing, now: float) -> bool:
-    """Of warm-up, or once that is over, of the window. The turn under way counts."""
+    """Of warm-up, or once that is over, of the period. The turn under way counts."""
     turns = timing.turns
     batches = len(turns) + 1
     if timing.warm_up:

@@ -98,19 +98,19 @@ def _histogram(seconds: Iterable[float]) -> Any:
 
 
 def _measurement(timing: Timing, work: Work) -> Any:
-    window = timing.window
+    period = timing.period
     interval, series = timing.series()
-    stalls = [turn.stall for turn in window]
+    stalls = [turn.stall for turn in period]
     measured = protos.Measurement(
         device=work.device,
         first_batch_seconds=timing.turns[0].usable,
         series=protos.Series(interval_seconds=interval, samples=series),
         trainer_peak_resident_bytes=timing.peak_bytes,
         all_steps=len(timing.turns),
-        steps=len(window),
+        steps=len(period),
         elapsed_seconds=timing.elapsed,
-        samples=sum(turn.samples for turn in window),
-        payload_bytes=sum(turn.payload_bytes for turn in window),
+        samples=sum(turn.samples for turn in period),
+        payload_bytes=sum(turn.payload_bytes for turn in period),
         trainer_cpu_seconds_per_sample=timing.cpu_seconds_per_sample,
         stall=_histogram(stalls),
         peer_stall_seconds=sum(stalls),
@@ -118,11 +118,11 @@ def _measurement(timing: Timing, work: Work) -> Any:
     if rates := timing.pass_rates():
         measured.first_pass_samples_per_second, measured.later_passes_samples_per_second = rates
     if work.trial.WhichOneof("training"):
-        lengths = (it.stepped - it.usable - it.waited - it.averaging for it in window)
+        lengths = (it.stepped - it.usable - it.waited - it.averaging for it in period)
         measured.step.CopyFrom(_histogram(lengths))
-        measured.work_seconds = sum(turn.work for turn in window)
+        measured.work_seconds = sum(turn.work for turn in period)
     if work.ranks > 1:
-        measured.job_stall_seconds = sum(turn.job_stall for turn in window)
-        measured.waited_seconds = sum(turn.waited for turn in window)
-        measured.communication_seconds = sum(turn.averaging for turn in window)
+        measured.job_stall_seconds = sum(turn.job_stall for turn in period)
+        measured.waited_seconds = sum(turn.waited for turn in period)
+        measured.communication_seconds = sum(turn.averaging for turn in period)
     return measured
