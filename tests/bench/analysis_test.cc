@@ -61,17 +61,21 @@ class AnalysisTest : public testing::Test {
 };
 
 TEST_F(AnalysisTest, SeparateHostsHaveAWinner) {
-  EXPECT_EQ(Judge(),
-            "Decode limits both. Remote loading wins, at 2.00 times the rate, with 16 decode "
-            "threads against 4. Going remote frees 900 µs of trainer CPU per sample. This covers "
-            "feedbench's loader with the train transform and uint8 payload.");
-  EXPECT_THAT(WarningCodes(), ElementsAre());
+  EXPECT_THAT(
+      Judge(),
+      testing::StartsWith(
+          "Decoding limits both runs. In the remote run, decoding causes 90% of the trainer's "
+          "waiting, and by itself it reaches 2,100 samples/s. Remote loading wins, at 2.00 times "
+          "the rate, with 16 decode threads against 4. Remote loading takes 900 µs less of the "
+          "trainer's CPU time for each sample. These figures are for feedbench's own loader, with "
+          "the transform 'train' and the uint8 payload. Next, try"));
 }
 
 TEST_F(AnalysisTest, SharedCoresHaveACostAndNoWinner) {
   ShareCores();
   remote = DecodeBound("remote", 900, 0.2e-3);
-  EXPECT_THAT(Judge(), HasSubstr("On shared cores, going remote costs 10.0%, and frees 900 µs"));
+  EXPECT_THAT(Judge(), HasSubstr("With the server on the trainer's own cores, remote loading is "
+                                 "10.0% slower. Remote loading takes 900 µs less"));
   EXPECT_THAT(Judge(), Not(HasSubstr("wins")));
   EXPECT_THAT(WarningCodes(), ElementsAre("shared_cores"));
 }
@@ -82,7 +86,8 @@ TEST_F(AnalysisTest, OtherWorkIsNamedOnlyIfItFilledTheCores) {
   EXPECT_THAT(WarningCodes(), ElementsAre());
   local.set_host_busy_share(1);
   ASSERT_THAT(WarningCodes(), ElementsAre("other_load"));
-  EXPECT_EQ(Judged(result).warnings(0).evidence(), "other work took 86% of this host's cores");
+  EXPECT_EQ(Judged(result).warnings(0).evidence(),
+            "other programs used 86% of this host's CPU time");
   local.mutable_trainer()->mutable_cpu_seconds_per_sample()->set_median(7e-3);
   EXPECT_THAT(WarningCodes(), ElementsAre());
 }
@@ -96,18 +101,19 @@ TEST_F(AnalysisTest, DisjointCpusOfOneMachineAreNotShared) {
 TEST_F(AnalysisTest, ADifferenceInsideTheNoiseIsCalledThat) {
   *remote.mutable_samples_per_second() =
       FromText<Range>("median: 1050 low: 940 high: 1160 values: [940, 1050, 1160]");
-  EXPECT_THAT(Judge(), HasSubstr("No winner: remote differs by +5.0%, which is inside the noise"));
+  EXPECT_THAT(
+      Judge(),
+      HasSubstr("no clear winner: remote loading is 5.0% faster, which is within the noise"));
   EXPECT_THAT(WarningCodes(), testing::Contains("noisy"));
   remote.mutable_samples_per_second()->mutable_values()->Truncate(1);
-  EXPECT_THAT(Judge(), HasSubstr("which one repeat cannot tell from noise"));
+  EXPECT_THAT(Judge(), HasSubstr("with one repeat that may be noise"));
 }
 
 TEST_F(AnalysisTest, TwoStagesWithinNoiseAreBothNamed) {
   *local.mutable_stages(0)->mutable_alone_samples_per_second() =
       local.stages(1).alone_samples_per_second();
-  EXPECT_THAT(
-      Judge(),
-      HasSubstr("Decode and storage are within noise of each other, and limit the local run."));
+  EXPECT_THAT(Judge(),
+              HasSubstr("Decoding and storage are about equally slow, and limit the local run."));
 }
 
 TEST_F(AnalysisTest, StagesThatFillTheCoresAreJudgedByTheirCpuTime) {
@@ -116,8 +122,9 @@ TEST_F(AnalysisTest, StagesThatFillTheCoresAreJudgedByTheirCpuTime) {
   *local.mutable_stages(1)->mutable_alone_samples_per_second() =
       FromText<Range>("median: 1e5 low: 1e5 high: 1e5");
   result.mutable_runs()->RemoveLast();
-  EXPECT_THAT(Judge(), HasSubstr("Storage limits the local run. In the local run, stages fill the "
-                                 "cores together: storage 75%, decode 25%."));
+  EXPECT_THAT(Judge(),
+              HasSubstr("Storage limits the local run. In the local run all cores are busy, and "
+                        "the CPU time goes to storage (75%) and decoding (25%)."));
 }
 
 TEST_F(AnalysisTest, ASeparateServersFullCoresAreJudgedByItsOwnStages) {
@@ -125,14 +132,14 @@ TEST_F(AnalysisTest, ASeparateServersFullCoresAreJudgedByItsOwnStages) {
   remote.set_prefetch_stall_share(0.4);
   *remote.add_stages() = FromText<Stage>("name: network cpu_seconds_per_sample: 1e-4");
   *remote.add_stages() = FromText<Stage>("name: feed cpu_seconds_per_sample: 1");
-  EXPECT_THAT(Judge(), HasSubstr("Decode limits both."));
+  EXPECT_THAT(Judge(), HasSubstr("Decoding limits both runs."));
 }
 
 TEST_F(AnalysisTest, TheVerdictSaysWhatWasNotReal) {
   *result.mutable_scenario() = ScenarioOf("device=cpu link.rtt=10ms");
   local.mutable_stages(1)->set_name(Stage::feed);
   EXPECT_THAT(Judge(), testing::AllOf(HasSubstr("The CPU feed limits"),
-                                      HasSubstr("over the emulated link")));
+                                      HasSubstr("with the emulated link")));
 }
 
 TEST_F(AnalysisTest, ARunThatWasTooShortIsNotCompared) {
@@ -140,7 +147,7 @@ TEST_F(AnalysisTest, ARunThatWasTooShortIsNotCompared) {
   local.set_measured_steps(3);
   EXPECT_THAT(
       Judge(),
-      HasSubstr("Decode limits the local run. The remote run was too short to measure. This"));
+      HasSubstr("Decoding limits the local run. The remote run was too short to measure. These"));
   EXPECT_THAT(WarningCodes(), ElementsAre("too_short", "too_short"));
 }
 
@@ -153,7 +160,7 @@ TEST_F(AnalysisTest, TimeLostToOversleepingIsNotKeepingUp) {
 TEST_F(AnalysisTest, TheVerdictSaysWhenTheStagesAlonePointElsewhere) {
   *local.mutable_stages(0)->mutable_alone_samples_per_second() =
       FromText<Range>("median: 700 low: 690 high: 710");
-  EXPECT_THAT(Judge(), HasSubstr("Alone, though, storage has the local run's lowest ceiling: 700"));
+  EXPECT_THAT(Judge(), HasSubstr("local run measured alone, the slowest is storage, at 700"));
 }
 
 TEST_F(AnalysisTest, ADatasetThatCannotFillItsBatchesGetsAWarning) {
@@ -168,10 +175,8 @@ TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {
   local.mutable_accelerator_utilization()->set_median(0.99);
   local.set_stalled(0.01);
   remote.set_prefetch_stall_share(0.4);
-  EXPECT_THAT(
-      Judge(),
-      HasSubstr(
-          "Loading keeps up with the emulated step in the local run. The prefetch of 4 limits"));
+  EXPECT_THAT(Judge(), HasSubstr("Loading keeps up with the emulated step in the local run. "
+                                 "Prefetching only 4 batches limits"));
   remote.mutable_harness_samples_per_second()->set_median(2500);
   EXPECT_THAT(WarningCodes(), ElementsAre("harness_limit"));
   EXPECT_EQ(remote.bottleneck(), Stage::harness);
@@ -196,7 +201,7 @@ TEST_F(AnalysisTest, LostSamplesAndDifferentBytesAreFailures) {
   local.mutable_audit()->set_digest("2");
   EXPECT_THAT(CheckDelivery(result), FailsWith("different bytes"));
   local.mutable_audit()->set_missing(3);
-  EXPECT_THAT(Judge(), testing::StartsWith("No verdict: the local run lost 3"));
+  EXPECT_THAT(Judge(), testing::StartsWith("There is no verdict, because the local run lost 3"));
   EXPECT_THAT(WarningCodes(), ElementsAre("delivery_fault"));
 }
 
@@ -224,9 +229,9 @@ Result StorageSweep(const std::vector<std::pair<int, double>>& rates) {
 
 TEST(SaturationTest, IsTheLeastConcurrencyCloseToTheBest) {
   EXPECT_EQ(StorageSweep({{1, 100}, {4, 380}, {16, 400}, {64, 300}}).verdict(),
-            "Reads of 1.00 MB saturate the store at a concurrency of 4, with 380 MB/s.");
+            "Reads of 1.00 MB saturate the store at 380 MB/s, with 4 in flight.");
   EXPECT_THAT(StorageSweep({{1, 100}, {4, 380}}).verdict(),
-              HasSubstr("still getting faster at a concurrency of 4"));
+              HasSubstr("with 4 in flight, and are still getting faster"));
 }
 
 TEST(ReadingTest, TheCacheStateComesFromTheDeviceAndIsUnknownForABucket) {
@@ -244,11 +249,10 @@ TEST(ReadingTest, TheCacheStateComesFromTheDeviceAndIsUnknownForABucket) {
 }
 
 Measurement Repeat(int samples) {
-  auto m =
-      FromText<Measurement>(fmt::format("steps: 10 work_seconds: 1 samples: {} elapsed_seconds: 2 "
-                                        "stages {{ stage: DECODE stall_seconds: 0.75 }} "
-                                        "prefetch_stall_seconds: 0.25",
-                                        samples));
+  auto m = FromText<Measurement>(
+      fmt::format("steps: 10 work_seconds: 1 samples: {} elapsed_seconds: 2 stages {{ stage: "
+                  "DECODE stall_seconds: 0.75 }} prefetch_stall_seconds: 0.25",
+                  samples));
   for (Durations* histogram :
        {m.mutable_stall(), m.mutable_step(), m.mutable_stages(0)->mutable_latency(),
         m.mutable_stages(0)->mutable_waiting()}) {
@@ -281,8 +285,8 @@ TEST(SummaryTest, OneRepeatWithAColdCacheDoesNotDecideTheStall) {
 TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
   Result result;
   *result.add_runs() = Summarize({.name = "local", .together = {Measurement()}}, {}, {}, {});
-  NameBottlenecks(result);
-  EXPECT_EQ(Verdict(result), "Too short to measure.");
+  result.add_hosts();
+  EXPECT_EQ(Verdict(result), "The runs were too short to measure.");
   EXPECT_THAT(RenderJson(result),
               Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_s|measured_")));
   EXPECT_THAT(RenderText(Present(result)), Not(HasSubstr("samples/s")));

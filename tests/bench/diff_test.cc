@@ -35,8 +35,8 @@ TEST(DiffTest, ARegressionNamesItsStageAndWhatDiffers) {
   slower.mutable_hosts(0)->set_kernel("6.2");
   const Diff diff = compare::CompareResults({WithRates({999, 1000, 1001})}, slower, 0.05);
   EXPECT_EQ(diff.verdict(),
-            "Regression: the rate of 'remote' changed by -15.0% (-15.2% to -14.8%). Network "
-            "explains it: alone, it went from 1,000 to 850 samples/s.");
+            "Regression: the rate of 'remote' changed by -15.0% (-15.2% to -14.8%). The network "
+            "explains it: measured alone, that went from 1,000 to 850 samples/s.");
   EXPECT_EQ(diff.settings(0).ShortDebugString(), R"(name: "link" after: "rtt_seconds: 0.5")");
   EXPECT_EQ(diff.machines(0).name(), "trainer kernel");
 }
@@ -146,8 +146,9 @@ TEST(RequirementTest, HoldsAnyFigureToAFloorOrACeiling) {
                                 "remote:stages.decode.alone_samples_per_second>4999"}) {
     EXPECT_EQ(Required(met), "0 ") << met;
   }
-  EXPECT_EQ(Required("samples_per_second.low>900"),
-            "3 samples_per_second.low>900 is missed: it is 900 in the run 'remote'");
+  EXPECT_EQ(
+      Required("samples_per_second.low>900"),
+      "3 the requirement samples_per_second.low>900 is missed: it is 900 in the run 'remote'");
   EXPECT_EQ(
       Required("local.samples_per_second>1"),
       "4 local.samples_per_second>1 cannot be checked: no run is named 'local', only 'remote'");

@@ -34,7 +34,7 @@ class LimitingSettingTest : public testing::Test {
 
   static std::string Alone(const char* stage, double rate, const std::string& more = "") {
     return fmt::format(
-        "name: '{0}' cpu_seconds_per_sample: 1e-4 "
+        "name: {0} cpu_seconds_per_sample: 1e-4 "
         "alone_samples_per_second {{ median: {1} values: {1} }} {2}",
         stage, rate, more);
   }
@@ -47,8 +47,8 @@ TEST_F(LimitingSettingTest, AnIdleStoreIsNotBlamed) {
                   "scenario { pipeline { read_ahead_bytes: 8e6 } }"),
             "read_ahead");
   EXPECT_THAT(Verdict(result),
-              HasSubstr("The read-ahead of 8.00 MB limits the remote run, and not the hardware. "
-                        "Try --read-ahead-bytes 256MiB, or leave that out"));
+              HasSubstr("The read-ahead setting of 8.00 MB limits the remote run. The hardware "
+                        "could do more. Try --read-ahead-bytes 256MiB, or leave that option out"));
 }
 
 TEST_F(LimitingSettingTest, TheValueToTryIsNoMoreThanTheStageTookAlone) {
@@ -86,7 +86,7 @@ TEST_F(LimitingSettingTest, ASaturatedStoreIsBlamedHoweverFullTheSizes) {
       Named("name: storage", capped, "dataset { storage_link { rate_bytes_per_second: 1.05e8 } }"),
       "storage");
   EXPECT_EQ(Named("name: storage", capped), "reads_in_flight");
-  EXPECT_THAT(Verdict(result), HasSubstr("unless the store can carry no more"));
+  EXPECT_THAT(Verdict(result), HasSubstr("unless the store is at its own limit too"));
 }
 
 TEST_F(LimitingSettingTest, AFullBudgetIsNamed) {
@@ -146,7 +146,7 @@ TEST(StretchTest, LongerStepsAreChargedToLoading) {
   const Result result = BesideTheLoader(29, 0.02);
   EXPECT_EQ(result.runs(0).bottleneck(), Stage::decode);
   EXPECT_NEAR(result.runs(0).accelerator_utilization().median(), 29.0 / 65, 1e-6);
-  EXPECT_THAT(Verdict(result), HasSubstr("costs 55% of the time and is charged to loading"));
+  EXPECT_THAT(Verdict(result), HasSubstr("slows its steps, which costs 55% of the time"));
 }
 
 TEST(StretchTest, ALoaderThatHardlyRunsIsNotCharged) {

@@ -30,23 +30,25 @@ std::string NetVerdict(const std::string& more, const std::string& run = "") {
 }
 
 TEST(TransportLimitTest, IsTheLinkUnlessAHostIsBusy) {
-  EXPECT_THAT(NetVerdict(""), EndsWith("so the limit is not known."));
+  EXPECT_THAT(NetVerdict(""), EndsWith("a host's CPU load could not be read."));
   EXPECT_THAT(NetVerdict("", "transport { hosts { busiest_core: 0.97 } }"),
-              EndsWith("Both hosts had CPU to spare: link-limited."));
+              EndsWith("link-limited: both hosts had CPU time to spare."));
   EXPECT_THAT(NetVerdict("",
                          "transport { hosts { busiest_core: 0.97 } } server { "
                          "cpu_seconds_per_sample { median: 0.005 } }"),
-              EndsWith("The server's busiest core was 97% busy: host-limited."));
+              EndsWith("host-limited: the server's busiest core was 97% busy."));
   EXPECT_THAT(NetVerdict("", "trainer { cpu_seconds_per_sample { median: 0.01 } }"),
-              EndsWith("1.0 cores busy for 1 connection: host-limited."));
-  EXPECT_THAT(NetVerdict("", "prefetch: 1 prefetch_stall_share: 0.9"),
-              EndsWith("try --prefetch 8: host-limited."));
+              EndsWith("host-limited: the trainer kept 1.0 cores busy for 1 connection."));
+  EXPECT_THAT(
+      NetVerdict("", "prefetch: 1 prefetch_stall_share: 0.9"),
+      EndsWith(
+          "host-limited: a prefetch of 1 cannot keep the connections busy, so try --prefetch 8."));
 }
 
 TEST(TransportLimitTest, IsAFullLinkHoweverBusyTheHosts) {
   EXPECT_THAT(NetVerdict("scenario { emulation { link { rate_bytes_per_second: 1.05e8 } } }",
                          "transport { hosts { busiest_core: 1 } }"),
-              EndsWith("It fills 95% of the emulated link: link-limited."));
+              EndsWith("link-limited: it fills 95% of the emulated link."));
 }
 
 TEST(TransportLimitTest, NamesAFullWindow) {
@@ -88,20 +90,24 @@ std::string StressVerdict(const std::vector<double>& rates, double arrival_rate 
                                   "offered_batches_per_second: {2} }}",
                                   clients, rate, clients * arrival_rate));
   }
+  result.add_hosts();
   stress::Judge(result);
   return result.verdict();
 }
 
 TEST(StressTest, TheKneeIsWhereMoreClientsStopAddingThroughput) {
-  EXPECT_THAT(StressVerdict({100, 200, 370, 400, 390}), HasSubstr("The knee is at 4 clients"));
+  EXPECT_THAT(StressVerdict({100, 200, 370, 400, 390}),
+              HasSubstr("The rate levels off at 4 clients"));
   EXPECT_THAT(StressVerdict({100, 200, 400}), HasSubstr("still rising"));
-  EXPECT_THAT(StressVerdict({100, 200, 120}), HasSubstr("with more it falls to 120"));
+  EXPECT_THAT(StressVerdict({100, 200, 120}), HasSubstr("With more clients it falls to 120"));
 }
 
 TEST(StressTest, AtAnArrivalRateTheKneeIsTheMostClientsThatAreServed) {
-  EXPECT_THAT(StressVerdict({100, 200, 350, 350}, 100), HasSubstr("The knee is at 2 clients"));
-  EXPECT_THAT(StressVerdict({100, 200}, 100), HasSubstr("was kept up with 2 clients"));
-  EXPECT_THAT(StressVerdict({50, 50}, 100), HasSubstr("not kept up even"));
+  EXPECT_THAT(StressVerdict({100, 200, 350, 350}, 100),
+              HasSubstr("The server keeps up with 2 clients"));
+  EXPECT_THAT(StressVerdict({100, 200}, 100),
+              HasSubstr("keeps up with the arrival rate of 2 clients"));
+  EXPECT_THAT(StressVerdict({50, 50}, 100), HasSubstr("falls behind the arrival rate even"));
 }
 
 TEST(StressTest, DriftComparesTheEndWithTheStartOnceSettled) {

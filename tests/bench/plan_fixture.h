@@ -21,7 +21,7 @@ namespace feedbench::bench {
 inline Result TwoHosts() {
   const auto run = [](const std::string& name, double rate, const std::string& more) {
     return fmt::format(
-        R"(runs {{ name: "{0}" bottleneck: "{4}" stalled: 1 samples_per_second {{ median: {1} low: {1} high: {1} }}
+        R"(runs {{ name: "{0}" bottleneck: {4} stalled: 1 samples_per_second {{ median: {1} low: {1} high: {1} }}
                   bytes_per_second {{ median: {2} }}
                   stages {{ name: storage alone_samples_per_second {{ median: 1e5 }} cpu_seconds_per_sample: 0 }}
                   stages {{ name: decode alone_samples_per_second {{ median: {5} }} cpu_seconds_per_sample: 1e-3 }} {3} }})",
@@ -30,7 +30,9 @@ inline Result TwoHosts() {
   };
   return FromText<Result>(
       R"(command: "run" dataset { samples: 6400000 bytes: 6.4e11 store: "s3" }
-         scenario { input { data: "s3://b/d" } remote { server: "loader:1" server_workers: 16 } runs { mode: ["local", "remote"] } pipeline { batch_size: 64 payload: "uint8" transform: "train" workers: 4 } trainer { device: "none" } }
+         scenario { input { data: "s3://b/d" } remote { server: "loader:1" server_workers: 16 }
+                    pipeline { batch_size: 64 payload: "uint8" transform: "train" workers: 4 }
+                    runs { mode: ["local", "remote"] } trainer { device: "none" } }
          hosts { machine_id: "a" cpus: [0, 1, 2, 3] cores: 4 threads_per_core: 1 }
          hosts { machine_id: "b" cores: 16 threads_per_core: 1 })" +
       run("local", 4000, "") +

@@ -183,7 +183,10 @@ TEST(RandomFaultsTest, SchedulesAreSeededValidAndOfEveryKind) {
   for (uint32_t number = 1; number <= 100; ++number) {
     const validate::RandomFaults schedule = validate::RandomFaults::Of(3, number);
     if (number == 1) {
-      EXPECT_THAT(schedule.settings, ElementsAre("PIN"));
+      EXPECT_THAT(schedule.settings,
+                  ElementsAre("mode=remote", "server_count=3",
+                              "link=rtt=6ms,reset=323ms,stall=30ms+392ms,outage=93ms+267ms",
+                              "storage_link=rtt=7ms,outage=334ms+68ms"));
     }
     EXPECT_GE(schedule.faults, 1);
     AsScenario(schedule.settings);

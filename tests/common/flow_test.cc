@@ -29,9 +29,11 @@ class FlowTest : public testing::Test {
       for (bool sent = true; std::exchange(sent, false);) {
         for (Connection& each : all) sent |= each.flow.Send(now_);
       }
-      Instant next = Instant::max();
+      Instant next = wire.open_at() > now_ ? wire.open_at() : Instant::max();
       for (Connection& each : all) {
         const size_t arrived = each.flow.Deliver(now_, counters_);
+        std::vector<uint8_t> received(arrived);
+        EXPECT_EQ(each.receiver[1].Receive(received), Status());
         if (arrived > 0 && (each.delivered += arrived) == bytes) times.push_back(now_ - began);
         next = std::min(next, each.flow.NextEvent());
       }

@@ -14,7 +14,7 @@ BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
 def test_the_default_run_generates_its_data_once_and_ends_in_a_verdict(feedbench, tmp_path):
     screen = feedbench("run", *BRIEF, "--repeats", 1)
     assert re.search(r"local +remote\nsamples/s +[\d,.]+ +[\d,.]+\n", screen)
-    assert "On shared cores, going remote" in unwrapped(screen)
+    assert "With the server on the trainer's own cores" in unwrapped(screen)
     assert max(map(len, screen.splitlines()[1:])) <= 100
     report, *_ = screen.split("\nwarning: ")  # A busy host adds warnings.
     assert len(report.splitlines()) < 45
@@ -66,7 +66,7 @@ def test_an_epoch_that_warm_up_would_use_up_is_measured_from_its_start(feedbench
 
 def test_one_batch_is_too_short_to_measure(feedbench, images):
     result = feedbench.result("run", "--data", images, "--epochs", 1, "--batch-size", 101, *QUICK)
-    assert result["verdict"] == "Too short to measure."
+    assert result["verdict"] == "The runs were too short to measure."
     assert result["warnings"][0]["code"] in ("too_short", "unoptimized_build")
     assert "samples_per_second" not in result["runs"][0]
     assert result["runs"][0]["audit"]["delivered"] == 101

@@ -176,8 +176,8 @@ def test_a_result_of_format_version_1_still_serves(feedbench):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda text: text[:3000], "is cut off after 3000 bytes"),
-        (lambda text: "", "is empty"),
+        (lambda text: text[:3000], "or is cut off: Unexpected end"),
+        (lambda text: "", "or is cut off: Unexpected end"),
         (lambda text: '{"benchmarks": []}', "is not a feedbench result"),
         (lambda text: "batch_size: 8", "is not a feedbench result"),
         (

@@ -32,7 +32,7 @@ LONG = [*ENDLESS, *QUICK]
         ("run --tls-ca ca.pem", "are for --server"),
         ("run --server a:1 --server-count 2", "conflicts"),
         ("net --connections 1,2000", "2000 is outside the range"),
-        ("net --sweep seed=1/2", "is not KEY=A/B/"),
+        ("net --sweep seed=1/2", "--sweep: unknown key 'seed'"),
         ("stress --soak 1h", "Give one, such as --clients 16"),
         ("certs", "needs --out"),
         ("dump", "needs --out"),

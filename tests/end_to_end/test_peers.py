@@ -69,7 +69,7 @@ def test_a_copy_is_announced_made_once_and_made_again_for_changed_data(feedbench
         options = ["--data", data, "--loaders", "webdataset", *SMALL, *HERE, "--peer-workers", 0]
         with feedbench.start("peers", *options) as process:
             screen, log = process.communicate(timeout=HUNG)
-        assert "80, all right" in screen
+        assert "80, all correct" in screen
         assert max(map(len, screen.splitlines()[1:])) <= 100
         return log
 
@@ -143,7 +143,7 @@ def test_what_a_users_adapter_gets_wrong_stands_in_its_row(feedbench, images, tm
     assert runs["lossy"]["peer"]["pixels"]["mean"] > 50
     assert faults(runs["careless"]) == (0, 0, 2, 202)
     assert faults(runs["nameless"]) == (134, 134, 0, 0)
-    assert "Wrong samples came from: careless, lossy and nameless." in result["verdict"]
+    assert "These peers delivered wrong samples: careless, lossy and nameless." in result["verdict"]
 
 
 def test_a_peer_that_fails_or_crashes_is_a_row(feedbench, images, tmp_path):

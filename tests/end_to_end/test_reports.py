@@ -112,7 +112,7 @@ def test_every_kind_of_result_is_readable_in_light_and_dark_and_on_a_phone(
     run = opened(browser, tmp_path / "run.html")
     assert run.locator("h2").all_inner_texts() == [
         "Local against remote",
-        "Where the stall went",
+        "What the trainer waited for",
         "Stage ceilings",
         "Latency",
         "Over time",

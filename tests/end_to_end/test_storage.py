@@ -97,7 +97,7 @@ def test_storage_sweeps_sizes_and_concurrency(feedbench):
         run["bytes_per_second"]["median"] / run["samples_per_second"]["median"] for run in runs
     ]
     assert sizes == pytest.approx([1e4, 1e4, 1e6, 1e6])
-    assert "at a concurrency of" in unwrapped(feedbench("storage", *options))
+    assert "in flight" in unwrapped(feedbench("storage", *options))
 
 
 def test_storage_finds_where_a_bucket_with_four_lanes_saturates(feedbench, aws):

@@ -34,7 +34,7 @@ def test_latency_counts_from_the_scheduled_time(feedbench, images):
     assert point["offered_batches_per_second"] == 200
     assert point["batches_per_second"]["median"] < 55
     assert point["latency_seconds"]["max"] > 1.2
-    assert "not kept up" in result["verdict"]
+    assert "falls behind" in result["verdict"]
 
 
 def test_an_arrival_rate_is_not_exceeded(feedbench, images):

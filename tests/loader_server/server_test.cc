@@ -65,7 +65,7 @@ TEST_F(ServerTest, TheRawPortOfAGuardedServerNeedsTheTicket) {
       fmt::format("127.0.0.1:{}", description.raw_tcp_port()));
   const std::string blank =
       "route {} open { order { recipe { batch_size: 1 } scope: BLANK steps { count: 3 } } }";
-  EXPECT_THAT(Load(blank), FailsWith("PIN"));
+  EXPECT_THAT(Load(blank), FailsWith("the connection closed"));
   route.mutable_access()->set_ticket(description.ticket());
   EXPECT_EQ(Must(Load(blank)).size(), 3);
 }

@@ -145,12 +145,12 @@ uint32_t ConnectionsAfter(const std::string& route, Duration round_trip, double 
 
 TEST(FlowSizerTest, ConnectionsGrowToAboutTwiceTheWindowsThatTheRateFills) {
   const uint32_t connections =
-      ConnectionsAfter("window_bytes: 1000", std::chrono::milliseconds(100), 10, 1000);
+      ConnectionsAfter("tcp_window_bytes: 1000", std::chrono::milliseconds(100), 10, 1000);
   EXPECT_THAT(connections, testing::AllOf(testing::Ge(140), testing::Le(320)));
 }
 
 TEST(FlowSizerTest, ConnectionsGrowNearbyTooWhileEachIsBoundByItsCore) {
-  EXPECT_EQ(ConnectionsAfter("window_bytes: 1000000 most_connections: 100", {}, 100, 3000), 32);
+  EXPECT_EQ(ConnectionsAfter("tcp_window_bytes: 1000000 most_connections: 100", {}, 100, 3000), 32);
   EXPECT_EQ(ConnectionsAfter("most_connections: 100 fixed_connections: true", {}, 100, 3000), 1);
 }
 

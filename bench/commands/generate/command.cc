@@ -51,16 +51,12 @@ Status Execute(const Arguments& arguments) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "generate",
-           .summary =
-               "Writes a synthetic dataset, or a scenario's: images of several kinds, or records.",
-           .example =
-               "feedbench generate --out s3://bucket/synthetic --format webdataset --samples 50000",
-           .options = AllOf<GenerateOptions>() + Only<Scenario>({"scale"}),
-           .takes_scenario = true},
-      .run = Execute};
+  Syntax syntax{
+      "generate",
+      "Writes a synthetic dataset, or a scenario's: images of several kinds, or records.",
+      "feedbench generate --out s3://bucket/synthetic --format webdataset --samples 50000"};
+  syntax.options = AllOf<GenerateOptions>() + Only<Scenario>({"scale"});
+  return {syntax, Execute};
 }
 
 }  // namespace feedbench::bench::generate

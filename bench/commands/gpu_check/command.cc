@@ -67,16 +67,13 @@ Status Execute(const Arguments& arguments) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "gpu-check",
-           .summary =
-               "Tests and times the GPU feed, and a real model with local and remote loading.",
-           .example = "feedbench gpu-check --json gpu-check.json",
-           .options = run::ScenarioOptions() + AllBut<OutputOptions>({"trace", "require", "out"}),
-           .common = {"data", "batch_size", "model", "device", "ranks", "duration", "json",
-                      "html"}},
-      .run = Execute};
+  Syntax syntax{"gpu-check",
+                "Tests and times the GPU feed, and a real model with local and remote loading.",
+                "feedbench gpu-check --json gpu-check.json"};
+  syntax.options = run::ScenarioOptions() + AllBut<OutputOptions>({"trace", "require", "out"});
+  syntax.common = {"data", "batch_size", "model", "device", "ranks", "duration", "json", "html"};
+  syntax.takes_scenario = false;
+  return {syntax, Execute};
 }
 
 }  // namespace feedbench::bench::gpu_check

@@ -107,19 +107,14 @@ Status Execute(const Arguments& arguments) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "plan",
-           .summary = "Predicts a result under other settings, or sizes the loading for many GPUs.",
-           .example = "feedbench plan result.json --gpus 64 --step 200ms --gpu-node "
-                      "vcpus=96,gpus=8,link=100Gbit",
-           .options = AllOf<PlanOptions>() + run::ScenarioOptions() + ResultOptions(),
-           .common = {"gpus", "gpu_node", "loader_node", "limits", "baseline", "verify", "step",
-                      "batch_size", "payload", "workers", "link", "json", "html"},
-           .files =
-               "What `feedbench run --json` wrote; the options of `run` say what is to change"},
-      .run = Execute,
-      .present = Present};
+  Syntax syntax{
+      "plan", "Predicts a result under other settings, or sizes the loading for many GPUs.",
+      "feedbench plan result.json --gpus 64 --step 200ms --gpu-node vcpus=96,gpus=8,link=100Gbit"};
+  syntax.options = AllOf<PlanOptions>() + run::ScenarioOptions() + ResultOptions();
+  syntax.common = {"gpus",       "gpu_node", "loader_node", "limits", "baseline", "verify", "step",
+                   "batch_size", "payload",  "workers",     "link",   "json",     "html"};
+  syntax.files = "What `feedbench run --json` wrote; the options of `run` say what is to change";
+  return {syntax, Execute, Present};
 }
 
 }  // namespace feedbench::bench::plan

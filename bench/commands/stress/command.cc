@@ -41,22 +41,16 @@ Status Execute(const Arguments& arguments) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "stress",
-           .summary = "Steps up the clients of a server, and finds where it stops keeping up.",
-           .example =
-               "feedbench stress --server loader:50051 --clients 1,8,64 --link rtt=17ms,reset=1s",
-           .options = AllOf<StressSettings>() + AllBut<DataSettings>({"connect_to"}) +
-                      AllOf<SyntheticSettings>() + AllOf<PipelineSettings>() +
-                      AllOf<RemoteSettings>() + AllOf<EmulationSettings>() +
-                      Only<Scenario>({"epochs", "duration", "soak", "repeats"}) + ResultOptions(),
-           .common = {"clients", "arrival_rate", "data", "batch_size", "server", "link", "duration",
-                      "soak", "json", "html"},
-           .presets = {{"repeats", "1"}},
-           .takes_scenario = true},
-      .run = Execute,
-      .present = Present};
+  Syntax syntax{"stress", "Steps up the clients of a server, and finds where it stops keeping up.",
+                "feedbench stress --server loader:50051 --clients 1,8,64 --link rtt=17ms,reset=1s"};
+  syntax.options = AllOf<StressSettings>() + AllBut<DataSettings>({"connect_to"}) +
+                   AllOf<SyntheticSettings>() + AllOf<PipelineSettings>() +
+                   AllOf<RemoteSettings>() + AllOf<EmulationSettings>() +
+                   Only<Scenario>({"epochs", "duration", "soak", "repeats"}) + ResultOptions();
+  syntax.common = {"clients", "arrival_rate", "data", "batch_size", "server",
+                   "link",    "duration",     "soak", "json",       "html"};
+  syntax.presets = {{"repeats", "1"}};
+  return {syntax, Execute, Present};
 }
 
 }  // namespace feedbench::bench::stress

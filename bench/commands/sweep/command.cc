@@ -198,21 +198,16 @@ Document Present(const Result& result) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "sweep",
-           .summary = "Runs a grid of settings, and goes on from where it was interrupted.",
-           .example =
-               "feedbench sweep --workers 2,4,8 --payload uint8,encoded --sweep link.rtt=1ms/17ms",
-           .options = AllOf<SweepOptions>() + Only<Scenario>({"sweep"}) + run::ScenarioOptions() +
-                      ResultOptions(),
-           .common = {"restart", "sweep", "data", "batch_size", "payload", "workers", "server",
-                      "step", "mode", "duration", "json", "html"},
-           .presets = {{"isolate", "false"}},
-           .lists = Listable(run::ScenarioOptions()),
-           .takes_scenario = true},
-      .run = Execute,
-      .present = Present};
+  Syntax syntax{
+      "sweep", "Runs a grid of settings, and goes on from where it was interrupted.",
+      "feedbench sweep --workers 2,4,8 --payload uint8,encoded --sweep link.rtt=1ms/17ms"};
+  syntax.options =
+      AllOf<SweepOptions>() + Only<Scenario>({"sweep"}) + run::ScenarioOptions() + ResultOptions();
+  syntax.common = {"restart", "sweep", "data", "batch_size", "payload", "workers",
+                   "server",  "step",  "mode", "duration",   "json",    "html"};
+  syntax.presets = {{"isolate", "false"}};
+  syntax.lists = Listable(run::ScenarioOptions());
+  return {syntax, Execute, Present};
 }
 
 }  // namespace feedbench::bench::sweep

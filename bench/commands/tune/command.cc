@@ -229,19 +229,14 @@ Document Present(const Result& result) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "tune",
-           .summary =
-               "Finds the cheapest settings that reach a target, or the most ranks that hold it.",
-           .example = "feedbench tune --data /data/train --server loader:50051 --step 120ms",
-           .options = AllOf<TuneOptions>() + run::ScenarioOptions() + ResultOptions(),
-           .common = {"target_rate", "most_ranks", "data", "batch_size", "server", "step",
-                      "min_utilization", "mode", "duration", "json", "html"},
-           .presets = {{"isolate", "false"}},
-           .takes_scenario = true},
-      .run = Execute,
-      .present = Present};
+  Syntax syntax{"tune",
+                "Finds the cheapest settings that reach a target, or the most ranks that hold it.",
+                "feedbench tune --data /data/train --server loader:50051 --step 120ms"};
+  syntax.options = AllOf<TuneOptions>() + run::ScenarioOptions() + ResultOptions();
+  syntax.common = {"target_rate",     "most_ranks", "data",     "batch_size", "server", "step",
+                   "min_utilization", "mode",       "duration", "json",       "html"};
+  syntax.presets = {{"isolate", "false"}};
+  return {syntax, Execute, Present};
 }
 
 }  // namespace feedbench::bench::tune

@@ -155,20 +155,14 @@ Status Execute(const Arguments& arguments) {
 }  // namespace
 
 Command Definition() {
-  return {
-      .syntax =
-          {.command = "validate",
-           .summary =
-               "Tests the defaults, the verdicts and `plan` on random settings, and under faults.",
-           .example =
-               "feedbench validate --draws 200 --fault-schedules 1000 --json validation.json",
-           .options = AllOf<ValidateOptions>() + run::ScenarioOptions() + ResultOptions(),
-           .common = {"draws", "fault_schedules", "only_draws", "only_schedules", "data", "seed",
-                      "server", "duration", "json", "html"},
-           .presets = {{"batch_size", "32"}},
-           .takes_scenario = true},
-      .run = Execute,
-      .present = Present};
+  Syntax syntax{"validate",
+                "Tests the defaults, the verdicts and `plan` on random settings, and under faults.",
+                "feedbench validate --draws 200 --fault-schedules 1000 --json validation.json"};
+  syntax.options = AllOf<ValidateOptions>() + run::ScenarioOptions() + ResultOptions();
+  syntax.common = {"draws", "fault_schedules", "only_draws", "only_schedules", "data",
+                   "seed",  "server",          "duration",   "json",           "html"};
+  syntax.presets = {{"batch_size", "32"}};
+  return {syntax, Execute, Present};
 }
 
 }  // namespace feedbench::bench::validate
