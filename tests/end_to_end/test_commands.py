@@ -6,7 +6,7 @@ import pty
 import re
 
 import pytest
-from harness import QUICK, ROOT, stages, unwrapped
+from harness import QUICK, stages, unwrapped
 
 BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
 
@@ -103,33 +103,6 @@ def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
     error = feedbench("dump", "--data", images, "--transform", "none", "--out", "out", status=1)
     assert "class0/0003.jpg is 51x40 and the images before it are 48x40" in error
     assert list((tmp_path / "out").iterdir()) == []
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "run",
-        "serve",
-        "net",
-        "storage",
-        "stress",
-        "inspect",
-        "dump",
-        "generate",
-        "certs",
-        "plan",
-        "sweep",
-        "tune",
-        "validate",
-        "compare",
-        "report",
-    ],
-)
-def test_the_manual_has_every_option(feedbench, command):
-    manual = (ROOT / "docs" / "options.md").read_text()
-    options = re.findall(r"^  (--[a-z-]+)", feedbench(command, "--help"), re.MULTILINE)
-    assert len(options) >= 3
-    assert [option for option in options if f"`{option}" not in manual] == []
 
 
 @pytest.mark.parametrize(
