@@ -99,7 +99,7 @@ void GrpcStream::OnSent(bool ok) {
 void GrpcStream::OnWoken(bool /*ok*/) { SendNext(); }
 
 void GrpcStream::SendNext() {
-  std::optional<NextShipment> next = stream_->TryNext(wake_);
+  std::optional<NextPart> next = stream_->TryNext(wake_);
   if (!next) {
     Begin(woken_);
     return;

@@ -103,11 +103,11 @@ void Session::Take(pipeline::NextBatch made) {
   Wake(pipeline::IsBatch(next) ? PartsIn(**next) : SIZE_MAX);
 }
 
-std::optional<NextShipment> Session::TryNext(const std::function<void()>& wake) {
+std::optional<NextPart> Session::TryNext(const std::function<void()>& wake) {
   const std::scoped_lock lock(mutex_);
   if (!end_ && !leaving_ && !made_.empty() && !pipeline::IsBatch(made_.front()))
     end_ = EndOf(made_.front().status());
-  if (end_) return {end_->ok() ? NextShipment(std::nullopt) : *end_};
+  if (end_) return {end_->ok() ? NextPart(std::nullopt) : *end_};
   if (leaving_ || !made_.empty()) return {TakePart()};
   waiting_.push_back(&wake);
   return std::nullopt;

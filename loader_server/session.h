@@ -34,7 +34,7 @@ struct OutgoingPart {
 };
 
 // Nothing at the end of the session.
-using NextShipment = StatusOr<std::optional<OutgoingPart>>;
+using NextPart = StatusOr<std::optional<OutgoingPart>>;
 
 // One trainer's pipeline, shared by the streams that carry its batches. Any number of threads may
 // share one.
@@ -61,7 +61,7 @@ class Session {
   // Once the session has ended, every caller gets the same answer.
   // If there is neither yet, `wake` is called once when there may be. It must last until then, and
   // must neither wait nor use the session.
-  std::optional<NextShipment> TryNext(const std::function<void()>& wake);
+  std::optional<NextPart> TryNext(const std::function<void()>& wake);
   // One of those has left the server. True if its whole batch now has, and is without its payload.
   bool Sent(const OutgoingPart& outgoing);
 

@@ -29,7 +29,7 @@ class Stream {
   bool Receive(const NextRequest& request);
 
   // As the session's.
-  std::optional<NextShipment> TryNext(const std::function<void()>& wake) {
+  std::optional<NextPart> TryNext(const std::function<void()>& wake) {
     return session_->TryNext(wake);
   }
   void Sent(const OutgoingPart& outgoing);

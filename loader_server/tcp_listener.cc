@@ -28,7 +28,7 @@ Status SendBatches(const Socket& socket, Stream& stream) {
   BoundedQueue<bool> woken(1);
   const std::function<void()> wake = [&woken] { woken.Push(true); };
   while (true) {
-    const std::optional<NextShipment> next = stream.TryNext(wake);
+    const std::optional<NextPart> next = stream.TryNext(wake);
     if (!next) {
       woken.Pop();
       continue;

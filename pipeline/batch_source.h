@@ -39,7 +39,7 @@ class Credit {
  public:
   void Grant(uint32_t batches);
 
-  // Names more steps, for an order whose steps are `assigned`. Call it before their credit is
+  // Names more steps, for a spec whose steps are `assigned`. Call it before their credit is
   // granted.
   void Assign(std::span<const uint64_t> steps);
 

@@ -16,7 +16,7 @@ namespace feedbench::pipeline {
 // Call Begin, then Decode for every sample, from any threads, then Finish.
 class Collation {
  public:
-  // `dataset` names a bad sample, and may be null if the batch has keys. It and the order must
+  // `dataset` names a bad sample, and may be null if the batch has keys. It and the spec must
   // outlive the collation.
   Collation(Batch encoded, const Dataset* dataset, const BatchSpec& spec,
             const Transform& transform);

@@ -13,14 +13,14 @@ namespace feedbench::pipeline {
 // Raise it whenever the same recipe and dataset would give other bytes.
 inline constexpr uint32_t kPipelineVersion = 1;
 
-// Refuses an order that is over a limit or makes no sense.
+// Refuses a spec that is over a limit or makes no sense.
 Status CheckBatchSpec(const BatchSpec& spec);
 
-// About what one of the order's batches takes as it leaves the pipeline. If the transform fixes no
+// About what one of the spec's batches takes as it leaves the pipeline. If the transform fixes no
 // size it cannot be known before decoding, and this is the stored size.
 uint64_t ExpectedBatchBytes(const DatasetSummary* dataset, const BatchSpec& spec);
 
-// `dataset` is what the recipe's selection chose. It may be null if the order's scope is BLANK.
+// `dataset` is what the recipe's selection chose. It may be null if the spec's scope is BLANK.
 Started StartPipeline(const Dataset* dataset, const BatchSpec& spec, const Resources& resources,
                       Sink sink);
 
@@ -36,7 +36,7 @@ StatusOr<std::unique_ptr<BatchSource>> OpenReadSource(const Dataset& dataset, co
 using SourceOpener =
     std::function<StatusOr<std::unique_ptr<BatchSource>>(const BatchSpec&, Credit&)>;
 
-// The decode stage, whole or alone as the order says, over the encoded batches of a source that
+// The decode stage, whole or alone as the spec says, over the encoded batches of a source that
 // may be in another process.
 StatusOr<std::unique_ptr<BatchSource>> OpenDecoder(const SourceOpener& open_encoded,
                                                    const BatchSpec& spec,

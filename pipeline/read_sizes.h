@@ -32,7 +32,7 @@ inline uint64_t ReadAheadToFill(uint64_t bytes_in_flight, uint64_t usual_buffer_
 // The steps that keep so much read-ahead full, with room for it to grow.
 uint32_t BatchesAhead(uint64_t read_ahead_bytes, uint64_t usual_buffer_bytes);
 
-// What the order gives, or else one batch. With compressed shards it is at least two of them, so
+// What the spec gives, or else one batch. With compressed shards it is at least two of them, so
 // that one can be fetched while another is used.
 uint64_t LeastReadAheadBytes(const Dataset& dataset, const BatchSpec& spec);
 

@@ -9,7 +9,7 @@
 
 namespace feedbench::pipeline {
 
-// Batches of the order's `blank_bytes`, whose contents are whatever their buffer held.
+// Batches of the spec's `blank_bytes`, whose contents are whatever their buffer held.
 std::unique_ptr<Producer> StartBlanks(const BatchSpec& spec, Credit& credit, WorkerPool& threads,
                                       BufferPool& buffers, Sink sink);
 

@@ -8,7 +8,7 @@
 namespace feedbench::trainer_client {
 namespace {
 
-// HTTP/2's period needs several to open.
+// HTTP/2's flow-control window needs several to open.
 constexpr int kRoundTrips = 5;
 constexpr double kLongestStoreDelaySeconds = 1;
 // A loader takes about this long to see that it should grow again, however fast its store.

@@ -80,7 +80,7 @@ void AddStage(size_t process, Stage::Kind kind, std::vector<Slice>& slices,
     }
     free_ns[lane] = slice.ended_ns;
     events.push_back(fmt::format(
-        R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"rank":{},"repeat":{},Stage::step:{}}}}})",
+        R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"rank":{},"repeat":{},"step":{}}}}})",
         stage, process, first_track + lane, 1e-3 * static_cast<double>(slice.began_ns),
         1e-3 * static_cast<double>(slice.ended_ns - slice.began_ns), slice.trace->rank(),
         slice.trace->repeat(), slice.step));

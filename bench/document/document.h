@@ -29,6 +29,8 @@ struct Note {
 
   std::string label;
   std::string text;
+  // It names a file, so a terminal gets it on one line, for other programs to search.
+  bool unbroken = false;
 };
 
 struct Document {

@@ -111,7 +111,9 @@ std::string RenderText(const Document& document) {
   for (const std::string& line : document.conditions) text += Paragraph(Printable(line));
   if (!text.empty()) text += "\n";
   for (const Section& section : document.sections) text += Tables(section.tables);
-  for (const Note& note : document.notes) text += Labelled(note.label, note.text);
+  for (const Note& note : document.notes)
+    text += note.unbroken ? Printable(note.label + ": " + note.text) + "\n"
+                          : Labelled(note.label, note.text);
   text += (document.notes.empty() ? "" : "\n") + Paragraph(Printable(document.verdict));
   for (const std::string& warning : document.warnings) text += Labelled("warning", warning);
   return text;

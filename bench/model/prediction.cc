@@ -140,13 +140,13 @@ Run PredictedRun(const Calibration& calibration, const Scenario& scenario, const
   return run;
 }
 
-void Score(const Run& measured, double drift, Run& predicted) {
+void Score(const Run& measured, Run& predicted) {
   if (!measured.has_samples_per_second()) return;
   Prediction& prediction = *predicted.mutable_prediction();
   *prediction.mutable_measured_samples_per_second() = measured.samples_per_second();
   prediction.set_measured_bottleneck(measured.bottleneck());
-  if (drift != 1) prediction.set_drift(drift);
-  prediction.set_error(SampleRate(predicted) * drift / SampleRate(measured) - 1);
+
+  prediction.set_error(SampleRate(predicted) / SampleRate(measured) - 1);
 }
 
 }  // namespace feedbench::bench

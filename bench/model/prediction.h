@@ -17,8 +17,7 @@ StatusOr<Scenario> Amend(const Calibration& calibration, const std::vector<Assig
 Run PredictedRun(const Calibration& calibration, const Scenario& scenario, const std::string& mode,
                  const Forecast& forecast);
 
-// Sets what was then measured beside a predicted run. `drift` is how much faster the cores were
-// than for the calibration, if that is to be taken out.
-void Score(const Run& measured, double drift, Run& predicted);
+// Sets what was then measured beside a predicted run.
+void Score(const Run& measured, Run& predicted);
 
 }  // namespace feedbench::bench

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include <fmt/format.h>
+
 #include "protos/result.pb.h"
 
 namespace feedbench::bench {
@@ -66,3 +68,11 @@ inline double LostToRanks(const Run& run) {
 inline double MeanRead(const Run& run) { return ByteRate(run) / SampleRate(run); }
 
 }  // namespace feedbench::bench
+
+// Otherwise it would be printed as a number.
+template <>
+struct fmt::formatter<feedbench::Stage::Kind> : formatter<std::string> {
+  auto format(feedbench::Stage::Kind kind, format_context& context) const {
+    return formatter<std::string>::format(feedbench::bench::NameOf(kind), context);
+  }
+};

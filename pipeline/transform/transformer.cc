@@ -27,12 +27,12 @@ StatusOr<Size> Transformer::OutputSize(const StoredImage& stored) const {
 
 Status Transformer::Apply(const StoredImage& stored, std::span<Box>& boxes, uint8_t* out) const {
   // Its memory belongs to the thread, and not to each of a server's many clients.
-  thread_local LazyImage workpiece;
+  thread_local LazyImage lazy;
   ASSIGN_OR_RETURN(const std::unique_ptr<ImageDecoder> image, Open(stored, boxes));
-  workpiece.Start(*image, boxes);
+  lazy.Start(*image, boxes);
   Random random(stored.seed);
-  for (const auto& operation : transform_.operations) RETURN_IF_ERROR(operation(workpiece, random));
-  ASSIGN_OR_RETURN(const Pixels pixels, workpiece.Settle(floats_ ? nullptr : out));
+  for (const auto& operation : transform_.operations) RETURN_IF_ERROR(operation(lazy, random));
+  ASSIGN_OR_RETURN(const Pixels pixels, lazy.Settle(floats_ ? nullptr : out));
   const size_t values = pixels.size.width * kChannels;
   for (int y = 0; floats_ && y < pixels.size.height; ++y) {
     Normalize(pixels.Row(y), values, reinterpret_cast<float*>(out) + y * values);

@@ -285,7 +285,6 @@ TEST(SummaryTest, OneRepeatWithAColdCacheDoesNotDecideTheStall) {
 TEST(SummaryTest, WhatWasNotMeasuredIsAbsentAndNotZero) {
   Result result;
   *result.add_runs() = Summarize({.name = "local", .together = {Measurement()}}, {}, {}, {});
-  result.add_hosts();
   EXPECT_EQ(Verdict(result), "The runs were too short to measure.");
   EXPECT_THAT(RenderJson(result),
               Not(testing::ContainsRegex("samples_per_second|bottleneck|stall_s|measured_")));

@@ -13,6 +13,7 @@ namespace feedbench::bench {
 inline Result Judged(Result result) {
   for (Run& run : *result.mutable_runs()) run.clear_also_limiting();
   result.clear_warnings();
+  if (result.hosts().empty()) result.add_hosts();
   run::Judge(result);
   return result;
 }

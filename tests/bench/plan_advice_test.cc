@@ -52,7 +52,7 @@ TEST_F(PlanAdviceTest, ABaselinesTransformGoesWhereverDecodingGoes) {
   EXPECT_EQ(sizing.choices(1).loader_nodes().median(), 11);
   EXPECT_NEAR(sizing.choices(3).utilization(), 0.025, 1e-6);
   EXPECT_LE(sizing.choices(3).utilization(), sizing.choices(0).utilization());
-  EXPECT_THAT(plan.verdict(), HasSubstr("Local loading means DataLoader, whose 20.0 ms"));
+  EXPECT_THAT(plan.verdict(), HasSubstr("Local loading means DataLoader. It takes 20.0 ms"));
 }
 
 TEST_F(PlanAdviceTest, ACheapBaselineDoesNotSpeedUpOurServers) {
@@ -82,7 +82,7 @@ TEST_F(PlanAdviceTest, EachHostHasALocalDiskOfItsOwn) {
   EXPECT_EQ(Predicted("server_count=4"), "12000 storage");
   const Result plan = Sized();
   EXPECT_EQ(plan.sizing().choices(1).loader_nodes().median(), 11);
-  EXPECT_EQ(plan.sizing().choices(1).binds(), "the loaders' reading");
+  EXPECT_EQ(plan.sizing().choices(1).binds(), "the loaders' read speed");
   EXPECT_THAT(plan.verdict(), HasSubstr("The disk of each host that reads must deliver 291 MB/s"));
 }
 
@@ -149,10 +149,10 @@ TEST_F(PlanAdviceTest, ALimitIsNamedOnlyIfThePlanReachesIt) {
   const Result roomy = with_link(4e9);
   EXPECT_EQ(roomy.sizing().best(), "local");
   for (const int choice : {0, 1}) EXPECT_EQ(roomy.sizing().choices(choice).binds(), "");
-  EXPECT_THAT(roomy.verdict(), HasSubstr("It reaches no limit."));
+  EXPECT_THAT(roomy.verdict(), HasSubstr("Nothing then limits the GPUs."));
   EXPECT_THAT(roomy.verdict(), Not(HasSubstr("links")));
   EXPECT_THAT(with_link(8e8).verdict(),
-              HasSubstr("It gives 94%, and is then limited by the GPU nodes' links."));
+              HasSubstr("then 94% busy, and going higher is limited by the GPU nodes' links."));
 }
 
 TEST_F(PlanAdviceTest, CarriesTheWarningsOfEveryInput) {

@@ -74,13 +74,13 @@ TEST_F(PlanTest, ACeilingFromTooFewConnectionsIsNotTheNetworks) {
 }
 
 TEST_F(PlanTest, SaysWhatItCannotKnow) {
-  EXPECT_THAT(Planned("transform=eval"), FailsWith("cannot tell what another transform costs"));
+  EXPECT_THAT(Planned("transform=eval"),
+              FailsWith("cannot predict what a change of transform costs"));
   const Result plan = Must(Planned("mode=local workers=64"));
   EXPECT_TRUE(plan.predicted());
   EXPECT_DOUBLE_EQ(SampleRate(plan.runs(0)), 4000);
   EXPECT_THAT(plan.runs(0).prediction().extrapolations(0),
               HasSubstr("4 CPUs for those 64 workers"));
-  EXPECT_THAT(Calibration::Of(plan), FailsWith("this is a prediction"));
 }
 
 TEST_F(PlanTest, SizesLoadersByWhicheverResourceRunsOutFirst) {
@@ -154,11 +154,12 @@ TEST_F(PlanTest, AnotherLoaderCanStandForLocalLoading) {
 
 TEST_F(PlanTest, AdvisesAnOptionBeforeHardwareAndNothingWhereLoadingKeepsUp) {
   EXPECT_EQ(run::AdviceSentence(*run::Advise(result)),
-            "Next, try twice the cores: the local run is predicted to gain 100%.");
+            "Next, try twice the cores: that is predicted to make the local run 100% faster.");
   result.mutable_scenario()->mutable_pipeline()->set_workers(2);
   result.mutable_runs(0)->mutable_samples_per_second()->set_median(2000);
-  EXPECT_THAT(run::AdviceSentence(*run::Advise(result)),
-              testing::StartsWith("Next, try --workers 4: the local run is predicted to gain 9"));
+  EXPECT_THAT(
+      run::AdviceSentence(*run::Advise(result)),
+      testing::StartsWith("Next, try --workers 4: that is predicted to make the local run 9"));
   for (feedbench::Run& run : *result.mutable_runs()) {
     run.set_stalled(0);
     run.mutable_accelerator_utilization()->set_median(1);

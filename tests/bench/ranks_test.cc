@@ -97,20 +97,22 @@ class ThresholdTest : public testing::Test {
 
 TEST_F(ThresholdTest, AMissNamesTheStageEvenWhereLoadingAllButKeepsUp) {
   EXPECT_EQ(Check(0.99, 0.01), "0 ");
-  EXPECT_EQ(Check(0.5, 0.5),
-            "3 utilisation is under 99%: 50.0% in the local run, with storage at fault");
-  EXPECT_THAT(Check(0.975, 0.02), HasSubstr("with storage at fault"));
-  EXPECT_THAT(Check(0.975, 0.001), HasSubstr("with feedbench's own overhead at fault"));
+  EXPECT_EQ(
+      Check(0.5, 0.5),
+      "3 utilisation is under the required 99%: it is 50.0% in the local run, because of storage");
+  EXPECT_THAT(Check(0.975, 0.02), HasSubstr("because of storage"));
+  EXPECT_THAT(Check(0.975, 0.001), HasSubstr("because of feedbench's own overhead"));
 }
 
 TEST_F(ThresholdTest, UnevenStepsAreTheRanksFaultAndNameAStraggler) {
   *run.mutable_job() = ReportJob({{OfARank("job_stall_seconds: 0 waited_seconds: 1"),
                                    OfARank("job_stall_seconds: 0 communication_seconds: 0.04")}});
-  EXPECT_THAT(Check(0.74, 0), HasSubstr("with waiting for other ranks at fault"));
+  EXPECT_THAT(Check(0.74, 0), HasSubstr("because of waiting for other ranks"));
   EXPECT_EQ(run.bottleneck(), Stage::ranks);
   EXPECT_THAT(
       Verdict(result),
-      HasSubstr("ranks lose 25.0% of their time to rank 1, the slowest, and 1.0% to the barrier."));
+      HasSubstr(
+          "spend 25.0% of their time waiting for rank 1, the slowest, and 1.0% on the barrier"));
 }
 
 }  // namespace

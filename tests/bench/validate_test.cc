@@ -50,7 +50,9 @@ TEST(DrawTest, TheSeedAndTheNumberAloneDecideADraw) {
   const auto settings = [](uint64_t seed, uint32_t number) {
     return OnAUsualHost(validate::Draw::Of(seed, number)).settings;
   };
-  EXPECT_THAT(settings(7, 12), ElementsAre("PIN"));
+  EXPECT_THAT(settings(7, 12),
+              ElementsAre("mode=remote", "batch_size=2", "server_count=6", "storage_link.rtt=151ms",
+                          "link.rtt=100ms", "duration=1.000s", "connections=1"));
   EXPECT_NE(settings(7, 12), settings(7, 13));
   EXPECT_NE(settings(7, 12), settings(8, 12));
 }
@@ -113,7 +115,7 @@ TEST(HandSetTest, SizesRiseWithinMemoryAndNeverFall) {
 // At 100 samples a second, give or take 2.
 DrawCheck JudgedDraw(const std::string& named, double alternative, const std::string& more = "") {
   auto draw = FromText<DrawCheck>(fmt::format(
-      R"(samples_per_second {{ median: 100 low: 98 high: 102 }} bottlenecks: "{0}"
+      R"(samples_per_second {{ median: 100 low: 98 high: 102 }} bottlenecks: {0}
          alternative_samples_per_second {{ median: {1} low: {1} high: {1} }} {2})",
       named, alternative, more));
   validate::JudgeDraw(draw);

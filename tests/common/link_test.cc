@@ -69,6 +69,20 @@ TEST_F(LinkEmulatorTest, CarriesManyBytesIntactAndInOrderDespiteJitter) {
   EXPECT_GT(link->counters().cpu_seconds(), 0);
 }
 
+TEST_F(LinkEmulatorTest, ConnectionsTakeTurnsSoThatNeitherEndsEarly) {
+  Start("rate_bytes_per_second: 1e5 stall: '0s+1h'");
+  const std::array ends = {Connect(), Connect()};
+  for (const Ends& each : ends) TimeToCarry(1, each.server, each.client);
+  link->ScheduleFaults(Now());
+  std::vector<uint8_t> bytes(20'000);
+  for (const Ends& each : ends) ASSERT_EQ(each.server.Send(bytes), Status());
+  const Instant began = Now();
+  link->CancelFaults();
+  // Alone, it would take 200 ms.
+  ASSERT_EQ(ends[0].client.Receive(bytes), Status());
+  EXPECT_GE(Now() - began, milliseconds(300));
+}
+
 TEST_F(LinkEmulatorTest, AStallHoldsBytesAndKeepsTheConnection) {
   Start("stall: '0s+300ms'");
   const auto [client, server] = Connect();

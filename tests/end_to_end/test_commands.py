@@ -86,7 +86,7 @@ def test_net_compares_three_transports(feedbench):
     for run in result["runs"]:
         size = run["bytes_per_second"]["median"] / run["samples_per_second"]["median"]
         assert size == pytest.approx(224 * 224 * 3)
-    assert "times tcp" in result["verdict"]
+    assert "times the rate of tcp" in result["verdict"]
 
 
 def test_net_carries_a_batch_of_250_mb(feedbench):
@@ -110,6 +110,8 @@ def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
     [
         ("run", "duration", "3s"),
         ("storage", "duration", "1s"),
+        ("validate", "duration", "1s"),
+        ("gpu-check", "batch-size", "256"),
         ("peers", "duration", ""),
         ("peers", "epochs", "2"),
         ("stress", "repeats", "1"),
@@ -117,7 +119,7 @@ def test_a_failed_dump_leaves_no_files(feedbench, images, tmp_path):
     ],
 )
 def test_help_gives_the_commands_own_default(feedbench, command, option, default):
-    (line,) = re.findall(rf"^  --{option}\b.*", feedbench(command, "--help"), re.MULTILINE)
+    (line,) = re.findall(rf"^  --{option}\b.*", feedbench(command, "--help-all"), re.MULTILINE)
     assert line.partition("Default: ")[2] == default
 
 

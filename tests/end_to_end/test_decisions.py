@@ -41,7 +41,7 @@ def test_a_verdict_ends_with_a_change_that_gains_what_it_says(feedbench, images)
     floats = feedbench.result(*options, "float32", "--max-samples", 100)
     advice = floats["advice"]
     assert advice["change"] == "--payload encoded"
-    assert floats["verdict"].endswith(f"gain up to {advice['gain'] * 100:,.0f}%.")
+    assert floats["verdict"].endswith(f"up to {advice['gain'] * 100:,.0f}% faster.")
     # A round trip that is long against a busy host's delays.
     windowed = [*options, "uint8", "--duration", "800ms", "--link", "rtt=100ms,rate=4MB/s"]
     windowed += ["--prefetch", 1]
@@ -121,7 +121,7 @@ def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tm
     )
     diff = json.loads((tmp_path / "diff.json").read_text())
     assert diff["changes"][0]["change"] == pytest.approx(-2 / 3, abs=0.07)
-    assert "Network explains it" in diff["verdict"]
+    assert "The network explains it" in diff["verdict"]
     assert [setting["name"] for setting in diff["settings"]] == ["link"]
     assert "| samples\\_per\\_second |" in (tmp_path / "diff.md").read_text()
 
@@ -176,8 +176,8 @@ def test_a_result_of_format_version_1_still_serves(feedbench):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda text: text[:3000], "or is cut off: Unexpected end"),
-        (lambda text: "", "or is cut off: Unexpected end"),
+        (lambda text: text[:3000], "is not a feedbench result, or is cut off: Unexpected end"),
+        (lambda text: "", "is not a feedbench result, or is cut off: Unexpected end"),
         (lambda text: '{"benchmarks": []}', "is not a feedbench result"),
         (lambda text: "batch_size: 8", "is not a feedbench result"),
         (

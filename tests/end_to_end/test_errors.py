@@ -126,7 +126,7 @@ def test_ctrl_c_saves_the_finished_repeats_as_partial(feedbench, images, tmp_pat
     os.killpg(run.pid, signal.SIGINT)
     out, err = run.communicate(timeout=PROMPT)
     assert (run.returncode, after_estimate(err)) == (1, "error: interrupted\n")
-    assert "This result is partial." in out
+    assert "so this result is partial." in out
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["partial"]
     assert result["runs"][0]["samples_per_second"]["median"] > 0

@@ -109,7 +109,7 @@ def test_a_missed_threshold_is_the_launchers_status(feedbench, images):
     options = ["--mode", "local", "--step", "1ms", "--throttle", "decode=50", "--batch-size", 1]
     options += ["--duration", "300ms", "--min-utilization", 0.9, *QUICK]
     error = feedbench("run", "--data", images, *options, within=mpirun(2), status=3)
-    assert error.count("with decode (emulated) at fault") == 1
+    assert error.count("because of decoding (emulated)") == 1
 
 
 def test_a_slow_rank_is_named_and_so_is_its_stage(feedbench, images):
@@ -125,7 +125,7 @@ def test_a_slow_rank_is_named_and_so_is_its_stage(feedbench, images):
 def test_storage_runs_as_many_clients(feedbench, images):
     options = ["--data", images, "--concurrency", "1,2", "--duration", "100ms", "--repeats", 1]
     result = feedbench.result("storage", *options, within=mpirun(2))
-    assert "in each of 2 clients" in result["verdict"]
+    assert "in each of 2 ranks" in result["verdict"]
     for run in result["runs"]:
         rates = [client["bytes_per_second"]["median"] for client in run["job"]["ranks"]]
         assert min(rates) > 0

@@ -84,7 +84,7 @@ def test_two_ranks_learn_the_generated_set_and_end_with_equal_weights(feedbench,
         first, second = run["job"]["ranks"]
         assert first["weights_digest"] == second["weights_digest"]
         assert (run["audit"]["missing"], run["audit"]["repeated"]) == (0, 0)
-    assert "reaches 90% on the held-out samples" in result["verdict"]
+    assert "reaches an accuracy of 90% on the held-out samples" in result["verdict"]
 
 
 def test_what_cannot_be_learnt_is_not_reported_as_learnt(feedbench, tmp_path):
@@ -94,7 +94,9 @@ def test_what_cannot_be_learnt_is_not_reported_as_learnt(feedbench, tmp_path):
     feedbench("generate", "--out", "other", "--samples", 40, "--seed", 1, *recipe)
     options = ["run", "--data", "train", "--model", "cnn", "--mode", "local", "--batch-size", 10]
     options += [*SMALL, "--until-accuracy", 0.9, "--epochs", 4]
-    assert "reaches 90%" in unwrapped(feedbench(*options, "--held-out-data", "other"))
+    assert "reaches an accuracy of 90%" in unwrapped(
+        feedbench(*options, "--held-out-data", "other")
+    )
     for label in (0, 1):
         shutil.copytree(tmp_path / f"other/class{label}", tmp_path / f"swapped/class{1 - label}")
     error = feedbench(*options, "--held-out-data", "swapped", status=3)

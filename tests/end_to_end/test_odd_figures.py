@@ -27,7 +27,8 @@ def figures(node):
 
 def test_no_figure_aborts_a_command(feedbench, tmp_path):
     stored = json.loads(VERSION_1.read_text())
-    places = list(figures(stored))
+    # No release since the first has `dropped`.
+    places = [(node, key) for node, key in figures(stored) if key != "dropped"]
     assert len(places) > 50
     for (node, key), odd in zip(places, itertools.cycle(["NaN", "Infinity", "-Infinity"])):
         was, node[key] = node[key], odd

@@ -197,7 +197,7 @@ def test_a_grid_has_a_row_for_each_loader_at_each_point(feedbench, images):
         "local peer_workers=2": 2,
         "pytorch peer_workers=2": 2,
     }
-    assert result["verdict"].startswith("Over 2 points")
+    assert result["verdict"].startswith("Over the sweep's 2 points")
 
 
 @pytest.mark.parametrize(

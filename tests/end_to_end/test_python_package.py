@@ -89,7 +89,7 @@ def test_a_window_holds_whole_trains_of_the_workers_batches():
     (run,) = measure(Trains(), epochs=3, repeats=1)["runs"]
     assert run["measured_steps"] % 8 == 0
     assert run["samples_per_second"]["median"] <= 160
-    assert measure(Trains(), epochs=1)["verdict"] == "Too short to measure."
+    assert measure(Trains(), epochs=1)["verdict"] == "The runs were too short to measure."
 
 
 class PiledUp:
@@ -124,7 +124,7 @@ def test_warm_up_outlasts_what_piled_up_during_a_later_pause():
 
 
 def test_measure_says_what_it_cannot_measure():
-    assert measure([np.zeros(1)] * 3, epochs=1)["verdict"] == "Too short to measure."
+    assert measure([np.zeros(1)] * 3, epochs=1)["verdict"] == "The runs were too short to measure."
     with pytest.raises(ValueError, match="no batch"):
         measure([])
     with pytest.raises(TypeError, match="step is a number of seconds"):

@@ -83,7 +83,7 @@ def test_a_setting_that_holds_reading_back_is_named(feedbench, aws, bottleneck, 
     result = feedbench.result(*run, flag, given, "--alone-duration", "100ms")
     (local,) = result["runs"]
     assert local["bottleneck"] == bottleneck
-    advised = re.search(rf"and not the hardware\. Try {flag} (\w+)", result["verdict"])[1]
+    advised = re.search(rf"The hardware could do more\. Try {flag} (\w+)", result["verdict"])[1]
     slow = local["samples_per_second"]["median"]
     assert stages(local)["storage"]["alone_samples_per_second"]["median"] > 2 * slow
     after = feedbench.runs(*run[:-1], flag, advised)["local"]
@@ -94,7 +94,7 @@ def test_too_few_connections_are_named(feedbench, images):
     run = ["run", "--data", images, "--mode", "remote", "--batch-size", 1, "--duration", "500ms"]
     slow = ["--link", "rtt=100ms,window=100kB", "--connections", 1]
     screen = unwrapped(feedbench(*run, *slow, *QUICK))
-    assert "Having 1 connection limits the remote run" in screen
+    assert "Having only 1 connection limits the remote run" in screen
     assert "Try --connections 8" in screen
 
 

@@ -69,9 +69,12 @@ def test_an_interrupt_keeps_the_finished_draws(feedbench, images):
     options = ["--data", images, "--mode", "local", *BRIEF, "--draws", 500, "--json", "-"]
     with feedbench.start("validate", *options) as process:
         lines = [process.stderr.readline() for _ in range(2)]
+        while not lines[-1].startswith("run 2 of 500"):
+            lines.append(process.stderr.readline())
+            assert lines[-1]
         process.send_signal(signal.SIGINT)
         result = json.loads(process.communicate(timeout=HUNG)[0])
-    assert lines[1].startswith("draw 1:")
+    assert lines[1] == "run 1 of 500: draw 1\n"
     assert (process.returncode, result["partial"]) == (1, True)
     assert result["validation"]["draws"][0]["number"] == 1
 

@@ -16,9 +16,9 @@ TEST(SessionTest, CreditThatOvertakesTheEndOfASendWaitsForIt) {
       std::nullopt, threads, memory, 1));
   const std::function<void()> wake = [] {};
   const auto next = [&] {
-    std::optional<NextShipment> shipment;
-    while (!(shipment = session->TryNext(wake))) std::this_thread::yield();
-    return Must(*shipment).value();
+    std::optional<NextPart> part;
+    while (!(part = session->TryNext(wake))) std::this_thread::yield();
+    return Must(*part).value();
   };
   const auto one_more = FromText<LoadRequest>("credit: 1");
 

@@ -158,7 +158,7 @@ TEST(FlowSizerTest, ConnectionsGrowNearbyTooWhileEachIsBoundByItsCore) {
 uint32_t PrefetchForBatchesOf(uint64_t bytes) {
   const auto trial = FromText<Trial>(
       "open { order { recipe { batch_size: 1 } } } initial_prefetch: 4 "
-      "route { servers {} connections: 1 fixed_connections: true window_bytes: 1000 }");
+      "route { servers {} connections: 1 fixed_connections: true tcp_window_bytes: 1000 }");
   const auto header = FromText<BatchHeader>(fmt::format("payload_bytes: {}", bytes));
   MemoryBudget memory(1 << 30);
   FlowSizer sizer(trial, std::chrono::milliseconds(100), memory);

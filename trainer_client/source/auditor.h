@@ -28,7 +28,7 @@ class Auditor {
   // Of each of those, in any order.
   void AddHash(uint64_t hash) { digest_ += hash; }
 
-  // If the order had an end, the steps that never came are missing, and there is a digest.
+  // If the spec had an end, the steps that never came are missing, and there is a digest.
   Audit Finish(const Steps& ordered) const;
 
   // After the last batch. If the ranks' `claimed` then add up to more than `distinct`, so many

@@ -102,7 +102,7 @@ void RemoteSession::ReceiveAll(Connection& connection) {
     pipeline::NextBatch next = connection.Receive(buffers_);
     if (!next.ok()) sound_ = false;
     if (!next.ok()) return listener_.on_end(next.status());
-    // It has made every step of the order. The last may still be on the other connections.
+    // It has made every step of the spec. The last may still be on the other connections.
     if (!*next && open_.order().steps().count() > 0) return;
     if (!*next) return listener_.on_end(absl::UnavailableError("it ended the session"));
     const int64_t arrival_ns = ToNanos(Now());

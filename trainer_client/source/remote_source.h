@@ -61,7 +61,7 @@ class RemoteSource final : public pipeline::BatchSource {
 
     // Null while it is down, or between two sessions.
     RemoteSession* session = nullptr;
-    // Positions in the order's steps.
+    // Positions in the spec's steps.
     std::set<uint64_t> owed;
     // These two are of the session's last batch, if it has had one.
     std::optional<Instant> last_arrival;

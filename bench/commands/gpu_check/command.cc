@@ -19,11 +19,10 @@ StatusOr<Scenario> ScenarioToCheck(const Arguments& arguments) {
   const std::vector<Assignment> given = arguments.For(scenario);
   if (scenario.trainer().has_step_seconds())
     return UsageError("gpu-check takes a real model, and no --step");
-  if (scenario.trainer().device().empty()) scenario.mutable_trainer()->set_device("cuda");
   const bool rehearsal = Lowercase(scenario.trainer().device()) == "cpu";
   if (!scenario.trainer().has_model())
     scenario.mutable_trainer()->set_model(rehearsal ? "resnet18" : "resnet50");
-  if (!Gives(given, "batch_size")) scenario.mutable_pipeline()->set_batch_size(rehearsal ? 4 : 256);
+  if (rehearsal && !Gives(given, "batch_size")) scenario.mutable_pipeline()->set_batch_size(4);
   // The model on resident data is a stage alone, and is to be told from the run within 1%.
   if (!Gives(given, "alone_duration"))
     scenario.mutable_runs()->set_alone_duration_seconds(scenario.runs().duration_seconds());
@@ -72,6 +71,7 @@ Command Definition() {
                 "feedbench gpu-check --json gpu-check.json"};
   syntax.options = run::ScenarioOptions() + AllBut<OutputOptions>({"trace", "require", "out"});
   syntax.common = {"data", "batch_size", "model", "device", "ranks", "duration", "json", "html"};
+  syntax.presets = {{"batch_size", "256"}, {"device", "cuda"}};
   syntax.takes_scenario = false;
   return {syntax, Execute};
 }

@@ -89,7 +89,8 @@ Document PresentInspection(std::string_view url, const Inspection& inspection) {
                       (std::cmp_greater(count, inspection.ignored_size()) ? ", …" : "")});
   }
   document.Add({"fingerprint", inspection.dataset().fingerprint()});
-  for (const std::string& cause : inspection.bad()) document.notes.push_back({"bad", cause});
+  for (const std::string& cause : inspection.bad())
+    document.notes.push_back({"bad", cause, /*unbroken=*/true});
   return document;
 }
 

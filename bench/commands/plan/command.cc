@@ -76,7 +76,7 @@ Status Verify(const Calibration& calibration, Result& plan) {
     return Error(StatusCode::kFailedPrecondition,
                  "the data is not what the result was measured on");
   }
-  for (Run& run : *plan.mutable_runs()) Score(*FindRun(measured, run.name()), 1, run);
+  for (Run& run : *plan.mutable_runs()) Score(*FindRun(measured, run.name()), run);
   for (const Warning& warning : InputWarnings(measured, "the run that verified it"))
     *plan.add_warnings() = warning;
   plan.set_verdict(PlanVerdict(plan, calibration));

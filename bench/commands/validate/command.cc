@@ -48,8 +48,6 @@ StatusOr<Scenario> BaseOfDraws(Scenario scenario, const std::vector<std::string>
     if (std::ranges::count(kDrawnSettings, key) > 0)
       return UsageError("validate chooses {} itself\nLeave it out.", key);
   }
-  if (std::ranges::count(given, "duration") == 0) scenario.mutable_runs()->set_duration_seconds(1);
-  if (std::ranges::count(given, "repeats") == 0) scenario.mutable_runs()->set_repeats(1);
   scenario.mutable_trainer()->set_device("none");
   Scenario completed = scenario;
   RETURN_IF_ERROR(CompleteScenario(completed));
@@ -161,7 +159,7 @@ Command Definition() {
   syntax.options = AllOf<ValidateOptions>() + run::ScenarioOptions() + ResultOptions();
   syntax.common = {"draws", "fault_schedules", "only_draws", "only_schedules", "data",
                    "seed",  "server",          "duration",   "json",           "html"};
-  syntax.presets = {{"batch_size", "32"}};
+  syntax.presets = {{"batch_size", "32"}, {"duration", "1s"}, {"repeats", "1"}};
   return {syntax, Execute, Present};
 }
 

@@ -18,8 +18,7 @@ constexpr double kLongestPrefetchSeconds = 2;
 constexpr double kMostSockets = 8192;
 
 double MostOf(const std::string& key) {
-  const Setting& rules =
-      Scenario::descriptor()->FindFieldByName(key)->options().GetExtension(setting);
+  const Setting& rules = RulesOf(*Only<Scenario>({key}).front());
   return rules.has_max() ? rules.max() : std::numeric_limits<uint32_t>::max();
 }
 

@@ -76,7 +76,7 @@ def _add_periods(timings: list[Timing], run: dict[str, Any]) -> None:
 
 def _verdict(run: dict[str, Any], emulated: bool) -> str:
     if "samples_per_second" not in run:
-        return "Too short to measure."
+        return "The runs were too short to measure."
     verdict = f"{run['name']} delivers {run['samples_per_second']['median']:,.0f} samples/s"
     if "accelerator_utilization" not in run:
         return verdict + "."
