@@ -2,6 +2,7 @@
 
 #include "bench/cli/command.h"
 #include "bench/scenario/scenario_file.h"
+#include "bench/scenario/sweep.h"
 #include "tests/fixtures.h"
 
 namespace feedbench::bench {
@@ -122,6 +123,30 @@ TEST(ScenarioTest, OnlyNetTakesListsOfValues) {
   EXPECT_THAT(ResolveFile("\nconnections: [1, 0]", {}, "net"), FailsWith("s.yaml:2: connections"));
   EXPECT_THAT(ResolveFile("connections: [1, 2]"), FailsWith("takes one value"));
   EXPECT_THAT(Resolve({"--workers", "1,2"}), FailsWith("use `feedbench sweep`"));
+}
+
+TEST(ScenarioTest, SweptKeysKeepTheOrderThatStoredResultsNameTheirRunsBy) {
+  EXPECT_THAT(
+      Must(Resolve({"--batch-bytes=1,2", "--connections=1,2", "--prefetch=1,2", "--tls=off,on"},
+                   "net"))
+          .runs()
+          .sweep(),
+      ElementsAre("tls=off/on", "prefetch=1/2", "connections=1/2", "batch_bytes=1/2"));
+  EXPECT_THAT(Must(Resolve({"--peer-workers=1,2", "--reads-in-flight=1,2", "--server-workers=1,2",
+                            "--batch-size=1,2", "--server-count=1,2"},
+                           "peers"))
+                  .runs()
+                  .sweep(),
+              ElementsAre("server_count=1/2", "batch_size=1/2", "server_workers=1/2",
+                          "reads_in_flight=1/2", "peer_workers=1/2"));
+}
+
+TEST(ScenarioTest, ASweepInAFileMayBeAMapOfLists) {
+  const Scenario scenario = Must(ResolveFile(
+      "sweep:\n  link.rate: [1MB/s, 2MB/s]\n  transform: ['resize(8),flip', eval]", {}, "sweep"));
+  const std::vector<SweepPoint> points = Must(SweepPoints(scenario, AllOf<Scenario>()));
+  ASSERT_EQ(points.size(), 4);
+  EXPECT_THAT(points[2].settings, ElementsAre("link.rate=2MB/s", "transform=resize(8),flip"));
 }
 
 TEST(ScenarioTest, ALinkIsAProfileOrSettingsOrBoth) {

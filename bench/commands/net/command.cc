@@ -32,11 +32,12 @@ Fields SweptOptions() {
 Command Definition() {
   Syntax syntax{"net", "Measures the transport alone: raw TCP, our gRPC stream, and plain gRPC.",
                 "feedbench net --batch-bytes 1MB,10MB --connections 1,4 --tls off,on"};
-  syntax.options =
-      AllOf<NetSettings>() + AllBut<RemoteSettings>({"dataset", "server_count", "server_workers"}) +
-      AllBut<JobSettings>({"reserve_cores"}) +
-      Only<Scenario>({"batch_size", "prefetch", "link", "duration", "repeats", "sweep"}) +
-      AllBut<OutputOptions>({"out"});
+  syntax.options = AllBut<RemoteSettings>({"dataset", "server_count", "server_workers",
+                                           "connections", "chunk_bytes"}) +
+                   Only<Scenario>({"batch_size", "prefetch", "connections", "chunk_bytes", "ranks",
+                                   "bind", "rendezvous", "rank_timeout", "link", "duration",
+                                   "repeats", "batch_bytes", "sweep"}) +
+                   AllBut<OutputOptions>({"out"});
   syntax.common = {"batch_bytes", "server",   "connections", "tls", "link",
                    "ranks",       "duration", "json",        "html"};
   syntax.lists = SweptOptions();

@@ -84,13 +84,13 @@ Command Definition() {
       "feedbench peers --data /data/train --loaders pytorch,webdataset,dali --html peers.html"};
   // Other loaders could not be held to the settings that are left out.
   syntax.options =
-      AllOf<PeerSettings>() +
+
       AllBut(run::ScenarioOptions(),
              {"record_bytes", "cache", "direct_io", "apply_orientation", "cut_bytes",
               "on_bad_sample", "copy_rate", "min_utilization", "until_accuracy", "held_out",
               "held_out_data", "held_out_transform", "evaluate_every", "feed", "reserve_cores",
               "rendezvous", "throttle", "isolate", "alone_duration"}) +
-      Only<Scenario>({"sweep"}) + ResultOptions();
+      AllOf<PeerSettings>() + Only<Scenario>({"sweep"}) + ResultOptions();
   syntax.common = {"loaders", "peer_workers", "data",   "batch_size", "transform", "workers",
                    "step",    "device",       "epochs", "json",       "html"};
   // The second epoch shows what a loader's own cache is worth.

@@ -30,7 +30,8 @@ std::string InBrackets(const Range& range, std::string (*format)(double)) {
 std::string PredictionSentence(const Run& run) {
   const Ceiling& lowest = run.prediction().ceilings(0);
   return fmt::format(
-      "The {} run is predicted at {} samples/s{}{}. Its bottleneck is {}{}, because of {}.",
+      "The {} run is predicted at {} samples/s{}{}. Its bottleneck is {}{}, which is held to that "
+      "rate by {}.",
       run.name(), FormatNumber(SampleRate(run)), InBrackets(run.samples_per_second(), FormatNumber),
       run.has_accelerator_utilization()
           ? fmt::format(" and {:.0f}% utilisation", 100 * run.accelerator_utilization().median())

@@ -14,10 +14,15 @@ Status Execute(const Arguments& arguments) {
 
 }  // namespace
 
+// A swept run's name has its keys in this order, and `compare` matches runs by their names.
 Fields ScenarioOptions() {
   return AllBut<DataSettings>({"connect_to"}) + AllOf<SyntheticSettings>() +
-         AllOf<PipelineSettings>() + AllOf<RemoteSettings>() + AllOf<EmulationSettings>() +
-         AllOf<TrainerSettings>() + AllOf<JobSettings>() + AllBut<RunSettings>({"soak", "sweep"});
+         AllBut<RemoteSettings>({"server_workers", "connections", "chunk_bytes"}) +
+         AllBut<PipelineSettings>({"reads_in_flight", "read_ahead_bytes"}) +
+         Only<Scenario>({"server_workers", "reads_in_flight", "read_ahead_bytes", "connections",
+                         "chunk_bytes"}) +
+         AllOf<TrainerSettings>() + AllOf<JobSettings>() + AllOf<EmulationSettings>() +
+         AllBut<RunSettings>({"soak", "sweep"});
 }
 
 Command Definition() {
