@@ -104,12 +104,15 @@ Status MeasureAndPublish(const Method& method, const Scenario& scenario, const A
   return status;
 }
 
-Status PublishStudy(const Arguments& arguments, const std::function<Status(Result&)>& study) {
+Status PublishStudy(const Arguments& arguments, Status (*study)(const Arguments&, Result&),
+                    bool checks_thresholds) {
   ASSIGN_OR_RETURN(const Outputs outputs, Outputs::Parse(arguments));
   RETURN_IF_ERROR(outputs.CheckWritable());
   Result result;
-  Status status = study(result);
-  if (!result.runs().empty()) status.Update(outputs.Publish(result));
+  Status status = study(arguments, result);
+  if (result.runs().empty()) return status;
+  status.Update(outputs.Publish(result));
+  if (checks_thresholds) status.Update(CheckThresholds(result));
   return status;
 }
 

@@ -29,11 +29,8 @@ class Outputs {
   // The files that were asked for.
   std::vector<std::string> Paths() const;
   // If there are none.
-  void DefaultToPage(const std::string& path) {
-    if (Paths().empty()) options_.set_html(path);
-  }
-  void DefaultToJson(const std::string& path) {
-    if (Paths().empty()) options_.set_json(path);
+  void DefaultTo(std::string* (OutputOptions::*output)(), const std::string& path) {
+    if (Paths().empty()) *(options_.*output)() = path;
   }
 
   // Finds out before measuring, and not after, that something cannot be saved, or would replace
@@ -57,6 +54,7 @@ Status MeasureAndPublish(const Method& method, const Scenario& scenario, const A
                          bool heeds_launcher = true);
 
 // Likewise if `study` makes the result, which it does even if it fails or is interrupted.
-Status PublishStudy(const Arguments& arguments, const std::function<Status(Result&)>& study);
+Status PublishStudy(const Arguments& arguments, Status (*study)(const Arguments&, Result&),
+                    bool checks_thresholds = false);
 
 }  // namespace feedbench::bench

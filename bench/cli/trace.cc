@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "bench/result/result_file.h"
 #include "bench/result/run.h"
 #include "common/text.h"
 
@@ -13,15 +14,6 @@ namespace feedbench::bench {
 namespace {
 
 constexpr size_t kTracksApart = 100'000;
-
-std::string JsonText(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char letter : Printable(text)) {
-    if (letter == '"' || letter == '\\') quoted += '\\';
-    quoted += letter;
-  }
-  return quoted + '"';
-}
 
 struct Slice {
   int64_t began_ns;
@@ -94,7 +86,7 @@ std::string RenderTrace(const std::vector<RankTrace>& traces) {
   for (size_t process = 1; auto& [name, stages] : Gather(traces)) {
     events.push_back(
         fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})", process,
-                    JsonText(name)));
+                    JsonString(name)));
     for (auto& [stage, slices] : stages) AddStage(process, stage, slices, events);
     ++process;
   }

@@ -140,7 +140,7 @@ std::string Html(LineChart chart) {
   return fmt::format(
       "<svg class=chart viewBox=\"0 0 400 240\" role=img aria-label=\"{} by {}\">\n{}</svg><div "
       "class=legend>{}</div>\n",
-      Html(y.title), Html(x.title), svg, legend);
+      Html(y.title.empty() ? "Values" : y.title), Html(x.title), svg, legend);
 }
 
 }  // namespace feedbench::bench

@@ -14,8 +14,7 @@ constexpr std::string_view kStyle =
 std::string Figure(const Plot& plot) {
   const std::string body = std::visit([](const auto& chart) { return Html(chart); }, plot.chart);
   if (body.empty()) return "";
-  return fmt::format("<figure><figcaption>{}</figcaption>\n{}{}</figure>\n", Html(plot.title), body,
-                     plot.note.empty() ? "" : fmt::format("<p class=note>{}</p>", Html(plot.note)));
+  return fmt::format("<figure><figcaption>{}</figcaption>\n{}</figure>\n", Html(plot.title), body);
 }
 
 std::string HtmlSection(const Section& section) {

@@ -80,7 +80,6 @@ struct Timeline {
 struct Plot {
   std::string title;
   std::variant<BarChart, LineChart, HeatMap, Timeline> chart;
-  std::string note;
 };
 
 }  // namespace feedbench::bench

@@ -75,7 +75,7 @@ uint32_t Comparison::RepeatsAlone(const Arm& arm, Stage::Kind stage) const {
   return costly ? 1 : scenario_.runs().repeats();
 }
 
-// Whatever is compared runs back to back.
+// What is compared is added side by side, and so runs back to back.
 void Comparison::PlanRepeats() {
   double expected = 0;
   bool known = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,7 +18,7 @@ class Harness;
 struct Method {
   std::string_view command;
   // If it fails or is interrupted, the result still holds the repeats that had finished.
-  Status (*measure)(Scenario, Harness&, Result&);
+  std::function<Status(Scenario, Harness&, Result&)> measure;
   // Adds the verdict and the warnings. It is a pure function.
   void (*judge)(Result&);
 };

@@ -27,7 +27,7 @@ class Repeats {
   Repeats(uint32_t count, Display display, const TimeSource& time = TimeSource::Real())
       : count_(count), display_(display), time_(time) {}
 
-  // It is left out of the repeats after the first `most`. The rest is for `measure` to call.
+  // It is left out of the repeats after the first `most`.
   void Add(std::string name, std::function<Status()> measure, uint32_t most = UINT32_MAX);
 
   // For all the repeats. Otherwise the first one's time stands for each.
@@ -38,7 +38,7 @@ class Repeats {
   // Also notes the times in the result, and whether it is partial.
   Status Run(Result& result);
 
-  // These are about the turn that is being measured. The first two count from 0.
+  // These are for `measure`, and are about its turn. The first two count from 0.
   uint32_t repeat() const { return repeat_; }
   size_t turn() const { return turn_; }
   const std::string& name() const { return current_->name; }

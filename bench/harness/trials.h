@@ -31,7 +31,7 @@ struct Site {
   // The same without that link.
   Route direct;
 
-  // Only for `net`. An address is empty if the server has no such port.
+  // Only for blank batches. An address is empty if the server has no such port.
   std::string raw_tcp_address;
   std::string plain_address;
   Network network;

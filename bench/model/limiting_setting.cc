@@ -90,7 +90,7 @@ SettingInUse DescribeSetting(const Run& run, const Scenario& scenario) {
   if (run.bottleneck() == Stage::connections)
     return {"Having only " + Counted(run.connections(), "connection"),
             scenario.remote().has_connections()};
-  return {"Prefetching only " + Counted(run.prefetch(), "batch"),
+  return {"A prefetch of only " + Counted(run.prefetch(), "batch"),
           scenario.pipeline().has_prefetch()};
 }
 

@@ -39,8 +39,7 @@ Status CheckPredictable(const Calibration& calibration, const Scenario& scenario
     if (!scenario.trainer().has_model() && std::ranges::count(kModelSettings, key) > 0) continue;
     return UsageError(
         "the result cannot predict what a change of {} costs\nMeasure that with `feedbench run`, "
-        "and plan "
-        "from its result.",
+        "and plan from its result.",
         key);
   }
   return {};

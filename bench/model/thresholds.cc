@@ -37,9 +37,10 @@ Status CheckUtilization(const Result& result) {
         utilization.high() >= least ? " (some repeats met it)" : "", AtFault(run)));
   }
   if (!misses.empty()) {
-    return FallShort(Shortfall::kMissed,
-                     fmt::format("utilisation is under the required {:g}%: it is {}", 100 * least,
-                                 Join(misses, "; ")));
+    return FallShort(
+        Shortfall::kMissed,
+        fmt::format("accelerator utilisation is under the {:g}% of --min-utilization: it is {}",
+                    100 * least, Join(misses, "; ")));
   }
   if (least == 0 || std::ranges::all_of(result.runs(), &Run::has_accelerator_utilization))
     return {};
@@ -64,7 +65,7 @@ std::string UtilizationSentence(const Result& result) {
   if (!result.scenario().trainer().has_min_utilization()) return "";
   const Status status = CheckUtilization(result);
   if (status.ok())
-    return fmt::format("Utilisation meets the required {:g}%.",
+    return fmt::format("Accelerator utilisation meets the {:g}% of --min-utilization.",
                        100 * result.scenario().trainer().min_utilization());
   return Capitalized(std::string(Message(status))) + ".";
 }

@@ -80,9 +80,10 @@ Evidence FewShuffleWindows(const Run& run, const Result& result) {
                        dataset.bytes() / dataset.samples() / RankCount(result);
   if (bytes >= static_cast<double>(SteadyBytes(result.scenario(), dataset))) return std::nullopt;
   return fmt::format(
-      "a repeat of the {} run read only {}. Shards are read one shuffle window at a time, so that "
-      "is too little for a steady rate",
-      run.name(), FormatBytes(bytes));
+      "a repeat of the {} run read only {}. Shards are read one shuffle window at a time, and a "
+      "steady rate needs {}",
+      run.name(), FormatBytes(bytes),
+      FormatBytes(static_cast<double>(SteadyBytes(result.scenario(), dataset))));
 }
 
 Evidence StoreCache(const Run& run, const Result& result) {
@@ -176,8 +177,8 @@ Evidence CpuFeed(const Run& /*run*/, const Result& result) {
   if (result.scenario().trainer().device() != "cpu") return std::nullopt;
   return result.scenario().trainer().has_model()
              ? "the feed and the model ran on the CPU, so their figures say nothing about a GPU"
-             : "the feed (the copy of each batch to the device) ran on the CPU, so its figures say "
-               "nothing about a GPU";
+             : "the device was the CPU, so the figures of the feed (the copy to the device) do not "
+               "apply to a GPU";
 }
 
 Evidence FewCpus(const Run& run, const Result& result) {
@@ -302,9 +303,12 @@ std::vector<WarningRule> SharedRules(const std::vector<std::string_view>& except
       {"lost_server", LostServer, "The rates include the time without it."},
       {"no_faults", NoFaults,
        "Raise --duration, or schedule it earlier. Its time counts from the end of warm-up."},
-      {"shared_lanes", SharedLanes, "Set --lanes to a multiple of the number of servers."},
-      {"rough", Rough, "Raise --duration or --epochs."},
-      {"too_short", TooShort, "Measure at least 10 batches and half a second after warm-up."},
+      {"shared_lanes", SharedLanes,
+       "Set --lanes, the number of parts that the shards are dealt into, to a multiple of the "
+       "number of servers."},
+      {"rough", Rough, "Raise --duration or --epochs, which lengthens the warm-up too."},
+      {"too_short", TooShort,
+       "Raise --duration or --epochs, so that each repeat measures at least 10 batches and 0.5 s."},
       {"few_windows", FewShuffleWindows, "Raise --duration, or lower --window-bytes."},
       {"short_batches", ShortBatches, "Use more data, or a smaller batch."},
       {"noisy", Noisy, "Stop other programs, or raise --duration and --repeats."},

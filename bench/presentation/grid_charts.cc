@@ -5,7 +5,6 @@
 
 #include "bench/document/table.h"
 #include "bench/presentation/runs.h"
-#include "bench/result/range.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -63,15 +62,10 @@ Grid GridOf(const Result& result, const Coordinates& coordinates) {
 }  // namespace
 
 Section GridCharts(const Result& result, const Coordinates& coordinates, const std::string& title,
-                   const std::function<double(const Run&)>& figure, Formatter format) {
+                   const std::function<Range(const Run&)>& figure, Formatter format) {
   Grid grid = GridOf(result, coordinates);
-  if (grid.columns.size() < 2) {
-    const auto alone = [&](const Run& run) {
-      return RangeOf(std::vector{figure(run)}, std::identity());
-    };
-    return {title, {{title, RunBars(result, alone, format)}}};
-  }
-  LineChart lines{{grid.across, FormatNumber}, {title, format}};
+  if (grid.columns.size() < 2) return {title, {{"By run", RunBars(result, figure, format)}}};
+  LineChart lines{{grid.across, FormatNumber}, {"", format}};
   for (const std::string& column : grid.columns)
     lines.x.ticks.emplace_back(lines.x.ticks.size(), column);
   for (const std::string& row : grid.rows)
@@ -80,7 +74,7 @@ Section GridCharts(const Result& result, const Coordinates& coordinates, const s
       format, grid.columns, grid.rows,
       std::vector(grid.rows.size(), std::vector<std::optional<double>>(grid.columns.size()))};
   for (const Cell& cell : grid.cells) {
-    const double value = figure(*cell.run);
+    const double value = figure(*cell.run).median();
     if (!(value > 0)) continue;
     const size_t row = PlaceIn(grid.rows, cell.row);
     const size_t column = PlaceIn(grid.columns, cell.column);
@@ -88,9 +82,9 @@ Section GridCharts(const Result& result, const Coordinates& coordinates, const s
     map.values[row][column] = value;
   }
   Section section{title};
-  if (grid.rows.size() <= kColours) section.plots.push_back({title, std::move(lines)});
-  if (grid.rows.size() > 1)
-    section.plots.push_back({fmt::format("{}, by {}", title, grid.across), std::move(map)});
+  if (grid.rows.size() <= kColours)
+    section.plots.push_back({"By " + grid.across, std::move(lines)});
+  if (grid.rows.size() > 1) section.plots.push_back({"As a table", std::move(map)});
   return section;
 }
 

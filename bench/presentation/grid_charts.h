@@ -17,6 +17,6 @@ using Coordinates = std::function<std::vector<std::string>(const Run&)>;
 // Curves and a heat map of a figure, against the setting with the most values. If none has two,
 // bars.
 Section GridCharts(const Result& result, const Coordinates& coordinates, const std::string& title,
-                   const std::function<double(const Run&)>& figure, Formatter format);
+                   const std::function<Range(const Run&)>& figure, Formatter format);
 
 }  // namespace feedbench::bench

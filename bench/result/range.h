@@ -33,6 +33,9 @@ Range RangeOf(const std::vector<Repeat>& repeats, const Figure& figure) {
   return range;
 }
 
+// Of a figure that has one value.
+inline Range RangeOf(double value) { return RangeOf(std::vector{value}, std::identity()); }
+
 // Whether the repeats tell two figures apart: the ranges are disjoint, and the medians further
 // apart than either range is wide. One repeat tells nothing.
 inline bool BeyondNoise(const Range& a, const Range& b) {

@@ -105,4 +105,10 @@ std::string RenderJson(Result result) {
                              {{"\n \"scenario\": {}", "\n \"scenario\": " + scenario}});
 }
 
+std::string JsonString(std::string_view text) {
+  google::protobuf::Value value;
+  value.set_string_value(Printable(text));
+  return std::string(Trim(RenderJson(value)));
+}
+
 }  // namespace feedbench::bench

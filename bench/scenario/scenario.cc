@@ -49,8 +49,9 @@ Status CheckNothingReadsHere(const Scenario& scenario) {
   rest.clear_storage_link();
   const std::vector<std::string> options = AsOptions(rest);
   if (options.empty()) return {};
-  return UsageError("without --data, {} belongs to `feedbench serve`",
-                    Split(options.front(), '=').front());
+  return UsageError(
+      "{} applies only to --data\nFor the server's dataset, pass it to `feedbench serve`.",
+      Split(options.front(), '=').front());
 }
 
 Status ResolveTransform(Scenario& scenario) {
@@ -72,8 +73,8 @@ Status ResolveServers(Scenario& scenario) {
     if (!remote.dataset().empty()) return UsageError("--dataset needs --server");
     if (!HasTlsFiles(scenario) && !remote.has_token_file()) return {};
     return UsageError(
-        "certificates and a token are for --server\n"
-        "To measure TLS with a server on loopback, pass only --tls on.");
+        "--tls-ca, --tls-cert, --tls-key, --tls-name and --token-file need --server\nTo measure "
+        "TLS with a server on loopback, pass only --tls on.");
   }
   if (remote.has_server_count())
     return UsageError("--server-count conflicts with --server; give one of them");
@@ -157,8 +158,8 @@ StatusOr<Scenario> GatherScenario(const Arguments& arguments) {
   if ((Gives(options, "generate") || Gives(options, "scale")) &&
       !(scenario.input().data().empty() && scenario.remote().server().empty())) {
     return UsageError(
-        "--generate and --scale are for a generated set, and not for --data or --server\n"
-        "To use less of the data, pass --max-samples.");
+        "--generate and --scale are for a generated set, and not for --data or --server\nTo use "
+        "less of the data, pass --max-samples.");
   }
   return scenario;
 }

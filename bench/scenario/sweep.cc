@@ -17,7 +17,14 @@ std::string KeyOf(std::string_view sweep) { return NormalKey(Trim(Split(sweep, '
 
 // Bars separate them if there are any. Otherwise slashes do, but for the one in "MB/s".
 std::vector<std::string> ValuesOf(std::string text) {
-  if (text.find('|') == std::string::npos)
+  // Results have a YAML list as [A,B], where a comma within parentheses is part of a value.
+  if (text.starts_with('[') && text.ends_with(']')) {
+    text = text.substr(1, text.size() - 2);
+    for (int depth = 0; char& letter : text) {
+      depth += (letter == '(') - (letter == ')');
+      if (letter == ',' && depth == 0) letter = '|';
+    }
+  } else if (text.find('|') == std::string::npos)
     absl::StrReplaceAll({{"B/s", "B/s"}, {"b/s", "b/s"}, {"/", "|"}}, &text);
   std::vector<std::string> values;
   for (const std::string_view value : Split(text, '|')) values.emplace_back(Trim(value));

@@ -39,7 +39,8 @@ Status CheckOneSize(const std::string& text, std::string_view option) {
   RETURN_IF_ERROR(Annotate(transform.status(), option));
   if (transform->fixed_size) return {};
   return UsageError(
-      "a model needs images of one size, and {} leaves them their own\nEnd it with a crop.",
+      "a model needs images of one size, and {} leaves them at different sizes\nUse a transform "
+      "that ends in a crop, such as train or resize(256),center_crop(224).",
       option);
 }
 

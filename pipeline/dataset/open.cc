@@ -157,6 +157,8 @@ StatusOr<DataSettings> ReadThrough(LinkEmulator& link, DataSettings settings, Da
     return UsageError("--storage-link conflicts with --connect-to");
   // An index from a file leaves the store unasked, and so the bucket's region unknown.
   if (settings.has_index()) RETURN_IF_ERROR(FirstKey(*dataset.store).status());
+  if (dataset.store->Endpoints().empty())
+    return UsageError("--storage-link needs a store that is reached over the network");
   for (const std::string& endpoint : dataset.store->Endpoints()) {
     ASSIGN_OR_RETURN(const Address target, Address::Parse(endpoint));
     ASSIGN_OR_RETURN(const Address path, link.PathTo(target));

@@ -67,12 +67,12 @@ class Wire {
     return NotAnExample();
   }
 
-  // Calls `span` for each field up to `end`, and skips what it leaves unread.
-  template <typename StageSpan>
-  Status ForEach(uint64_t end, const StageSpan& span) {
+  // Calls `visit` for each field up to `end`, and skips what it leaves unread.
+  template <typename Visit>
+  Status ForEach(uint64_t end, const Visit& visit) {
     while (stream_.position() < end) {
       ASSIGN_OR_RETURN(const Field field, NextField(end));
-      RETURN_IF_ERROR(span(field));
+      RETURN_IF_ERROR(visit(field));
       if (field.end && stream_.position() > *field.end) return NotAnExample();
       if (field.end) RETURN_IF_ERROR(stream_.Skip(*field.end - stream_.position()));
     }

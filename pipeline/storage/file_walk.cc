@@ -57,8 +57,8 @@ bool IsEntered(std::string_view name) {
 
 class Walk {
  public:
-  Walk(const std::string& root, const Query& query, size_t threads, const Store::Visitor& span)
-      : root_(root), query_(query), threads_(threads), span_(span) {}
+  Walk(const std::string& root, const Query& query, size_t threads, const Store::Visitor& visit)
+      : root_(root), query_(query), threads_(threads), visit_(visit) {}
 
   Status Run() { return Enter(Open("", threads_)); }
 
@@ -88,10 +88,10 @@ class Walk {
     // If a broken link is named like a sample, reading it will say what is wrong.
     const bool broken = file.error == ENOENT || file.error == ELOOP;
     if (file.error != 0 && !broken) return Failed(key, file.error);
-    if (key.ends_with('/')) stopped_ = !span_({key});
+    if (key.ends_with('/')) stopped_ = !visit_({key});
     if (file.regular || broken) {
       stopped_ =
-          !span_({key, file.size, {reinterpret_cast<const char*>(&file.times), sizeof(Times)}});
+          !visit_({key, file.size, {reinterpret_cast<const char*>(&file.times), sizeof(Times)}});
     }
     return {};
   }
@@ -174,7 +174,7 @@ class Walk {
   const std::string& root_;
   const Query& query_;
   const size_t threads_;
-  const Store::Visitor& span_;
+  const Store::Visitor& visit_;
   std::set<std::pair<dev_t, ino_t>> ancestors_;
   size_t wave_ = 1;
   bool stopped_ = false;
@@ -183,8 +183,8 @@ class Walk {
 }  // namespace
 
 Status WalkFolder(const std::string& root, const Query& query, size_t threads,
-                  const Store::Visitor& span) {
-  return Walk(root, query, threads, span).Run();
+                  const Store::Visitor& visit) {
+  return Walk(root, query, threads, visit).Run();
 }
 
 bool IsAsListed(const struct stat& info, const Object& object) {

@@ -8,12 +8,6 @@
 
 namespace feedbench::pipeline {
 
-// `location` is what follows `://`. A store's kNotFound says that no such folder exists.
-using StoreOpener = StatusOr<std::unique_ptr<Store>>(std::string_view location,
-                                                     const StoreOptions& options);
-using WriterOpener = StatusOr<std::unique_ptr<Writer>>(std::string_view location,
-                                                       const StoreOptions& options);
-
 #define FEEDBENCH_STORE(name, open_store, open_writer) \
   StoreOpener open_store;                              \
   WriterOpener open_writer;
@@ -46,13 +40,21 @@ StatusOr<const Scheme*> TakeScheme(std::string_view& url) {
     url.remove_prefix(end + 3);
     return &scheme;
   }
+  std::vector<std::string> known;
+  for (const Scheme& scheme : std::span(kSchemes).subspan(1))
+    known.push_back(fmt::format("{}://", scheme.name));
   return UsageError(
-      "{}:// is not a kind of store; give a path or s3://bucket/prefix\n"
+      "{}:// is not a kind of store; give a path, or a URL that starts with {}\n"
       "For another service that speaks S3, set AWS_ENDPOINT_URL.",
-      Printable(url.substr(0, end)));
+      Printable(url.substr(0, end)), JoinWords(known, "or"));
 }
 
 }  // namespace
+
+StatusOr<std::unique_ptr<Writer>> ReadOnly(std::string_view location,
+                                           const StoreOptions& /*options*/) {
+  return UsageError("{} is in a kind of store that cannot be written to", Printable(location));
+}
 
 Read Read::TakeFront(size_t most_bytes) {
   const Read front{object, offset, into.first(std::min(most_bytes, into.size()))};
@@ -90,6 +92,9 @@ StatusOr<std::string> FirstKey(const Store& store, std::string_view prefix) {
 
 StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view url, const StoreOptions& options) {
   ASSIGN_OR_RETURN(const Scheme* scheme, TakeScheme(url));
+  if (scheme != &kSchemes.front() && (options.evict || options.direct)) {
+    return UsageError("--cache and --direct-io are for files; a bucket's caches are out of reach");
+  }
   return scheme->open_store(url, options);
 }
 

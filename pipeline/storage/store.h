@@ -158,4 +158,15 @@ StatusOr<std::unique_ptr<Writer>> OpenWriter(std::string_view url,
 // A writer to a place that is new or holds nothing.
 StatusOr<std::unique_ptr<Writer>> OpenEmptyPlace(std::string_view url);
 
+// What a line of stores.inc names. `location` is the URL without its scheme.
+// `location` is what follows `://`. A store's kNotFound says that no such folder exists.
+using StoreOpener = StatusOr<std::unique_ptr<Store>>(std::string_view location,
+                                                     const StoreOptions& options);
+
+using WriterOpener = StatusOr<std::unique_ptr<Writer>>(std::string_view location,
+                                                       const StoreOptions& options);
+
+// The WriterOpener of a store that has no Writer.
+StatusOr<std::unique_ptr<Writer>> ReadOnly(std::string_view location, const StoreOptions& options);
+
 }  // namespace feedbench::pipeline

@@ -65,17 +65,17 @@ TEST_F(AnalysisTest, SeparateHostsHaveAWinner) {
       Judge(),
       testing::StartsWith(
           "Decoding limits both runs. In the remote run, decoding causes 90% of the trainer's "
-          "waiting, and by itself it reaches 2,100 samples/s. Remote loading wins, at 2.00 times "
-          "the rate, with 16 decode threads against 4. Remote loading takes 900 µs less of the "
-          "trainer's CPU time for each sample. These figures are for feedbench's own loader, with "
-          "the transform 'train' and the uint8 payload. Next, try"));
+          "waiting, and measured alone it reaches 2,100 samples/s. Remote loading wins, at 2.00 "
+          "times the rate, with 16 decode threads against 4. Remote loading takes 900 µs less CPU "
+          "time in the trainer process for each sample. These figures are for feedbench's own "
+          "loader, with the transform 'train' and the uint8 payload. Next, try"));
 }
 
 TEST_F(AnalysisTest, SharedCoresHaveACostAndNoWinner) {
   ShareCores();
   remote = DecodeBound("remote", 900, 0.2e-3);
-  EXPECT_THAT(Judge(), HasSubstr("With the server on the trainer's own cores, remote loading is "
-                                 "10.0% slower. Remote loading takes 900 µs less"));
+  EXPECT_THAT(Judge(), HasSubstr("cores in this test, and remote loading is 10.0% slower. Remote "
+                                 "loading takes 900 µs less"));
   EXPECT_THAT(Judge(), Not(HasSubstr("wins")));
   EXPECT_THAT(WarningCodes(), ElementsAre("shared_cores"));
 }
@@ -160,7 +160,8 @@ TEST_F(AnalysisTest, TimeLostToOversleepingIsNotKeepingUp) {
 TEST_F(AnalysisTest, TheVerdictSaysWhenTheStagesAlonePointElsewhere) {
   *local.mutable_stages(0)->mutable_alone_samples_per_second() =
       FromText<Range>("median: 700 low: 690 high: 710");
-  EXPECT_THAT(Judge(), HasSubstr("local run measured alone, the slowest is storage, at 700"));
+  EXPECT_THAT(Judge(),
+              HasSubstr("local run measured alone, the slowest is storage instead, at 700"));
 }
 
 TEST_F(AnalysisTest, ADatasetThatCannotFillItsBatchesGetsAWarning) {
@@ -175,8 +176,8 @@ TEST_F(AnalysisTest, StepPrefetchAndHarnessAreBottlenecksToo) {
   local.mutable_accelerator_utilization()->set_median(0.99);
   local.set_stalled(0.01);
   remote.set_prefetch_stall_share(0.4);
-  EXPECT_THAT(Judge(), HasSubstr("Loading keeps up with the emulated step in the local run. "
-                                 "Prefetching only 4 batches limits"));
+  EXPECT_THAT(Judge(), HasSubstr("Loading keeps up with the emulated step in the local run. A "
+                                 "prefetch of only 4 batches limits"));
   remote.mutable_harness_samples_per_second()->set_median(2500);
   EXPECT_THAT(WarningCodes(), ElementsAre("harness_limit"));
   EXPECT_EQ(remote.bottleneck(), Stage::harness);

@@ -71,9 +71,10 @@ TEST_F(PlanAdviceTest, AllHostsShareABucketOrAMount) {
       EXPECT_NEAR(choice.utilization(), 0.1, 1e-9);
       EXPECT_EQ(choice.binds(), "the store");
     }
-    EXPECT_THAT(plan.verdict(),
-                HasSubstr("The store must deliver 3.20 GB/s to all hosts together, and gives at "
-                          "most 320 MB/s."));
+    EXPECT_THAT(
+        plan.verdict(),
+        HasSubstr(
+            "The store must deliver 3.20 GB/s to all hosts together, and gives at most 320 MB/s."));
   }
 }
 
@@ -83,7 +84,8 @@ TEST_F(PlanAdviceTest, EachHostHasALocalDiskOfItsOwn) {
   const Result plan = Sized();
   EXPECT_EQ(plan.sizing().choices(1).loader_nodes().median(), 11);
   EXPECT_EQ(plan.sizing().choices(1).binds(), "the loaders' read speed");
-  EXPECT_THAT(plan.verdict(), HasSubstr("The disk of each host that reads must deliver 291 MB/s"));
+  EXPECT_THAT(plan.verdict(),
+              HasSubstr("The disk of each host that reads the data must deliver 291 MB/s"));
 }
 
 TEST_F(PlanAdviceTest, AStoreThatLimitedTheRunIsSharedWithoutLimitsToo) {
@@ -149,7 +151,7 @@ TEST_F(PlanAdviceTest, ALimitIsNamedOnlyIfThePlanReachesIt) {
   const Result roomy = with_link(4e9);
   EXPECT_EQ(roomy.sizing().best(), "local");
   for (const int choice : {0, 1}) EXPECT_EQ(roomy.sizing().choices(choice).binds(), "");
-  EXPECT_THAT(roomy.verdict(), HasSubstr("Nothing then limits the GPUs."));
+  EXPECT_THAT(roomy.verdict(), HasSubstr("Loading is then not the bottleneck."));
   EXPECT_THAT(roomy.verdict(), Not(HasSubstr("links")));
   EXPECT_THAT(with_link(8e8).verdict(),
               HasSubstr("then 94% busy, and going higher is limited by the GPU nodes' links."));

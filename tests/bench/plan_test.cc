@@ -189,7 +189,7 @@ TEST_F(PlanTest, OnABusyHostOnlyALimitThatIsNotOfTheCoresGoesBeforeTheOtherWork)
   EXPECT_EQ(run::Advise(result)->change(), "stopping the other work on this host");
   result.mutable_scenario()->mutable_emulation()->mutable_throttle()->set_decode(100);
   local.mutable_samples_per_second()->set_median(50);
-  EXPECT_EQ(run::Advise(result)->change(), "leaving out --throttle");
+  EXPECT_EQ(run::Advise(result)->change(), "removing the emulated --throttle");
 }
 
 // Up to 32 workers of 100 samples/s, connections of 300 and batches of 90, behind a link of 2,000.

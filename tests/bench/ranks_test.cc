@@ -97,9 +97,9 @@ class ThresholdTest : public testing::Test {
 
 TEST_F(ThresholdTest, AMissNamesTheStageEvenWhereLoadingAllButKeepsUp) {
   EXPECT_EQ(Check(0.99, 0.01), "0 ");
-  EXPECT_EQ(
-      Check(0.5, 0.5),
-      "3 utilisation is under the required 99%: it is 50.0% in the local run, because of storage");
+  EXPECT_EQ(Check(0.5, 0.5),
+            "3 accelerator utilisation is under the 99% of --min-utilization: it is 50.0% in the "
+            "local run, because of storage");
   EXPECT_THAT(Check(0.975, 0.02), HasSubstr("because of storage"));
   EXPECT_THAT(Check(0.975, 0.001), HasSubstr("because of feedbench's own overhead"));
 }
@@ -109,10 +109,8 @@ TEST_F(ThresholdTest, UnevenStepsAreTheRanksFaultAndNameAStraggler) {
                                    OfARank("job_stall_seconds: 0 communication_seconds: 0.04")}});
   EXPECT_THAT(Check(0.74, 0), HasSubstr("because of waiting for other ranks"));
   EXPECT_EQ(run.bottleneck(), Stage::ranks);
-  EXPECT_THAT(
-      Verdict(result),
-      HasSubstr(
-          "spend 25.0% of their time waiting for rank 1, the slowest, and 1.0% on the barrier"));
+  EXPECT_THAT(Verdict(result), HasSubstr("spend 25.0% of their time waiting for rank 1, the "
+                                         "slowest, and 1.0% on the cost of synchronising"));
 }
 
 }  // namespace

@@ -111,7 +111,7 @@ TEST(ScenarioTest, ATransformListIsKeptAsTheOptionWouldHaveIt) {
 
 TEST(ScenarioTest, WhatOnlyAReaderCanUseNeedsData) {
   EXPECT_THAT(Resolve({"--server", "a:1", "--format", "mds"}),
-              FailsWith("--format belongs to `feedbench serve`"));
+              FailsWith("--format applies only to --data"));
 }
 
 TEST(ScenarioTest, OnlyNetTakesListsOfValues) {
@@ -147,6 +147,15 @@ TEST(ScenarioTest, ASweepInAFileMayBeAMapOfLists) {
   const std::vector<SweepPoint> points = Must(SweepPoints(scenario, AllOf<Scenario>()));
   ASSERT_EQ(points.size(), 4);
   EXPECT_THAT(points[2].settings, ElementsAre("link.rate=2MB/s", "transform=resize(8),flip"));
+}
+
+TEST(ScenarioTest, ASweepThatAResultHasInBracketsStillGivesItsPoints) {
+  const Scenario scenario = Must(ResolveFile(
+      R"({"format_version": 1, "scenario": {"sweep": ["transform=[resize(8,8),eval]"]}})", {},
+      "sweep"));
+  const std::vector<SweepPoint> points = Must(SweepPoints(scenario, AllOf<Scenario>()));
+  ASSERT_EQ(points.size(), 2);
+  EXPECT_THAT(points[0].settings, ElementsAre("transform=resize(8,8)"));
 }
 
 TEST(ScenarioTest, ALinkIsAProfileOrSettingsOrBoth) {

@@ -53,11 +53,11 @@ def test_min_utilization_sets_the_status_and_names_the_stage(feedbench, images, 
     options = ["run", "--data", images, *STEADY, "--batch-size", 2, "--step", "20ms"]
     options += ["--min-utilization", "40%", "--json", "result.json"]
     options += ["--transform", "center_crop(16)"]
-    assert "meets the required 40%" in unwrapped(feedbench(*options, "--duration", "400ms"))
+    assert "meets the 40%" in unwrapped(feedbench(*options, "--duration", "400ms"))
     error = feedbench(*options, "--duration", "400ms", "--throttle", "storage=30", status=3)
     assert error.count("because of storage (emulated)") == 2
     assert (
-        "is under the required 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
+        "is under the 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
     )
     assert "too short" in feedbench(*options, "--epochs", 1, "--max-samples", 2, status=4)
 

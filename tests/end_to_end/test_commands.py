@@ -14,7 +14,7 @@ BRIEF = ["--duration", "200ms", "--alone-duration", "100ms"]
 def test_the_default_run_generates_its_data_once_and_ends_in_a_verdict(feedbench, tmp_path):
     screen = feedbench("run", *BRIEF, "--repeats", 1)
     assert re.search(r"local +remote\nsamples/s +[\d,.]+ +[\d,.]+\n", screen)
-    assert "With the server on the trainer's own cores" in unwrapped(screen)
+    assert "The server shared the trainer's cores" in unwrapped(screen)
     assert max(map(len, screen.splitlines()[1:])) <= 100
     report, *_ = screen.split("\nwarning: ")  # A busy host adds warnings.
     assert len(report.splitlines()) < 45
@@ -86,7 +86,7 @@ def test_net_compares_three_transports(feedbench):
     for run in result["runs"]:
         size = run["bytes_per_second"]["median"] / run["samples_per_second"]["median"]
         assert size == pytest.approx(224 * 224 * 3)
-    assert "times the rate of tcp" in result["verdict"]
+    assert "times the rate of raw tcp" in result["verdict"]
 
 
 def test_net_carries_a_batch_of_250_mb(feedbench):

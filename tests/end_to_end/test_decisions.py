@@ -108,6 +108,12 @@ def test_tune_finds_the_most_ranks_that_a_link_feeds(feedbench, images):
     assert result["scenario"]["ranks"] == 2
 
 
+def test_a_sweep_reports_a_lost_file_before_a_missed_threshold(feedbench, images):
+    options = ["--data", images, "--mode", "local", "--device", "none", "--duration", "100ms"]
+    options += ["--repeats", 1, "--workers", "1,2", "--step", "1us", "--min-utilization", "99%"]
+    assert "No space left" in feedbench("sweep", *options, "--json", "/dev/full", status=1)
+
+
 def test_compare_passes_a_repeat_and_catches_a_slower_link(feedbench, images, tmp_path):
     for name, speed in [("a", 150), ("b", 150), ("slow", 50)]:
         options = [*LINKED, *link(speed), "--duration", "800ms", "--repeats", 5]

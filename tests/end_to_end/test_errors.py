@@ -29,7 +29,7 @@ LONG = [*ENDLESS, *QUICK]
         ("serve --listen 0.0.0.0:0", "--insecure"),
         ("run --link mars", "--link: profile: unknown value 'mars'"),
         ("run --link rtt=1ms,stall=2s", "START+LENGTH"),
-        ("run --tls-ca ca.pem", "are for --server"),
+        ("run --tls-ca ca.pem", "need --server"),
         ("run --server a:1 --server-count 2", "conflicts"),
         ("net --connections 1,2000", "2000 is outside the range"),
         ("net --sweep seed=1/2", "--sweep: unknown key 'seed'"),

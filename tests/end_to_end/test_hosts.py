@@ -28,7 +28,7 @@ def test_a_real_limit_between_hosts_is_measured_and_named(feedbench, images, hos
         assert_at_limit(each["bytes_per_second"], PAYLOAD, rel=0.1)
     for host in net["hosts"]:
         assert (host["network"]["interface"], host["network"]["mtu_bytes"]) == ("wire", 1500)
-    assert "It is link-limited" in net["verdict"]
+    assert "grpc is link-limited" in net["verdict"]
 
 
 def test_a_name_stands_for_all_its_addresses(feedbench, images, tmp_path):

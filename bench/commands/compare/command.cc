@@ -18,8 +18,9 @@ namespace {
 
 Table ChangeTable(const Diff& diff) {
   std::vector<Row> rows = {
-      {"figure", diff.baselines() > 1 ? fmt::format("mean of {}", diff.baselines()) : "before",
-       "after", "change", "95% interval"}};
+      {"figure (geometric mean)",
+       diff.baselines() > 1 ? fmt::format("mean of {}", diff.baselines()) : "before", "after",
+       "change", "95% interval"}};
   std::string run;
   for (const Diff::Change& change : diff.changes()) {
     if (std::exchange(run, change.run()) != change.run()) rows.push_back({Printable(run)});

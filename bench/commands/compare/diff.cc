@@ -247,7 +247,9 @@ void Conclude(const Result& baseline, const Result& candidate, double threshold,
     diff.set_verdict("Regression: " + explained(*fallen));
   } else if (unsure != rates.end()) {
     diff.set_verdict(fmt::format(
-        "Inconclusive: {}, {} a fall of {:g}%. Raise --repeats or --duration.", Described(*unsure),
+        "Inconclusive: {}, {} a fall beyond the --threshold of {:g}%. Raise --repeats or "
+        "--duration.",
+        Described(*unsure),
         unsure->has_low() ? "which is too noisy to rule out" : "and one repeat cannot rule out",
         100 * threshold));
   } else {

@@ -118,17 +118,9 @@ class Files {
   std::array<int64_t, 3> shape_{};
 };
 
-struct Dumped {
-  uint64_t samples = 0;
-  std::vector<std::string> files;
-  // Each skipped sample, with its cause.
-  std::vector<std::string> skipped;
-};
-
 // Writes one unshuffled epoch, as a trainer would receive it, to keys.txt and a .npy file for each
 // tensor in `folder`, which must be new or empty.
-StatusOr<Dumped> Dump(Scenario scenario, const std::filesystem::path& folder,
-                      const Progress& progress) {
+Status Dump(Scenario scenario, const std::filesystem::path& folder, const Progress& progress) {
   scenario.mutable_runs()->set_epochs(1);
   ASSIGN_OR_RETURN(const std::unique_ptr<Testbed> testbed, Testbed::ForData(scenario, progress));
   Trial trial = LoadingTrial(scenario, testbed->site(), scenario.runs().mode(0));
@@ -142,24 +134,28 @@ StatusOr<Dumped> Dump(Scenario scenario, const std::filesystem::path& folder,
   ASSIGN_OR_RETURN(const std::unique_ptr<trainer_client::TrialSource> source,
                    trainer_client::TrialSource::Create(trial, testbed->dataset(), buffers));
   source->Grant(scenario.pipeline().has_prefetch() ? scenario.pipeline().prefetch() : kPrefetch);
-  Dumped dumped;
+  std::vector<std::string> skipped;
   while (true) {
     ASSIGN_OR_RETURN(const std::optional<pipeline::Batch> batch, source->Next());
     if (!batch) break;
     source->Grant(1);
     RETURN_IF_ERROR(files.Add(*batch));
     for (const SkippedSample& sample : batch->header.skipped()) {
-      dumped.skipped.push_back(sample.reason());
+      skipped.push_back(sample.reason());
     }
     progress.Show("dumping", static_cast<double>(files.samples()) / trial.dataset().samples());
     RETURN_IF_ERROR(CheckInterrupt());
   }
-  if (files.samples() == 0 && !dumped.skipped.empty()) {
-    return Error(StatusCode::kDataLoss, "every sample was bad, such as {}", dumped.skipped.front());
+  if (files.samples() == 0 && !skipped.empty()) {
+    return Error(StatusCode::kDataLoss, "every sample was bad, such as {}", skipped.front());
   }
-  ASSIGN_OR_RETURN(dumped.files, files.Commit());
-  dumped.samples = files.samples();
-  return dumped;
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, files.Commit());
+  progress.Show("");
+  for (const std::string& reason : skipped)
+    RETURN_IF_ERROR(Print(fmt::format("skipped {}\n", Printable(reason))));
+  return Print(fmt::format("wrote {} to {} in {}\n",
+                           Counted(static_cast<double>(files.samples()), "sample"),
+                           JoinWords(names, "and"), folder.native()));
 }
 
 Status Execute(const Arguments& arguments) {
@@ -172,13 +168,7 @@ Status Execute(const Arguments& arguments) {
   if (scenario.runs().mode_size() > 1) return UsageError("dump takes one --mode");
   ASSIGN_OR_RETURN(const OutputOptions output, arguments.Get<OutputOptions>());
   if (output.out().empty()) return UsageError("dump needs --out DIR");
-  ASSIGN_OR_RETURN(const Dumped dumped, Dump(scenario, output.out(), Progress()));
-  for (const std::string& reason : dumped.skipped) {
-    RETURN_IF_ERROR(Print(fmt::format("skipped {}\n", Printable(reason))));
-  }
-  return Print(fmt::format("wrote {} to {} in {}\n",
-                           Counted(static_cast<double>(dumped.samples), "sample"),
-                           JoinWords(dumped.files, "and"), output.out()));
+  return Dump(scenario, output.out(), Progress());
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ StatusOr<Scenario> ScenarioToCheck(const Arguments& arguments) {
 Status Execute(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Scenario scenario, ScenarioToCheck(arguments));
   ASSIGN_OR_RETURN(Outputs outputs, Outputs::Parse(arguments));
-  outputs.DefaultToJson("gpu-check.json");
+  outputs.DefaultTo(&OutputOptions::mutable_json, "gpu-check.json");
   RETURN_IF_ERROR(outputs.CheckWritable());
   ASSIGN_OR_RETURN(Harness harness, Harness::Start(run::kMethod, scenario, {.states_time = true}));
 

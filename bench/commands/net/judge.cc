@@ -101,11 +101,11 @@ Limit LimitOf(const Run& run, const Result& result) {
   }
   if (!run.faults().empty()) return {kLink, "the emulated faults held it up"};
   if (result.scenario().emulation().link().has_rate_bytes_per_second()) {
-    return {"", "What limits it is not known: it filled neither a core nor the link"};
+    return {"", "What limits grpc is not known: it filled neither a core nor the link"};
   }
   const auto& hosts = run.transport().hosts();
   if (hosts.size() < 2 || !std::ranges::all_of(hosts, &HostLoad::has_busiest_core)) {
-    return {"", "What limits it is not known, because a host's CPU load could not be read"};
+    return {"", "What limits grpc is not known, because a host's CPU load could not be read"};
   }
   return {kLink, "both hosts had CPU time to spare"};
 }
@@ -130,18 +130,19 @@ Sentences TransportSentences(const Result& result) {
   for (const Run& other : result.runs()) {
     if (!IsBaseline(other, *grpc)) continue;
     const bool unlike = grpc->transport().tls() && !other.transport().tls();
-    sentences.push_back(
-        fmt::format("That is {:.2f} times the rate of {}{}{}{}.", ByteRate(*grpc) / ByteRate(other),
-                    other.transport().name(), unlike ? " without TLS" : "",
-                    other.connections() != grpc->connections()
-                        ? " on " + Counted(other.connections(), "connection")
-                        : "",
-                    NoiseRemark(grpc->bytes_per_second(), other.bytes_per_second())));
+    sentences.push_back(fmt::format(
+        "grpc has {:.2f} times the rate of {}{}{}{}.", ByteRate(*grpc) / ByteRate(other),
+        other.transport().name() == "tcp" ? "raw tcp" : "untuned gRPC (grpc-plain)",
+        unlike ? " without TLS" : "",
+        other.connections() != grpc->connections()
+            ? " on " + Counted(other.connections(), "connection")
+            : "",
+        NoiseRemark(grpc->bytes_per_second(), other.bytes_per_second())));
   }
   sentences.push_back(FaultSentence(*grpc));
   const auto [limit, evidence] = LimitOf(*grpc, result);
   sentences.push_back(limit.empty() ? evidence + "."
-                                    : fmt::format("It is {}: {}.", limit, evidence));
+                                    : fmt::format("grpc is {}: {}.", limit, evidence));
   return sentences;
 }
 

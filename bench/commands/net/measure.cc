@@ -128,6 +128,9 @@ Status Measure(Scenario scenario, Harness& harness, Result& result) {
       if (transport == "grpc") grpc = place;
     }
   }
+  // A swept setting has its first value there.
+  if (scenario.remote().has_tls())
+    scenario.mutable_remote()->set_tls(points.front().scenario.remote().tls());
   harness.Begin(scenario, servers, result);
   *result.mutable_hosts(0)->mutable_network() = site.network;
   return comparison.Run(result);

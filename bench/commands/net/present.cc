@@ -9,7 +9,7 @@
 #include "bench/presentation/cluster_tables.h"
 #include "bench/presentation/grid_charts.h"
 #include "bench/presentation/result_document.h"
-#include "bench/result/run.h"
+#include "bench/result/range.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -135,9 +135,12 @@ Document Present(const Result& result) {
     const std::vector<std::string_view> parts = Split(run.name(), ' ');
     return std::vector<std::string>(parts.begin(), parts.end());
   };
-  const auto latency = [](const Run& run) { return run.transport().message_seconds().p99(); };
-  document.sections = {GridCharts(result, words, "Bytes a second", ByteRate, FormatBytes),
-                       GridCharts(result, words, "Latency, p99", latency, FormatSeconds)};
+  const auto latency = [](const Run& run) {
+    return RangeOf(run.transport().message_seconds().p99());
+  };
+  document.sections = {
+      GridCharts(result, words, "Bytes a second", &Run::bytes_per_second, FormatBytes),
+      GridCharts(result, words, "Latency, p99", latency, FormatSeconds)};
   document.Add("Figures",
                result.scenario().runs().sweep().empty() ? SideBySide(result) : SweepTable(result));
   document.Add("Hosts", HostTable(result));

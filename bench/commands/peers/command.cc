@@ -72,9 +72,7 @@ Status MeasurePoints(const Arguments& arguments, Result& result) {
   return status;
 }
 
-Status Execute(const Arguments& arguments) {
-  return PublishStudy(arguments, std::bind_front(MeasurePoints, std::cref(arguments)));
-}
+Status Execute(const Arguments& arguments) { return PublishStudy(arguments, MeasurePoints); }
 
 }  // namespace
 

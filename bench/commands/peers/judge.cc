@@ -47,8 +47,7 @@ std::string Against(const Result& result, const RunTest& admits, std::string_vie
   }
   return fmt::format(
       "Over the sweep's {}, feedbench has {:.2f} to {:.2f} times the rate of the fastest peer {}. "
-      "It compares "
-      "worst with {}{}.",
+      "It compares worst with {}{}.",
       Counted(static_cast<double>(leads.size()), "point"), least,
       std::get<0>(std::ranges::max(leads)), which, rival->name(), noise);
 }

@@ -14,7 +14,7 @@ namespace feedbench::bench::peers {
 // row, and makes it unusable.
 class Peer final : public OtherLoader {
  public:
-  // `trial` has its task. The testbed must outlive it.
+  // `trial` has its task. The testbed must outlive every call.
   Peer(Trial trial, Duration patience, const Testbed& testbed);
 
   // Installs it in `environments` unless `python` names an interpreter, has it convert the data,

@@ -44,7 +44,9 @@ Status CheckSharedWork(const Scenario& scenario) {
     return UsageError(
         "a link's faults would strike only feedbench's own runs, so peers takes none");
   if (scenario.pipeline().payload() == "float32")
-    return UsageError("every peer delivers uint8, so --payload is uint8 or encoded");
+    return UsageError(
+        "`feedbench peers` takes only --payload uint8 or encoded, because the other loaders "
+        "deliver uint8");
   if (scenario.input().data().empty() && !scenario.remote().server().empty())
     return UsageError("peers need --data: the server's dataset as this host sees it");
   if (scenario.peers().peer_data().starts_with("s3://") !=

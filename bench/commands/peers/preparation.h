@@ -13,7 +13,7 @@ namespace feedbench::bench::peers {
 // Fills in the defaults of `peers`, and refuses what other loaders could not be held to.
 Status ResolvePeers(Scenario& scenario);
 
-// One for each of the scenario's loaders, usable or not. The testbed must outlive them.
+// One for each of the scenario's loaders, usable or not.
 StatusOr<std::vector<Peer>> PreparePeers(const Scenario& scenario, Testbed& testbed, const Job& job,
                                          const Progress& progress);
 

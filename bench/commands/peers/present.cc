@@ -5,6 +5,7 @@
 #include "bench/document/document.h"
 #include "bench/document/plot.h"
 #include "bench/document/table.h"
+#include "bench/presentation/cluster_tables.h"
 #include "bench/presentation/result_document.h"
 #include "bench/presentation/runs.h"
 #include "bench/result/run.h"
@@ -160,6 +161,7 @@ Document Present(const Result& result) {
         {"Set-up and the first batch", CostBars(result, start, FormatSeconds)},
         {"Peak memory, in all processes", CostBars(result, PeakBytes, FormatBytes)}}}};
   document.Add("Figures", PeerTable(result));
+  AddClusterTables(result, document);
   document.details.insert(document.details.begin(), {"Versions", {}, {VersionTable(result)}});
   for (const Run& run : result.runs()) {
     const PeerReport& peer = run.peer();

@@ -21,11 +21,12 @@ StatusOr<Calibration> Calibrate(const std::string& path, const Result& measured,
                                 const PlanOptions& options) {
   if (measured.predicted() || measured.command() != "run") {
     return UsageError(
-        "{}: a plan starts from what `feedbench run` measured, and this is {}\nResults of net, "
-        "storage "
-        "and sweep go after --limits, and another loader's after --baseline.",
+        "{}: a plan starts from what `feedbench run` measured, and this is {}\nPass results of "
+        "net, storage and sweep to --limits, and a result of peers to --baseline.",
         Printable(path),
-        measured.predicted() ? "a prediction" : "a result of " + Printable(measured.command()));
+        measured.predicted()
+            ? "a prediction"
+            : fmt::format("a result of `feedbench {}`", Printable(measured.command())));
   }
   StatusOr<Calibration> calibration = Calibration::Of(measured);
   RETURN_IF_ERROR(Annotate(calibration.status(), Printable(path)));
@@ -50,8 +51,8 @@ Status CheckPlanOptions(const PlanOptions& options, const Scenario& scenario,
        scenario.input().storage_link().has_rate_bytes_per_second()) &&
       links_given) {
     return UsageError(
-        "with --gpus, links belong to the nodes\nPass link=RATE in --gpu-node and --loader-node, "
-        "and only rtt in --link.");
+        "with --gpus, the bandwidth is set for each kind of node, and not in --link\nPass "
+        "link=RATE in --gpu-node and --loader-node, and only rtt in --link.");
   }
   if (!options.verify()) return {};
   if (scenario.input().data().empty() &&

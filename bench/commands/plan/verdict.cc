@@ -30,8 +30,8 @@ std::string InBrackets(const Range& range, std::string (*format)(double)) {
 std::string PredictionSentence(const Run& run) {
   const Ceiling& lowest = run.prediction().ceilings(0);
   return fmt::format(
-      "The {} run is predicted at {} samples/s{}{}. Its bottleneck is {}{}, which is held to that "
-      "rate by {}.",
+      "The {} run is predicted at {} samples/s{}{}. Its bottleneck is {}{}. That rate comes from "
+      "{}.",
       run.name(), FormatNumber(SampleRate(run)), InBrackets(run.samples_per_second(), FormatNumber),
       run.has_accelerator_utilization()
           ? fmt::format(" and {:.0f}% utilisation", 100 * run.accelerator_utilization().median())
@@ -60,7 +60,7 @@ std::string HowToLoad(const Choice& choice) {
 
 std::string Needs(const Choice& choice) {
   if (!choice.has_loader_nodes()) {
-    return fmt::format("{} cores{} on the GPU nodes, and no loader nodes",
+    return fmt::format("{} cores{} for loading, over all GPU nodes together, and no loader nodes",
                        FormatNumber(choice.cores().median()),
                        InBrackets(choice.cores(), FormatNumber));
   }
@@ -77,13 +77,12 @@ std::string AnswerSentences(const Sizing& sizing) {
   if (!best.reaches_target()) {
     return fmt::format(
         "No choice keeps {}. The nearest is to {}, which keeps them {:.0f}% busy and is limited by "
-        "{}. "
-        "Without that limit, it would take {}.",
+        "{}. Without that limit, it would take {}.",
         goal, HowToLoad(best), 100 * best.utilization(), best.binds(), Needs(best));
   }
   const std::string answer =
       fmt::format("To keep {}, {}. That takes {}.", goal, HowToLoad(best), Needs(best));
-  if (best.binds().empty()) return answer + " Nothing then limits the GPUs.";
+  if (best.binds().empty()) return answer + " Loading is then not the bottleneck.";
   if (best.binds().starts_with(kOfLoaders))
     return fmt::format("{} Fewer nodes would be limited by {}.", answer, best.binds());
   return fmt::format("{} The GPUs are then {:.0f}% busy, and going higher is limited by {}.",
@@ -97,23 +96,27 @@ std::string StoreSentence(const Calibration& known, const StoreCapacity& store, 
   const std::string need =
       store.shared()
           ? fmt::format("The store must deliver {}/s to all hosts together", FormatBytes(bytes))
-          : fmt::format("The disk of each host that reads must deliver {}/s", FormatBytes(bytes));
+          : fmt::format("The disk of each host that reads the data must deliver {}/s",
+                        FormatBytes(bytes));
   const double limit = store.shared() ? store.SharedLimit() : store.HostLimit();
   if (std::isfinite(limit))
     return fmt::format("{}, and gives at most {}/s.", need, FormatBytes(limit));
   const double seen = StoreForSizing(known).AtLeast(1);
   if (seen * kNotableFactor >= bytes) return need + ", which it was measured to do.";
   return fmt::format(
-      "{}, {}. To check it, give --limits a result of `feedbench storage` that saturates it.", need,
+      "{}, {}. To check that, run `feedbench storage --json FILE` until it saturates, and pass "
+      "--limits FILE.",
+      need,
       seen > 0 ? fmt::format("and is only known to give at least {}/s", FormatBytes(seen))
                : "which was not measured");
 }
 
 std::string LoaderSentence(const Calibration& known, bool has_local) {
   if (known.local_loader.empty()) {
-    return has_local ? "Local loading means feedbench's own loader. To plan for yours, pass "
-                       "--baseline."
-                     : "";
+    return has_local
+               ? "Local loading means feedbench's own loader. To plan for yours, time it with "
+                 "`feedbench peers` or feedbench.measure, and pass that result to --baseline."
+               : "";
   }
   return fmt::format(
       "Local loading means {}. It takes {} of CPU time a sample, which is charged to whichever "
@@ -135,18 +138,20 @@ std::string ReachSentence(const JobSize& planned, const JobSize& measured) {
   add(planned.hosts / measured.hosts, "hosts");
   if (factors.empty())
     return "This is a prediction, within the cores, rate and hosts that were measured.";
-  return fmt::format("This is a prediction. It extrapolates to {} that were measured.",
+  return fmt::format("This is a prediction. It extrapolates from the measurement to {}.",
                      JoinWords(factors, "and"));
 }
 
 std::string CostSentence(const Choice& best, const Choice& local) {
   if (!best.has_cost_per_hour()) return "";
-  return fmt::format("The {} choice costs {} an hour, or {} for a million samples{}.",
-                     best.reaches_target() ? "best" : "nearest", FormatNumber(best.cost_per_hour()),
-                     FormatNumber(best.cost_per_million_samples()),
-                     &best != &local ? fmt::format(", against {} locally",
-                                                   FormatNumber(local.cost_per_million_samples()))
-                                     : "");
+  return fmt::format(
+      "The {} choice costs {} an hour at the prices given, GPU nodes included, or {} for a million "
+      "samples{}.",
+      best.reaches_target() ? "best" : "nearest", FormatNumber(best.cost_per_hour()),
+      FormatNumber(best.cost_per_million_samples()),
+      &best != &local
+          ? fmt::format(", against {} locally", FormatNumber(local.cost_per_million_samples()))
+          : "");
 }
 
 std::vector<std::string> SizingSentences(const Sizing& sizing, const Calibration& known) {

@@ -1,5 +1,6 @@
 #include "bench/cli/command.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "bench/cli/csv.h"
@@ -14,13 +15,14 @@
 namespace feedbench::bench::report {
 namespace {
 
-// The loaders' rates on one scale. A run of a sweep or of a transport has a name of another kind.
+// The loaders' rates on one scale.
 Document SideBySide(const std::vector<NamedResult>& results) {
   BarChart chart{FormatNumber};
   for (size_t i = 0; const auto& [name, result] : results) {
     for (const Run& run : result.runs()) {
       const Range& rate = run.samples_per_second();
-      const bool loader = run.has_peer() || run.name() == "local" || run.name() == "remote";
+      const bool loader = std::ranges::any_of(result.runs(), &Run::has_peer) ||
+                          run.name() == "local" || run.name() == "remote";
       if (loader && rate.median() > 0 && !result.has_sizing())
         chart.bars.push_back({name + ", " + run.name(), rate.median(), rate.low(), rate.high(),
                               i % kColours, result.predicted() ? "predicted" : ""});
@@ -34,7 +36,7 @@ Document SideBySide(const std::vector<NamedResult>& results) {
 Status Execute(const Arguments& arguments) {
   if (arguments.files().empty()) return UsageError("report takes one or more results");
   ASSIGN_OR_RETURN(Outputs outputs, Outputs::Parse(arguments));
-  outputs.DefaultToPage("report.html");
+  outputs.DefaultTo(&OutputOptions::mutable_html, "report.html");
   RETURN_IF_ERROR(outputs.CheckWritable(arguments.files()));
   std::vector<NamedResult> results;
   for (const std::string& path : arguments.files()) {

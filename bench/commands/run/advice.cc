@@ -49,7 +49,7 @@ std::vector<Candidate> OtherOptions(const Calibration& known, bool remote) {
        [](Calibration&, Scenario& s) { s.mutable_pipeline()->clear_reads_in_flight(); }},
       {"leaving out --read-ahead-bytes",
        [](Calibration&, Scenario& s) { s.mutable_pipeline()->clear_read_ahead_bytes(); }},
-      {"leaving out --throttle",
+      {"removing the emulated --throttle",
        [](Calibration&, Scenario& s) { s.mutable_emulation()->clear_throttle(); }},
       {"--feed overlapped", [](Calibration&, Scenario& s) { s.mutable_trainer()->clear_feed(); }}};
   for (const std::string payload : {"uint8", "encoded", "float32"}) {

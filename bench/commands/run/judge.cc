@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "bench/commands/run/advice.h"
-#include "bench/commands/run/model_sentences.h"
 #include "bench/commands/run/run.h"
 #include "bench/model/bottleneck.h"
 #include "bench/model/limiting_setting.h"
@@ -78,7 +77,8 @@ std::string StageEvidence(const Run& run) {
   if (stage == nullptr || stage->name() == Stage::step || stage->stall_share() < 0.5) return "";
   const std::string alone =
       stage->has_alone_samples_per_second()
-          ? fmt::format(", and by itself it reaches {}{} samples/s",
+          ? fmt::format(", and measured alone{} it reaches {}{} samples/s",
+                        run.faults().empty() ? "" : ", without faults,",
                         stage->at_least() ? "at least " : "",
                         FormatNumber(stage->alone_samples_per_second().median()))
           : "";
@@ -120,7 +120,7 @@ std::string JobSentence(const Run& run) {
       straggler ? fmt::format("rank {}, the slowest", job.slowest_rank())
                 : "whichever rank is the slowest",
       100 * communication,
-      job.has_backend() ? "averaging gradients" : "the barrier after each step");
+      job.has_backend() ? "averaging gradients" : "the cost of synchronising after each step");
 }
 
 // Empty unless the stages alone point to another stage than the stalls do.
@@ -136,7 +136,8 @@ std::string Dissent(const Run& run) {
   }
   if (lowest == named || std::ranges::count(run.also_limiting(), lowest->name()) > 0) return "";
   return fmt::format(
-      "However, with each stage of the {} run measured alone, the slowest is {}, at {} samples/s.",
+      "With each stage of the {} run measured alone, the slowest is {} instead, at {} samples/s, "
+      "so that is the limit to expect once the other waits are gone.",
       run.name(), Phrase(lowest->name()), FormatNumber(ceiling(*lowest)));
 }
 
@@ -162,9 +163,10 @@ std::string TrainerCpuSentence(const Run& local, const Run& remote) {
   const double freed = before.median() - after.median();
   // No noise doubles a CPU time.
   const bool plain = 2 * std::abs(freed) > std::max(before.median(), after.median());
-  return fmt::format("Remote loading takes {} {} of the trainer's CPU time for each sample{}.",
-                     FormatSeconds(std::abs(freed)), freed >= 0 ? "less" : "more",
-                     plain ? "" : NoiseRemark(before, after));
+  return fmt::format(
+      "Remote loading takes {} {} CPU time in the trainer process for each sample{}.",
+      FormatSeconds(std::abs(freed)), freed >= 0 ? "less" : "more",
+      plain ? "" : NoiseRemark(before, after));
 }
 
 // Empty if both keep up with the step.
@@ -177,7 +179,7 @@ std::string WinnerSentence(const Run& local, const Run& remote, const Result& re
                   result.scenario().emulation().has_link() ? " over the emulated link" : "",
                   100 * std::abs(change), change < 0 ? "slower" : "faster", noise);
   if (SharesCores(result))
-    return fmt::format("With the server on the trainer's own cores, {}.", difference);
+    return fmt::format("The server shared the trainer's cores in this test, and {}.", difference);
   if (!noise.empty()) return fmt::format("There is no clear winner: {}.", difference);
   const Run& winner = change > 0 ? remote : local;
   const Run& loser = change > 0 ? local : remote;
@@ -198,6 +200,46 @@ std::string Coverage(const Result& result) {
                          : fmt::format("with the transform '{}' and the {} payload",
                                        result.scenario().pipeline().transform(),
                                        result.scenario().pipeline().payload()));
+}
+
+std::string StretchSentence(const Run& run) {
+  if (!run.has_step_stretch()) return "";
+  return fmt::format(
+      "In the {} run, loading competes with the model and slows its steps, which costs {:.0f}% of "
+      "the time.",
+      run.name(), 100 * run.step_stretch());
+}
+
+std::string AccuracySentence(const Run& run, const Scenario& scenario) {
+  const Accuracy& accuracy = run.model().accuracy();
+  if (!run.model().has_accuracy()) return "";
+  if (!accuracy.has_seconds()) {
+    return fmt::format(
+        "The {} run ends its {} at an accuracy of {:.1f}% on the held-out samples, short of {:g}%.",
+        run.name(), Counted(scenario.runs().epochs(), "epoch"), 100 * accuracy.reached(),
+        100 * scenario.trainer().until_accuracy());
+  }
+  return fmt::format(
+      "The {} run reaches an accuracy of {:g}% on the held-out samples in {}, after {}.",
+      run.name(), 100 * scenario.trainer().until_accuracy(),
+      FormatSeconds(accuracy.seconds().median()),
+      Counted(accuracy.evaluations().rbegin()->steps(), "step"));
+}
+
+// As an option takes it.
+std::string TimeOption(double seconds) {
+  std::string text = FormatSeconds(seconds);
+  std::erase(text, ' ');
+  return text;
+}
+
+std::string EmulationSentence(const ModelReport& model) {
+  if (!model.has_step_seconds()) return "";
+  const double mean = model.step_seconds().median();
+  return fmt::format(
+      "To emulate this step, pass --step {} --step-deviation {}{}.", TimeOption(mean),
+      TimeOption(model.step_deviation_seconds()),
+      model.step_deviation_seconds() > mean / 3 ? " --step-distribution lognormal" : "");
 }
 
 Sentences LoadingSentences(const Result& result) {

@@ -24,7 +24,7 @@ Status CompareLoaders(Scenario scenario, Harness& harness, const OtherArms& othe
 
 Status Measure(Scenario scenario, Harness& harness, Result& result);
 void Judge(Result& result);
-inline constexpr Method kMethod = {"run", Measure, Judge};
+inline const Method kMethod = {"run", Measure, Judge};
 
 Document Present(const Result& result);
 

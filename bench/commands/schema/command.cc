@@ -2,9 +2,7 @@
 
 #include <vector>
 
-#include <google/protobuf/util/json_util.h>
-#include <google/protobuf/wrappers.pb.h>
-
+#include "bench/result/result_file.h"
 #include "common/program.h"
 #include "common/settings.h"
 #include "common/text.h"
@@ -13,13 +11,6 @@
 
 namespace feedbench::bench::schema {
 namespace {
-
-std::string JsonString(const std::string& text) {
-  google::protobuf::StringValue value;
-  value.set_value(text);
-  std::string json;
-  return google::protobuf::util::MessageToJsonString(value, &json).ok() ? json : "null";
-}
 
 // Of one value. A number may also be a text, with a unit or a percent sign.
 std::string ScalarSchema(const Field& field, const Setting& rules) {

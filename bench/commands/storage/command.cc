@@ -10,6 +10,7 @@
 #include "bench/presentation/cluster_tables.h"
 #include "bench/presentation/grid_charts.h"
 #include "bench/presentation/result_document.h"
+#include "bench/result/range.h"
 #include "bench/result/run.h"
 #include "bench/scenario/scenario.h"
 #include "common/units.h"
@@ -20,6 +21,7 @@ namespace {
 Status Execute(const Arguments& arguments) {
   ASSIGN_OR_RETURN(Scenario scenario, GatherScenario(arguments));
   if (scenario.input().data().empty()) return UsageError("storage needs --data URL");
+  // It starts no server, and needs no GPU.
   scenario.mutable_runs()->add_mode("local");
   scenario.mutable_trainer()->set_device("none");
   RETURN_IF_ERROR(CompleteScenario(scenario));
@@ -56,9 +58,10 @@ Document Present(const Result& result) {
     return {"reads of " + FormatBytes(run.point().read_bytes()),
             fmt::format("reads in flight={}", run.point().concurrency())};
   };
-  const auto latency = [](const Run& run) { return ReadLatency(run).p99(); };
-  document.sections = {GridCharts(result, point, "Bytes a second", ByteRate, FormatBytes),
-                       GridCharts(result, point, "Latency, p99", latency, FormatSeconds)};
+  const auto latency = [](const Run& run) { return RangeOf(ReadLatency(run).p99()); };
+  document.sections = {
+      GridCharts(result, point, "Bytes a second", &Run::bytes_per_second, FormatBytes),
+      GridCharts(result, point, "Latency, p99", latency, FormatSeconds)};
   document.Add("Figures", ReadTable(result));
   AddClusterTables(result, document);
   return document;

@@ -201,6 +201,8 @@ Status Measure(Scenario scenario, Harness& harness, Result& result) {
   RETURN_IF_ERROR(job.Compare({.dataset = dataset.summary}).status());
   Sweep sweep(scenario, job, dataset, link.get());
   RETURN_IF_ERROR(sweep.ChoosePoints());
+  // It only kept the ranks off the GPUs.
+  scenario.clear_trainer();
   harness.Begin(scenario, {}, result);
   *result.mutable_dataset() = dataset.summary;
   Repeats repeats = harness.NewRepeats();

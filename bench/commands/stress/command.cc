@@ -16,7 +16,8 @@ Status ResolveStress(Scenario& scenario) {
   if (scenario.runs().has_soak_seconds() &&
       (clients.size() != 1 || scenario.runs().repeats() != 1)) {
     return UsageError(
-        "--soak takes one number of clients and one repeat\nGive one, such as --clients 16.");
+        "--soak needs a single value of --clients, and --repeats 1\nPass, for example, --clients "
+        "16.");
   }
   if (clients.empty()) clients.Add(kUsualClients.begin(), kUsualClients.end());
   SortUnique(clients);

@@ -47,8 +47,9 @@ std::string KneeSentence(const Result& result) {
   if (knee != result.runs().end()) {
     const std::string beyond = SampleRate(last) < kNearPeak * SampleRate(*knee)
                                    ? "With more clients it falls to " + rate(last)
-                               : last.stress().errors() > 0 ? "More clients add nothing"
-                                                            : "More clients only wait longer";
+                               : last.stress().errors() > 0
+                                   ? "More clients add nothing"
+                                   : "More clients raise the latency, and not the total rate";
     return fmt::format("The rate levels off at {}, with {}. {}.", knee->name(), rate(*knee),
                        beyond);
   }
@@ -61,7 +62,7 @@ std::string ClientsSentence(const Run& run, const Result& result) {
   const StressPoint& point = run.stress();
   std::vector<std::string> facts;
   if (point.has_latency_seconds())
-    facts.push_back("p99 latency is " + FormatSeconds(point.latency_seconds().p99()));
+    facts.push_back("a batch's p99 latency is " + FormatSeconds(point.latency_seconds().p99()));
   if (point.clients() > point.errors() + 1) {
     facts.push_back(fmt::format("the slowest client gets {:.2f} of the mean rate",
                                 point.slowest_share().median()));

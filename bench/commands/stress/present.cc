@@ -7,6 +7,7 @@
 #include "bench/presentation/grid_charts.h"
 #include "bench/presentation/result_document.h"
 #include "bench/presentation/runs.h"
+#include "bench/result/range.h"
 #include "bench/result/run.h"
 #include "common/units.h"
 
@@ -67,10 +68,11 @@ Document Present(const Result& result) {
   const auto clients = [](const Run& run) -> std::vector<std::string> {
     return {"all clients", fmt::format("clients={}", run.stress().clients())};
   };
-  const auto latency = [](const Run& run) { return run.stress().latency_seconds().p99(); };
-  document.sections = {GridCharts(result, clients, "Samples a second", SampleRate, FormatNumber),
-                       GridCharts(result, clients, "Latency, p99", latency, FormatSeconds),
-                       SoakCharts(result.runs(0).stress().drift())};
+  const auto latency = [](const Run& run) { return RangeOf(run.stress().latency_seconds().p99()); };
+  document.sections = {
+      GridCharts(result, clients, "Samples a second", &Run::samples_per_second, FormatNumber),
+      GridCharts(result, clients, "Latency, p99", latency, FormatSeconds),
+      SoakCharts(result.runs(0).stress().drift())};
   document.Add("Figures", ClientTable(result));
   AddClusterTables(result, document);
   return document;

@@ -10,7 +10,6 @@
 #include "bench/document/document.h"
 #include "bench/harness/repeats.h"
 #include "bench/harness/study.h"
-#include "bench/model/thresholds.h"
 #include "bench/presentation/grid_charts.h"
 #include "bench/presentation/result_document.h"
 #include "bench/presentation/runs.h"
@@ -103,8 +102,8 @@ std::string GridVerdict(const Result& result) {
              !BeyondNoise(run.samples_per_second(), best.samples_per_second());
     });
     sentences.push_back(
-        fmt::format("The fastest is {}, at {} samples/s, where the bottleneck is {}.", best.name(),
-                    FormatNumber(SampleRate(best)), Phrase(best.bottleneck())));
+        fmt::format("The fastest run is '{}', at {} samples/s, where the bottleneck is {}.",
+                    best.name(), FormatNumber(SampleRate(best)), Phrase(best.bottleneck())));
     if (tied > 0)
       sentences.push_back(fmt::format("It is within the noise of {}.",
                                       Counted(static_cast<double>(tied), "other run")));
@@ -116,10 +115,18 @@ std::string GridVerdict(const Result& result) {
 }
 
 // Keeps each finished repeat in the user's cache until it has them all.
-Status MeasureGrid(const Scenario& scenario, std::vector<GridPoint> points, bool restart,
-                   Result& result) {
+Status MeasureGrid(const Arguments& arguments, Result& result) {
+  ASSIGN_OR_RETURN(const Scenario scenario, GatherScenario(arguments));
+  ASSIGN_OR_RETURN(const SweepOptions options, arguments.Get<SweepOptions>());
+  if (scenario.runs().sweep().empty())
+    return UsageError(
+        "nothing is swept\nGive a list, such as --workers 1,2,4 or --sweep link.rtt=1ms/17ms.");
+  ASSIGN_OR_RETURN(const std::vector<SweepPoint> grid,
+                   SweepPoints(scenario, run::ScenarioOptions()));
+  std::vector<GridPoint> points(grid.size());
+  for (size_t i = 0; i < grid.size(); ++i) points[i].settings = grid[i].settings;
   const Journal journal(scenario);
-  if (restart) journal.Discard();
+  if (options.restart()) journal.Discard();
   CatchInterrupts();
   Study study(run::kMethod);
   Repeats repeats(scenario.runs().repeats(), Repeats::Display::kLogLines);
@@ -163,20 +170,7 @@ Status MeasureGrid(const Scenario& scenario, std::vector<GridPoint> points, bool
 }
 
 Status Execute(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Scenario scenario, GatherScenario(arguments));
-  ASSIGN_OR_RETURN(const SweepOptions options, arguments.Get<SweepOptions>());
-  if (scenario.runs().sweep().empty())
-    return UsageError(
-        "nothing is swept\nGive a list, such as --workers 1,2,4 or --sweep link.rtt=1ms/17ms.");
-  ASSIGN_OR_RETURN(const std::vector<SweepPoint> grid,
-                   SweepPoints(scenario, run::ScenarioOptions()));
-  std::vector<GridPoint> points(grid.size());
-  for (size_t i = 0; i < grid.size(); ++i) points[i].settings = grid[i].settings;
-  return PublishStudy(arguments, [&](Result& result) {
-    Status status = MeasureGrid(scenario, std::move(points), options.restart(), result);
-    status.Update(CheckThresholds(result));
-    return status;
-  });
+  return PublishStudy(arguments, MeasureGrid, /*checks_thresholds=*/true);
 }
 
 Document Present(const Result& result) {
@@ -186,11 +180,11 @@ Document Present(const Result& result) {
     if (!run.has_failure()) words.emplace(words.begin(), Split(run.name(), ' ').front());
     return words;
   };
-  const auto utilization = [](const Run& run) { return run.accelerator_utilization().median(); };
-  const auto stall = [](const Run& run) { return run.stall_seconds().p99(); };
-  document.sections = {GridCharts(result, place, "Samples a second", SampleRate, FormatNumber),
-                       GridCharts(result, place, "Utilisation", utilization, Percent),
-                       GridCharts(result, place, "Stall, p99", stall, FormatSeconds)};
+  const auto stall = [](const Run& run) { return RangeOf(run.stall_seconds().p99()); };
+  document.sections = {
+      GridCharts(result, place, "Samples a second", &Run::samples_per_second, FormatNumber),
+      GridCharts(result, place, "Utilisation", &Run::accelerator_utilization, Percent),
+      GridCharts(result, place, "Stall, p99", stall, FormatSeconds)};
   document.Add("Figures", RunTable(result));
   return document;
 }

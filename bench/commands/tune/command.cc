@@ -183,8 +183,9 @@ class Tuner {
                   "The most ranks that hold {}{} are", Figure(tuning_.target),
                   tuning_.cheapest.ranks == options_.most_ranks() ? ", of those allowed," : "")
         : task_.rate || task_.utilization
-            ? fmt::format("The cheapest settings that reach {} are", Figure(tuning_.target))
-            : "The cheapest settings that match the best rate are";
+            ? fmt::format("The fewest threads, connections and buffers that reach {} are",
+                          Figure(tuning_.target))
+            : "The fewest threads, connections and buffers that match the best rate are";
     return fmt::format("{} {}, at {}. The defaults give {}{}. The search took {}.", lead,
                        AsCommandLine(tuning_.cheapest.Settings()), Figure(task_.ScoreOf(tuned)),
                        Figure(task_.ScoreOf(defaults)),
@@ -203,13 +204,14 @@ class Tuner {
   std::optional<Scenario> found_;
 };
 
-Status Execute(const Arguments& arguments) {
+Status Tune(const Arguments& arguments, Result& result) {
   ASSIGN_OR_RETURN(const Scenario scenario, GatherScenario(arguments));
   ASSIGN_OR_RETURN(const TuneOptions options, arguments.Get<TuneOptions>());
   CatchInterrupts();
-  return PublishStudy(arguments,
-                      [&](Result& result) { return Tuner(scenario, options).Run(result); });
+  return Tuner(scenario, options).Run(result);
 }
+
+Status Execute(const Arguments& arguments) { return PublishStudy(arguments, Tune); }
 
 std::string RunLabel(const Run& run) {
   const std::string sized =

@@ -146,9 +146,7 @@ Status Validate(const Arguments& arguments, Result& result) {
   return status;
 }
 
-Status Execute(const Arguments& arguments) {
-  return PublishStudy(arguments, std::bind_front(Validate, std::cref(arguments)));
-}
+Status Execute(const Arguments& arguments) { return PublishStudy(arguments, Validate); }
 
 }  // namespace
 

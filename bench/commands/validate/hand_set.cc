@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "bench/result/run.h"
+#include "common/command_line.h"
 #include "common/machine.h"
 #include "protos/setting.pb.h"
 

@@ -58,9 +58,9 @@ std::string DrawSentences(const Validation& validation) {
     return draw.has_samples_per_second() && !HasPlantedSizing(draw);
   });
   std::string text = fmt::format(
-      "Of {} (random configurations), {} named a wrong bottleneck, where the target is none. In {} "
-      "of them a bottleneck had been arranged on purpose. The default settings gave under {:g} of "
-      "the rate of larger ones in {} of {}.",
+      "Of {} (random configurations), {} named a wrong bottleneck, which none should. In {} of "
+      "them a bottleneck had been arranged on purpose. The default settings gave under {:g} of the "
+      "rate of larger ones in {} of {}.",
       Counted(draws.size(), "draw"), CountMisses(validation, "cause"),
       std::ranges::count_if(draws, &DrawCheck::planted_binds), kLeastShareOfHandSet,
       CountMisses(validation, "defaults"), with_defaults);
@@ -91,8 +91,8 @@ std::string SchedulesSentence(const Validation& validation) {
     return std::ranges::count(schedules, outcome, &FaultCheck::outcome);
   };
   return fmt::format(
-      "Of {}, {} gave the same digest as without faults, {} ended with a clear error, and {} "
-      "failed, where the target is none.",
+      "Of {}, {} delivered the same data as a run without faults, and {} ended with a clear error. "
+      "{} hung, delivered other data or gave an unclear error, which none should.",
       Counted(schedules.size(), "fault schedule"), with(kSameDigest), with(kClearError),
       schedules.size() - with(kSameDigest) - with(kClearError));
 }

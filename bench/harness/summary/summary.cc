@@ -56,7 +56,7 @@ void AddSizing(const Measurements& measured, Run& run) {
                         typical.period_traffic().out_of_memory());
   run.set_connections_suffice(run.has_server() && typical.connections_suffice());
   if (typical.unsettled())
-    run.add_rough("the prefetch or the read-ahead was still growing when warm-up ended");
+    run.add_rough("feedbench was still tuning its prefetch or read-ahead when warm-up ended");
   if (typical.with_start())
     run.add_rough("it had too few batches for a warm-up, so its start-up time is included");
 }

@@ -22,9 +22,6 @@ struct Place {
 
 // `location` is BUCKET or BUCKET/PREFIX.
 StatusOr<Place> Locate(std::string_view location, const StoreOptions& options) {
-  if (options.evict || options.direct) {
-    return UsageError("--cache and --direct-io are for files; a bucket's caches are out of reach");
-  }
   std::string path(location);
   if (!path.ends_with('/')) path += '/';
   const std::string bucket = path.substr(0, path.find('/'));
