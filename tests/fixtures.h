@@ -42,7 +42,7 @@ std::vector<uint8_t> Noise(pipeline::Size size, uint64_t seed);
 Files SmallJpegs(int count);
 
 // A dataset of these files, opened as the text of a DataSettings says.
-StatusOr<pipeline::Dataset> InMemory(const Files& files, const std::string& settings = "");
+StatusOr<pipeline::Dataset> InMemory(const Files& files, const std::string& text = "");
 
 // All of a source's batches. It must have the credit for them.
 StatusOr<std::vector<pipeline::Batch>> Drain(pipeline::BatchSource& source);

@@ -11,7 +11,7 @@ constexpr std::string_view kStyle =
 #include "bench/page_style.inc"
     ;
 
-std::string Figure(const Plot& plot) {
+std::string HtmlFigure(const Plot& plot) {
   const std::string body = std::visit([](const auto& chart) { return Html(chart); }, plot.chart);
   if (body.empty()) return "";
   return fmt::format("<figure><figcaption>{}</figcaption>\n{}</figure>\n", Html(plot.title), body);
@@ -19,7 +19,7 @@ std::string Figure(const Plot& plot) {
 
 std::string HtmlSection(const Section& section) {
   std::string body;
-  for (const Plot& plot : section.plots) body += Figure(plot);
+  for (const Plot& plot : section.plots) body += HtmlFigure(plot);
   if (!body.empty()) body = "<div class=cards>\n" + body + "</div>\n";
   for (const Table& table : section.tables) body += Html(table);
   if (body.empty()) return "";

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kDeletingThreads = 16;
 
-Status Outcome(const std::error_code& error, std::string_view doing, const fs::path& path) {
+Status Checked(const std::error_code& error, std::string_view doing, const fs::path& path) {
   if (!error) return {};
   return SystemError(error.value(), fmt::format("{} {}", doing, Printable(path.native())));
 }
@@ -46,7 +46,7 @@ class FolderDraft final : public Draft {
       if (!error) fs::remove_all(path, error);
     }
     if (std::error_code in_use; is_new_) fs::remove(folder_, in_use);
-    return Outcome(error, "deleting from", folder_);
+    return Checked(error, "deleting from", folder_);
   }
 
  private:
@@ -55,10 +55,10 @@ class FolderDraft final : public Draft {
     const fs::path beside = folder_.parent_path() / hidden_.filename();
     std::error_code error;
     fs::rename(hidden_, beside, error);
-    RETURN_IF_ERROR(Outcome(error, "finishing", folder_));
+    RETURN_IF_ERROR(Checked(error, "finishing", folder_));
     written_.push_back(beside);
     fs::rename(beside, folder_, error);
-    return Outcome(error, "finishing", folder_);
+    return Checked(error, "finishing", folder_);
   }
 
   // The user's own folder stays, because it may be a mount point or a shell's current folder.
@@ -74,7 +74,7 @@ class FolderDraft final : public Draft {
       if (!error) written_.push_back(folder_ / name);
     }
     if (!error) fs::remove(hidden_, error);
-    return Outcome(error, "finishing", folder_);
+    return Checked(error, "finishing", folder_);
   }
 
   const fs::path folder_;
@@ -131,7 +131,7 @@ StatusOr<std::unique_ptr<Draft>> Draft::Open(std::string_view url) {
     return std::make_unique<BucketDraft>(std::move(writer), store->root());
   std::error_code error;
   fs::path folder = fs::canonical(store->root(), error);
-  RETURN_IF_ERROR(Outcome(error, "opening", store->root()));
+  RETURN_IF_ERROR(Checked(error, "opening", store->root()));
   return std::make_unique<FolderDraft>(std::move(folder), is_new);
 }
 

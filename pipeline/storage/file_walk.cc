@@ -73,7 +73,7 @@ class Walk {
       if (i > 0 && i % kRunFiles == 0) LookAtRun(*folder, i, threads_);
       if (!IsEntered(folder->names[i])) {
         key.replace(folder->path.size(), std::string::npos, folder->names[i]);
-        RETURN_IF_ERROR(StageSpan(key, folder->files[i % kRunFiles]));
+        RETURN_IF_ERROR(Visit(key, folder->files[i % kRunFiles]));
         continue;
       }
       if (opened.empty()) opened = OpenSiblings(*folder, i);
@@ -84,7 +84,7 @@ class Walk {
     return {};
   }
 
-  Status StageSpan(const std::string& key, const File& file) {
+  Status Visit(const std::string& key, const File& file) {
     // If a broken link is named like a sample, reading it will say what is wrong.
     const bool broken = file.error == ENOENT || file.error == ELOOP;
     if (file.error != 0 && !broken) return Failed(key, file.error);

@@ -17,7 +17,7 @@
 namespace feedbench::pipeline {
 namespace {
 
-constexpr int kLongestSide = 8192;
+constexpr int kLongestGeneratedSide = 8192;
 constexpr Size kNoiseSize = {256, 256};
 // Pillow's defaults, with which noise sets are usually written.
 constexpr JpegStyle kNoiseStyle = {.quality = 75, .chroma_block = {2, 2}};
@@ -55,10 +55,10 @@ StatusOr<Size> ParseSize(const std::string& text) {
   const Size size{ParseInteger<int>(Trim(sides.front())).value_or(0),
                   ParseInteger<int>(Trim(sides.back())).value_or(0)};
   if (sides.size() <= 2 && std::min(size.width, size.height) >= 1 &&
-      std::max(size.width, size.height) <= kLongestSide)
+      std::max(size.width, size.height) <= kLongestGeneratedSide)
     return size;
   return UsageError("--size: '{}' is not a size such as 640x480, with sides from 1 to {}", text,
-                    kLongestSide);
+                    kLongestGeneratedSide);
 }
 
 }  // namespace
@@ -86,8 +86,8 @@ StatusOr<SampleMaker> SampleMaker::For(const GenerateOptions& options) {
 Size SampleMaker::SizeOf(uint64_t sample) const {
   const Draw draw(options_, sample);
   const Size mean = size_.value_or(UsualPhotoSize(draw.seed));
-  return {static_cast<int>(draw.Scaled(mean.width, kLongestSide)),
-          static_cast<int>(draw.Scaled(mean.height, kLongestSide))};
+  return {static_cast<int>(draw.Scaled(mean.width, kLongestGeneratedSide)),
+          static_cast<int>(draw.Scaled(mean.height, kLongestGeneratedSide))};
 }
 
 std::string SampleMaker::Make(uint64_t sample) const {

@@ -34,7 +34,8 @@ class FlowTest : public testing::Test {
         const size_t arrived = each.flow.Deliver(now_, counters_);
         std::vector<uint8_t> received(arrived);
         EXPECT_EQ(each.receiver[1].Receive(received), Status());
-        if (arrived > 0 && (each.delivered += arrived) == bytes) times.push_back(now_ - began);
+        each.delivered += arrived;
+        if (arrived > 0 && each.delivered == bytes) times.push_back(now_ - began);
         next = std::min(next, each.flow.NextEvent());
       }
       if (times.size() < connections) now_ = std::max(now_, next);

@@ -56,9 +56,7 @@ def test_min_utilization_sets_the_status_and_names_the_stage(feedbench, images, 
     assert "meets the 40%" in unwrapped(feedbench(*options, "--duration", "400ms"))
     error = feedbench(*options, "--duration", "400ms", "--throttle", "storage=30", status=3)
     assert error.count("because of storage (emulated)") == 2
-    assert (
-        "is under the 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
-    )
+    assert "is under the 40%" in json.loads((tmp_path / "result.json").read_text())["verdict"]
     assert "too short" in feedbench(*options, "--epochs", 1, "--max-samples", 2, status=4)
 
 

@@ -33,7 +33,7 @@ LONG = [*ENDLESS, *QUICK]
         ("run --server a:1 --server-count 2", "conflicts"),
         ("net --connections 1,2000", "2000 is outside the range"),
         ("net --sweep seed=1/2", "--sweep: unknown key 'seed'"),
-        ("stress --soak 1h", "Give one, such as --clients 16"),
+        ("stress --soak 1h", "for example, --clients 16"),
         ("certs", "needs --out"),
         ("dump", "needs --out"),
         ("generate", "needs --out"),

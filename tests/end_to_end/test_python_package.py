@@ -58,7 +58,7 @@ def test_a_measured_iterable_is_read_by_report_and_compare(feedbench, tmp_path):
     assert "regressed" in feedbench("compare", "fast.json", "slow.json", status=3)
     for command in "run", "tune", "sweep", "stress", "peers":
         assert "would use feedbench's loader instead" in feedbench(command, "a.json", status=2)
-    assert "after --baseline" in feedbench("plan", "a.json", status=2)
+    assert "to --baseline" in feedbench("plan", "a.json", status=2)
     plan = feedbench.result("plan", VERSION_1, "--baseline", "a.json")
     assert "Local loading means Paced" in plan["verdict"]
 

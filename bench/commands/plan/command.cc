@@ -22,7 +22,8 @@ StatusOr<Calibration> Calibrate(const std::string& path, const Result& measured,
   if (measured.predicted() || measured.command() != "run") {
     return UsageError(
         "{}: a plan starts from what `feedbench run` measured, and this is {}\nPass results of "
-        "net, storage and sweep to --limits, and a result of peers to --baseline.",
+        "net, storage and sweep to --limits, and a result of peers or feedbench.measure to "
+        "--baseline.",
         Printable(path),
         measured.predicted()
             ? "a prediction"

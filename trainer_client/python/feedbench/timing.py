@@ -33,7 +33,7 @@ class Plan:
     duration: float | None
     """After warm-up. None measures until the deliveries end."""
     workers: int = 1
-    """From an epoch's start their batches arrive in bursts, one from each worker. A period holds whole ones."""
+    """Their batches arrive in bursts, one from each. The measurement period holds whole bursts."""
     batches: int = 0
     """That there will be, if that is known. Time may then claim only a quarter for warm-up."""
 

@@ -1,4 +1,4 @@
-"""Starts the worker with bench/commands/peers/loopback_only.cc preloaded, which its children inherit."""
+"""Starts the worker with ../loopback_only.cc preloaded, which its children inherit."""
 
 import os
 import sys
