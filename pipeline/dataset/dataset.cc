@@ -8,7 +8,7 @@
 #include <xxhash.h>
 
 #include "common/text.h"
-#include "pipeline/formats/file_kind.h"
+#include "pipeline/formats/splits.h"
 #include "pipeline/random.h"
 
 namespace feedbench::pipeline {
@@ -43,9 +43,8 @@ void Summarize(Dataset& dataset) {
     fingerprint = DeriveSeed({fingerprint, HashSample(dataset, id)});
     if (index.sharded && (id == 0 || dataset.sample(id - 1).object != sample.object)) {
       ++shards;
-      const std::string_view name = LastPart(index.objects[sample.object].key);
-      if (const std::string_view word = name.substr(0, name.find_first_of("-_.")); IsSplit(word))
-        splits.emplace(word);
+      if (const auto split = SplitOfShard(index.objects[sample.object].key))
+        splits.insert(split->name);
       compressed += index.IsCompressed(sample.object) ? 1 : 0;
     }
   }

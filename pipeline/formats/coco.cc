@@ -84,6 +84,17 @@ std::string ChooseFolder(const Listing& objects, const CocoFile& file, std::stri
   }));
 }
 
+// A labelling tool may save the path that an image had on its own host. The longest end of that
+// path that names an object is the image.
+std::string UnderRoot(const Listing& objects, const std::string& name) {
+  if (!name.starts_with('/') && name.find(":/") != 1) return name;
+  for (size_t slash = name.find('/'); slash != std::string::npos;
+       slash = name.find('/', slash + 1)) {
+    if (objects.Find(name.substr(slash + 1))) return name.substr(slash + 1);
+  }
+  return name;
+}
+
 StatusOr<Index> IndexFile(const Survey& survey, const Object& json) {
   survey.progress.Show(fmt::format("reading {}", json.key));
   ASSIGN_OR_RETURN(std::string text, ReadWhole(*survey.store, json, kMaxJsonBytes, kCocoPadding));
@@ -93,6 +104,7 @@ StatusOr<Index> IndexFile(const Survey& survey, const Object& json) {
     while (image.file_name.starts_with("./") || image.file_name.starts_with("../")) {
       image.file_name.erase(0, image.file_name.find('/') + 1);
     }
+    image.file_name = UnderRoot(survey.objects, image.file_name);
   }
   const std::string folder = ChooseFolder(survey.objects, file, json.key);
 

@@ -10,7 +10,7 @@ namespace {
 
 // Each word has a space on both sides.
 constexpr std::array<std::pair<FileKind, std::string_view>, 6> kExtensions = {{
-    {FileKind::kImage, " jpg jpeg png ppm bmp pgm pbm pnm tif tiff webp "},
+    {FileKind::kImage, " jpg jpeg jpe jfif png ppm bmp pgm pbm pnm tif tiff webp "},
     {FileKind::kArray, " bin npy npz raw dat nii h5 hdf5 pt safetensors "},
     {FileKind::kParquet, " parquet arrow "},
     {FileKind::kPickle, " pkl pickle "},
@@ -19,10 +19,9 @@ constexpr std::array<std::pair<FileKind, std::string_view>, 6> kExtensions = {{
      " txt md json jsonl csv tsv xml yaml yml html pdf idx index md5 sha256 py sh log "},
 }};
 constexpr std::string_view kCompressions = " gz zst zstd zlib bz2 xz lz4 br snappy ";
-constexpr std::string_view kSplits = " train training val valid validation test testing eval dev ";
-
-// Among more folders than this, `train` is a vehicle.
-constexpr size_t kMostSplits = 6;
+// Left by macOS, Synology, QNAP and Windows.
+constexpr std::array<std::string_view, 6> kSystemFolders = {
+    "__MACOSX/", "@eaDir/", "#recycle/", "#snapshot/", "@Recycle/", "$RECYCLE.BIN/"};
 
 bool Among(std::string_view word, std::string_view words) {
   if (word.empty() || word.find(' ') != std::string_view::npos) return false;
@@ -33,8 +32,12 @@ bool Among(std::string_view word, std::string_view words) {
 }
 
 bool IsHidden(std::string_view key) {
+  const auto within = [&](std::string_view folder) {
+    const size_t at = key.find(folder);
+    return at == 0 || (at != std::string_view::npos && key[at - 1] == '/');
+  };
   return key.starts_with('.') || key.ends_with('/') || key.find("/.") != std::string_view::npos ||
-         key.starts_with("__MACOSX/") || key.find("/__MACOSX/") != std::string_view::npos;
+         std::ranges::any_of(kSystemFolders, within);
 }
 
 bool IsLeftover(std::string_view name) {
@@ -88,27 +91,6 @@ std::string_view TopFolder(std::string_view key) {
 bool IsNamedLikeCoco(std::string_view key) {
   const std::string_view name = LastPart(key);
   return name.ends_with(".json") && (name.starts_with("instances") || name.ends_with(".coco.json"));
-}
-
-bool IsSplit(std::string_view folder) {
-  // `test1` and `test2` could well be classes, and `val2017` could not.
-  const bool dated =
-      folder.size() > 4 && ParseInteger<uint32_t>(folder.substr(folder.size() - 4)) > 2000U;
-  return Among(Lowercase(folder.substr(0, folder.size() - (dated ? 4 : 0))), kSplits);
-}
-
-Status RefuseSplits(const std::vector<std::string>& folders) {
-  const auto ends_as_split = [](const std::string& folder) {
-    return IsSplit(folder.substr(folder.find_last_of("_-") + 1));
-  };
-  const bool splits = folders.size() == 1 ? IsSplit(folders.front())
-                                          : std::ranges::all_of(folders, ends_as_split) ||
-                                                (folders.size() <= kMostSplits &&
-                                                 std::ranges::count_if(folders, IsSplit) > 1);
-  if (folders.empty() || !splits) return {};
-  return Error(StatusCode::kFailedPrecondition,
-               "it holds splits, not classes: {}\nPoint --data at one of them.",
-               JoinWords(folders, "and"));
 }
 
 StatusOr<Sample> WholeObject(const Listing& objects, uint32_t id) {

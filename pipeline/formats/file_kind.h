@@ -4,7 +4,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "pipeline/dataset/index.h"
 #include "pipeline/storage/store.h"
@@ -49,12 +48,6 @@ std::string Extension(std::string_view key);
 std::string_view TopFolder(std::string_view key);
 
 bool IsNamedLikeCoco(std::string_view key);
-
-// Whether a folder is named like `train` or `val2017`.
-bool IsSplit(std::string_view folder);
-
-// Fails if the folders are splits, by their names.
-Status RefuseSplits(const std::vector<std::string>& folders);
 
 // All of an object, unless that is over kMaxSampleBytes.
 StatusOr<Sample> WholeObject(const Listing& objects, uint32_t id);

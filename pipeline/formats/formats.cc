@@ -8,6 +8,7 @@
 #include "pipeline/formats/detection.h"
 #include "pipeline/formats/file_kind.h"
 #include "pipeline/formats/short_listing.h"
+#include "pipeline/formats/splits.h"
 
 namespace feedbench::pipeline {
 namespace {

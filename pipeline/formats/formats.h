@@ -8,7 +8,7 @@
 namespace feedbench::pipeline {
 
 // Raise it whenever the same objects would give another index, so that cached ones are made again.
-inline constexpr uint64_t kIndexerVersion = 1;
+inline constexpr uint64_t kIndexerVersion = 2;
 
 // Where the data is. A JSON file stands for the dataset that it describes.
 StatusOr<Location> LocateData(const DataSettings& settings, const StoreOptions& options);

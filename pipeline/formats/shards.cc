@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "pipeline/formats/detection.h"
+#include "pipeline/formats/splits.h"
 
 namespace feedbench::pipeline {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 // Shards scanned by each thread before their samples join the index.
 constexpr size_t kShardsPerWave = 4;
 constexpr size_t kMostFieldsListed = 24;
+constexpr std::string_view kLfsPointer = "version https://git-lfs";
 
 // Each mostly waits for its store.
 size_t ThreadsFor(const Store& store) {
@@ -35,6 +37,11 @@ Quota QuotaOf(const DataSettings& settings) {
 Status Scan(const Survey& survey, const std::function<bool(Bytes)>& is_plain,
             const Scanner& scanner, ShardScan& scan) {
   ObjectStream stream(*survey.store, survey.objects[scan.object]);
+  ASSIGN_OR_RETURN(const Bytes head, stream.Peek(kLfsPointer.size()));
+  if (AsText(head) == kLfsPointer) {
+    return Error(StatusCode::kDataLoss,
+                 "it is a Git LFS pointer, not a shard\nFetch the data with `git lfs pull`.");
+  }
   RETURN_IF_ERROR(stream.Unpack(is_plain));
   scan.compressed = stream.compressed();
   return scanner(stream, scan);
@@ -122,7 +129,7 @@ StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, std::string_vie
       others.push_back(id);
     }
   }
-  if (!named.empty()) return named;
+  if (!named.empty()) others.clear();
   std::vector<FileType> found(others.size());
   RETURN_IF_ERROR(InParallel(others.size(), ThreadsFor(*survey.store), [&](size_t item) -> Status {
     ASSIGN_OR_RETURN(found[item], TypeByHead(*survey.store, survey.objects[others[item]]));
@@ -131,6 +138,7 @@ StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, std::string_vie
   for (size_t item = 0; item < others.size(); ++item) {
     if (found[item].shard_of == format) named.push_back(others[item]);
   }
+  RETURN_IF_ERROR(RefuseSplitShards(survey, named));
   return named;
 }
 
@@ -148,8 +156,11 @@ StatusOr<int32_t> ToLabel(int64_t number) {
 }
 
 StatusOr<int32_t> ToLabel(std::string_view digits) {
-  if (const std::optional<int64_t> number = ParseInteger<int64_t>(Trim(digits)))
-    return ToLabel(*number);
+  std::string_view whole = Trim(digits);
+  // A column of floats is written as `1.0`.
+  if (const size_t point = whole.find('.'); point == whole.find_last_not_of('0'))
+    whole = whole.substr(0, point);
+  if (const std::optional<int64_t> number = ParseInteger<int64_t>(whole)) return ToLabel(*number);
   return Error(StatusCode::kDataLoss,
                "the label '{}' is not a whole number\nPass another --label-field, or none.",
                Printable(digits.substr(0, 32)));

@@ -48,6 +48,7 @@ StatusOr<Index> IndexShards(Survey& survey, const std::vector<uint32_t>& shards,
                             std::optional<Quota> instead = std::nullopt);
 
 // The objects named like the format's shards, or if there is none, those that start like them.
+// Fails if they are of several splits.
 StatusOr<std::vector<uint32_t>> FindShards(const Survey& survey, std::string_view format_name);
 
 // Lower is likelier. Empty if `name` is not what the user chose, or else not among `usual`.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "pipeline/formats/detection.h"
+#include "pipeline/formats/splits.h"
 
 namespace feedbench::pipeline {
 namespace {
@@ -60,6 +61,27 @@ StatusOr<bool> SkipsAClass(const Store& store, std::string_view last_folder) {
   return false;
 }
 
+// Whether all images may lie in the subfolders of one folder, which are then the classes.
+StatusOr<bool> MayWrapClasses(const Survey& survey, const std::string& last_folder) {
+  const auto is_image = [](const Object& object) { return KindOf(object) == FileKind::kImage; };
+  const std::string folder = last_folder + "/";
+  bool nested = false;
+  for (const uint32_t id : survey.objects.ids()) {
+    const Object object = survey.objects[id];
+    if (!is_image(object) || TopFolder(object.key).empty()) continue;
+    nested = object.key.starts_with(folder) && FoldersOf(object.key) != folder;
+    if (!nested) break;
+  }
+  if (!nested || !survey.choice.empty()) return false;
+  bool elsewhere = false;
+  const Query others{.admits = [&](std::string_view path) { return !path.starts_with(folder); }};
+  RETURN_IF_ERROR(survey.store->List(others, [&](const Object& object) {
+    elsewhere = is_image(object) && !TopFolder(object.key).empty();
+    return !elsewhere;
+  }));
+  return !elsewhere;
+}
+
 Status RefuseSiblingSplits(const Store& store, std::string_view last_folder) {
   if (!IsSplit(last_folder)) return {};
   std::set<std::string> splits = {std::string(last_folder)};
@@ -81,7 +103,8 @@ Status ListEnough(const Location& location, Survey& survey) {
   const std::string last_folder(TopFolder(survey.objects[survey.objects.size() - 1].key));
   ASSIGN_OR_RETURN(const bool coco, MayBeCoco(survey));
   ASSIGN_OR_RETURN(const bool skips, SkipsAClass(*survey.store, last_folder));
-  if (!coco && !skips)
+  ASSIGN_OR_RETURN(const bool wraps, MayWrapClasses(survey, last_folder));
+  if (!coco && !skips && !wraps)
     return survey.choice.empty() ? RefuseSiblingSplits(*survey.store, last_folder) : Status();
   survey.partial = false;
   ASSIGN_OR_RETURN(survey.objects, location.List(survey.progress));

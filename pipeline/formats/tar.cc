@@ -2,6 +2,10 @@
 
 #include <archive_entry.h>
 
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+
 #include <archive.h>
 
 #include "common/text.h"
@@ -15,6 +19,26 @@ std::string Tidied(const char* path) {
   std::string_view name = path != nullptr ? path : "";
   while (name.starts_with("./") || name.starts_with('/')) name.remove_prefix(name.find('/') + 1);
   return std::string(name);
+}
+
+// Empty if the entry is no link. A symbolic link's target is relative to the link's own folder.
+std::string LinkTarget(archive_entry* entry) {
+  const char* target = archive_entry_symlink(entry);
+  if (target == nullptr) return Tidied(archive_entry_hardlink(entry));
+  const std::filesystem::path link = Tidied(archive_entry_pathname(entry));
+  return (link.parent_path() / target).lexically_normal().native();
+}
+
+// An archive ends with two blocks of zeros, and is then padded to a whole record, whose size it
+// does not state. Records have 20 blocks by default. Others in use have 126, or are doubled from 1
+// or 20.
+uint64_t MostZerosAtEnd(uint64_t archive_bytes) {
+  uint64_t record = 20 * kBlockBytes;
+  for (const uint64_t odd_factor : {1, 5, 63}) {
+    if (archive_bytes % odd_factor == 0)
+      record = std::max(record, odd_factor << std::countr_zero(archive_bytes));
+  }
+  return 2 * kBlockBytes + record;
 }
 
 }  // namespace
@@ -53,14 +77,21 @@ StatusOr<std::optional<TarMember>> TarReader::Next() {
     const int code = archive_read_next_header(archive_.get(), &entry);
     if (code == ARCHIVE_EOF && stream_status_.ok() &&
         stream_.position() >= last_end_ + kBlockBytes) {
-      return std::nullopt;
+      const uint64_t zeros_from = archive_read_header_position(archive_.get());
+      if (stream_.position() - zeros_from <= MostZerosAtEnd(stream_.position()))
+        return std::nullopt;
+      return Error(StatusCode::kDataLoss,
+                   "it is damaged: it holds only zeros from byte {} to its end at byte {}\n"
+                   "An interrupted copy leaves such a file, so copy it again. "
+                   "If it was padded on purpose, write it again with tar's default record size.",
+                   zeros_from, stream_.position());
     }
     // A name that the locale cannot spell is a warning, and comes as its bytes.
     if (code != ARCHIVE_OK && code != ARCHIVE_WARN) return Failure();
     TarMember member{.name = Tidied(archive_entry_pathname(entry)),
                      .offset = static_cast<uint64_t>(archive_filter_bytes(archive_.get(), 0)),
                      .size = static_cast<uint64_t>(archive_entry_size(entry)),
-                     .same_as = Tidied(archive_entry_hardlink(entry))};
+                     .same_as = LinkTarget(entry)};
     member.regular = archive_entry_filetype(entry) == AE_IFREG && member.same_as.empty() &&
                      archive_entry_sparse_count(entry) == 0;
     last_name_ = member.name;

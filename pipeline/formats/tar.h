@@ -19,7 +19,7 @@ struct TarMember {
   bool regular = false;
   uint64_t offset = 0;
   uint64_t size = 0;
-  // For a hard link, the name of the earlier member whose bytes it shares.
+  // For a link, the name of the earlier member whose bytes it shares.
   std::string same_as;
 };
 

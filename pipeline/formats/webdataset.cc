@@ -12,6 +12,7 @@
 
 #include "common/text.h"
 #include "pipeline/formats/shards.h"
+#include "pipeline/formats/splits.h"
 #include "pipeline/formats/tar.h"
 
 namespace feedbench::pipeline {
@@ -131,7 +132,7 @@ class Pairing {
   // Beside a photograph, a PNG is most often its mask or its depth.
   void Offer(TarMember image, Group& group) {
     const auto jpeg = [](const TarMember& member) {
-      return Extension(member.name).starts_with("jp");
+      return Extension(member.name).starts_with('j');
     };
     if (group.image.name.empty() || (jpeg(image) && !jpeg(group.image)))
       std::swap(image, group.image);

@@ -26,16 +26,22 @@ StatusOr<std::vector<std::string>> Choices(std::string_view inside) {
   const size_t dots = inside.find("..");
   if (dots == std::string_view::npos) return choices;
   const std::string_view from = inside.substr(0, dots);
-  const std::string_view to = inside.substr(dots + 2);
+  const std::string_view rest = inside.substr(dots + 2);
+  const std::string_view to = rest.substr(0, rest.find(".."));
+  const uint64_t step =
+      to == rest ? 1 : ParseInteger<uint64_t>(rest.substr(to.size() + 2)).value_or(0);
   const std::optional<uint64_t> first = ParseInteger<uint64_t>(from);
   const std::optional<uint64_t> last = ParseInteger<uint64_t>(to);
-  if (!first || !last) return UsageError("{{{}}} is not a range of numbers", Printable(inside));
+  if (!first || !last || step == 0)
+    return UsageError("{{{}}} is not a range of numbers", Printable(inside));
   const auto [low, high] = std::minmax(*first, *last);
   const auto padded = [](std::string_view end) { return end.size() > 1 && end.starts_with('0'); };
   const size_t width = padded(from) || padded(to) ? std::max(from.size(), to.size()) : 1;
-  if (high - low >= std::min(kMaxExpansions, kMaxExpandedBytes / width)) return TooMany();
-  for (uint64_t i = 0; i <= high - low; ++i)
-    choices.push_back(fmt::format("{:0{}}", low + i, width));
+  const uint64_t steps = (high - low) / step;
+  if (steps >= std::min(kMaxExpansions, kMaxExpandedBytes / width)) return TooMany();
+  for (uint64_t i = 0; i <= steps; ++i)
+    choices.push_back(
+        fmt::format("{:0{}}", *first == low ? low + i * step : high - i * step, width));
   return choices;
 }
 

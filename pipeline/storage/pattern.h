@@ -9,8 +9,8 @@
 
 namespace feedbench::pipeline {
 
-// Keys chosen as a shell would: `{000..123}` and `{a,b}` are expanded, and then `*`, `?` and `[…]`
-// match within one part of a path. Choosing a folder chooses all that is in it.
+// Keys chosen as a shell would: `{000..123}`, `{0..8..2}` and `{a,b}` are expanded, and then `*`,
+// `?` and `[…]` match within one part of a path. Choosing a folder chooses all that is in it.
 class Pattern {
  public:
   static constexpr std::string_view kSpecial = "{*?[";

@@ -58,6 +58,15 @@ def test_ids_crowds_and_images_without_boxes_are_kept(feedbench, coco, options):
     assert arrays["box_crowd"].tolist() == [0, 1, 0]
 
 
+@pytest.mark.parametrize("host", ["/export/coco/", "C:\\export\\"])
+def test_an_absolute_file_name_is_found_under_the_root(feedbench, coco, tmp_path, host):
+    listed = json.loads(annotations(3, []))
+    for image in listed["images"]:
+        image["file_name"] = f"{host}val2017/{image['file_name']}"
+    write(tmp_path / "coco", {"annotations/instances_val2017.json": json.dumps(listed).encode()})
+    assert sorted(feedbench.dump(coco)[2]) == [f"val2017/{i}.png" for i in range(3)]
+
+
 def test_one_of_several_annotation_files_must_be_chosen(feedbench, coco):
     write(coco, {"annotations/instances_train2017.json": annotations(4, [])})
     assert "several COCO files" in feedbench("inspect", "--data", coco, status=1)

@@ -307,12 +307,53 @@ REFUSED = [
     ({"train": pickle.dumps({b"data": []}, 2)}, "train is pickled"),
     ({"train-00000-of-00001.parquet": b"PAR1", "teaser.png": png(0)}, "is Parquet"),
     ({"train/a.tar": GOOD_TAR, "val/a.tar": GOOD_TAR}, "splits, not classes: train and val"),
+    (
+        {"a.tar": GOOD_TAR[:2000].ljust(81920 + 10240, b"\0")},
+        "a.tar: it is damaged: it holds only zeros",
+    ),
+    (
+        {"a.tfrecord": b"version https://git-lfs.github.com/spec/v1\n"},
+        "a.tfrecord: it is a Git LFS pointer",
+    ),
+    ({"a.tar": tar([("0.png", b""), ("0.cls", b"1.5")])}, "the label '1.5' is not a whole number"),
 ]
 
 
 @pytest.mark.parametrize(("files", "cause"), REFUSED, ids=[cause for _, cause in REFUSED])
 def test_what_cannot_be_read_is_named(feedbench, put, files, cause):
     assert cause in feedbench("inspect", "--data", put(files), status=1)
+
+
+def test_splits_are_mixed_only_by_a_pattern_that_names_each(feedbench, put):
+    parts = {"pets-train-0.tar": [0], "pets-train-1.tar": [1], "pets-val-0.tar": [2]}
+    data = put({name: shards.webdataset(seeds) for name, seeds in parts.items()})
+    for mixed in ([data], [f"{data}/*.tar"], [data, "--max-samples", 1]):
+        assert "'*-train-*' or '*-val-*'" in feedbench("inspect", "--data", *mixed, status=1)
+    assert np.array_equal(feedbench.dump(f"{data}/*-train-*", *AS_STORED)[0], pixels([0, 1]))
+    both = feedbench.result("inspect", "--data", f"{data}/*-{{train,val}}-*")
+    assert (both["samples"], both["dataset"]["mixed_splits"]) == (3, ["train", "val"])
+
+
+def test_a_stray_folder_does_not_displace_the_loose_images(feedbench, put):
+    data = put({"0.png": png(0), "1.png": png(1), "old/2.png": png(2)})
+    refusal = " ".join(feedbench("inspect", "--data", data, status=1).split())
+    assert "2 images outside any folder, and only 1 in folders such as old" in refusal
+    assert "'*.png'" in refusal
+    assert feedbench.dump(f"{data}/*.png")[2] == ["0.png", "1.png"]
+    assert feedbench.dump(f"{data}/*/")[2] == ["old/2.png"]
+
+
+@pytest.mark.parametrize("blocks", [1, 20, 80, 126, 2048])
+def test_a_tar_may_hold_symbolic_links_float_labels_and_padding(feedbench, tmp_path, blocks):
+    folder = tmp_path / "members"
+    write(folder, {"a/0.png": png(0), "a/0.cls": b"10.0\n", "b/1.cls": b"0.000"})
+    (folder / "b/1.png").symlink_to("../a/0.png")
+    subprocess.run(
+        ["tar", "-C", folder, "-b", str(blocks), "-cf", tmp_path / "0.tar", "a", "b"], check=True
+    )
+    images, labels, _ = feedbench.dump("0.tar", *AS_STORED)
+    assert np.array_equal(images, pixels([0, 0]))
+    assert labels.tolist() == [10, 0]
 
 
 def test_a_pipe_url_runs_nothing(feedbench, tmp_path):
@@ -331,7 +372,9 @@ def test_public_shards_hold_what_their_sources_say(feedbench, public):
     for name, facts in expected.items():
         found = feedbench.result("inspect", "--data", public / "shards" / name, "--check")
         assert (found["format"], found["samples"], found["classes"]) == facts
-    both = feedbench.result("inspect", "--data", public / "shards/tfrecord/tf-benchmarks")
+    splits = public / "shards/tfrecord/tf-benchmarks"
+    assert "'train-*' or 'validation-*'" in feedbench("inspect", "--data", splits, status=1)
+    both = feedbench.result("inspect", "--data", splits / "{train,validation}-*")
     assert (both["samples"], both["dataset"]["mixed_splits"]) == (640, ["train", "validation"])
     no_images = public / "shards/webdataset/upstream/mpdata.tar"
     assert "its fields are mp" in feedbench("inspect", "--data", no_images, status=1)

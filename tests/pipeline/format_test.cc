@@ -58,6 +58,31 @@ TEST(ImageFolderTest, SplitsAreToldFromClasses) {
   EXPECT_EQ(Must(Open({"bus/1.jpg", "test_tube/1.jpg", "train/1.jpg"})).summary.classes(), 3);
 }
 
+TEST(ImageFolderTest, ASplitMayBeCalledASet) {
+  for (const std::string limit : {"", "max_samples: 1"}) {
+    EXPECT_THAT(Open({"test_set/a/1.jpg", "training_set/a/1.jpg"}, limit),
+                FailsWith("test_set and training_set"));
+  }
+}
+
+TEST(ImageFolderTest, ClassesWithinOneFolderAreFound) {
+  const std::vector<std::string> keys = {"images/cat/1.jpg", "images/dog/1.jpg", "notes/a.txt"};
+  EXPECT_THAT(Labelled(Must(Open(keys))), ElementsAre("0 images/cat/1.jpg", "1 images/dog/1.jpg"));
+  EXPECT_EQ(Must(Open(keys, "max_samples: 1")).index->classes.at(0), "cat");
+}
+
+TEST(ImageFolderTest, TheFirstClassesSubfoldersAreNotClassesUnderASampleLimit) {
+  const Dataset dataset = Must(Open({"a/x/1.jpg", "a/y/1.jpg", "b/x/1.jpg"}, "max_samples: 2"));
+  EXPECT_THAT(Labelled(dataset), ElementsAre("0 a/x/1.jpg", "0 a/y/1.jpg"));
+  EXPECT_TRUE(dataset.index->partial);
+}
+
+TEST(ImageFolderTest, ThumbnailsAreNoClassAndEveryNameForAJpegCounts) {
+  EXPECT_THAT(Labelled(Must(
+                  Open({"@eaDir/1.jpg/THUMB.jpg", "cat/@eaDir/1.jpg", "cat/1.jfif", "dog/1.jpe"}))),
+              ElementsAre("0 cat/1.jfif", "1 dog/1.jpe"));
+}
+
 TEST(ImageFolderTest, AFileOverTheLimitIsRefusedUnread) {
   const TempFolder folder(Files{{"huge.png", ""}});
   std::filesystem::resize_file(folder.path() / "huge.png", 3ULL << 30);
@@ -177,6 +202,12 @@ TEST(PatternTest, RangesAreInclusiveAndKeepTheirPadding) {
   EXPECT_THAT(Must(Pattern::Parse("{9..10}{x}")).names(), ElementsAre("10{x}", "9{x}"));
   EXPECT_THAT(Pattern::Parse("{0..999}{0..999}{0..999}"), FailsWith("too many"));
   EXPECT_THAT(Pattern::Parse("{0..9"), FailsWith("not closed"));
+}
+
+TEST(PatternTest, ARangeMayHaveAStep) {
+  EXPECT_THAT(Must(Pattern::Parse("{00..10..4}")).names(), ElementsAre("00", "04", "08"));
+  EXPECT_THAT(Must(Pattern::Parse("{9..2..3}")).names(), ElementsAre("3", "6", "9"));
+  EXPECT_THAT(Pattern::Parse("{0..9..0}"), FailsWith("not a range"));
 }
 
 TEST(PatternTest, AGlobStaysWithinOnePartAndAFolderBringsAllThatIsInIt) {
