@@ -20,8 +20,8 @@ constexpr std::array<std::pair<FileKind, std::string_view>, 6> kExtensions = {{
 }};
 constexpr std::string_view kCompressions = " gz zst zstd zlib bz2 xz lz4 br snappy ";
 // Left by macOS, Synology, QNAP and Windows.
-constexpr std::array<std::string_view, 6> kSystemFolders = {
-    "__MACOSX/", "@eaDir/", "#recycle/", "#snapshot/", "@Recycle/", "$RECYCLE.BIN/"};
+constexpr std::string_view kSystemFolders =
+    " __MACOSX @eaDir #recycle #snapshot @Recycle $RECYCLE.BIN ";
 
 bool Among(std::string_view word, std::string_view words) {
   if (word.empty() || word.find(' ') != std::string_view::npos) return false;
@@ -32,12 +32,9 @@ bool Among(std::string_view word, std::string_view words) {
 }
 
 bool IsHidden(std::string_view key) {
-  const auto within = [&](std::string_view folder) {
-    const size_t at = key.find(folder);
-    return at == 0 || (at != std::string_view::npos && key[at - 1] == '/');
-  };
+  const auto of_system = [](std::string_view folder) { return Among(folder, kSystemFolders); };
   return key.starts_with('.') || key.ends_with('/') || key.find("/.") != std::string_view::npos ||
-         std::ranges::any_of(kSystemFolders, within);
+         std::ranges::any_of(Split(FoldersOf(key), '/'), of_system);
 }
 
 bool IsLeftover(std::string_view name) {

@@ -8,6 +8,7 @@
 #include "common/units.h"
 #include "pipeline/formats/detection.h"
 #include "pipeline/formats/splits.h"
+#include "pipeline/git_lfs.h"
 
 namespace feedbench::pipeline {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 // Shards scanned by each thread before their samples join the index.
 constexpr size_t kShardsPerWave = 4;
 constexpr size_t kMostFieldsListed = 24;
-constexpr std::string_view kLfsPointer = "version https://git-lfs";
 
 // Each mostly waits for its store.
 size_t ThreadsFor(const Store& store) {

@@ -63,6 +63,7 @@ StatusOr<bool> SkipsAClass(const Store& store, std::string_view last_folder) {
 
 // Whether all images may lie in the subfolders of one folder, which are then the classes.
 StatusOr<bool> MayWrapClasses(const Survey& survey, const std::string& last_folder) {
+  if (!survey.choice.empty()) return false;
   const auto is_image = [](const Object& object) { return KindOf(object) == FileKind::kImage; };
   const std::string folder = last_folder + "/";
   bool nested = false;
@@ -72,7 +73,7 @@ StatusOr<bool> MayWrapClasses(const Survey& survey, const std::string& last_fold
     nested = object.key.starts_with(folder) && FoldersOf(object.key) != folder;
     if (!nested) break;
   }
-  if (!nested || !survey.choice.empty()) return false;
+  if (!nested) return false;
   bool elsewhere = false;
   const Query others{.admits = [&](std::string_view path) { return !path.starts_with(folder); }};
   RETURN_IF_ERROR(survey.store->List(others, [&](const Object& object) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "common/text.h"
+#include "pipeline/git_lfs.h"
 #include "pipeline/image/codecs.h"
 
 namespace feedbench::pipeline {
@@ -42,7 +43,7 @@ constexpr std::array<Format, 16> kFormats = {{
 
 // What else is found under an image's name.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kOthers = {{
-    {"version https://git-lfs", "it is a Git LFS pointer, not an image"},
+    {kLfsPointer, "it is a Git LFS pointer, not an image"},
     {"<", "it is an HTML or XML page, not an image"},
     {"GIF8", "GIF is not supported"},
     {"\0\0\0\x0cjP"sv, "JPEG 2000 is not supported"},
